@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use strum::{Display, EnumString, VariantNames};
 
+use crate::cluster::Cluster;
+use crate::failover::Commands;
 use crate::hba::{HbaFile, IdentFile, Method};
+use crate::routing::Routing;
 use crate::tls::{BackendTls, ListenerTls, TlsMode};
 use crate::{Address, Listening, Pooling, Secret, Server, TcpOptions};
 
@@ -123,6 +126,9 @@ pub struct UsersFile {
 pub struct Backend {
     pub pooling: Pooling,
     pub tls: BackendTls,
+    pub cluster: Cluster,
+    pub routing: Routing,
+    pub commands: Commands,
     pub pool_mode: PoolMode,
     /// For each database, user and server.
     pub pool_size: u32,
@@ -165,6 +171,9 @@ impl Backend {
                 tcp: TcpOptions::default(),
             },
             tls: BackendTls::default(),
+            cluster: Cluster::default(),
+            routing: Routing::default(),
+            commands: Commands::default(),
             pool_mode: PoolMode::default(),
             pool_size: 20,
             min_pool_size: 0,

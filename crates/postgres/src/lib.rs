@@ -6,11 +6,14 @@
 
 mod cancel;
 mod catalog;
+mod cluster;
+mod failover;
 mod failure;
 mod listen;
 mod listener;
 mod login;
 mod replication;
+mod routing;
 mod server;
 mod session;
 mod settings;

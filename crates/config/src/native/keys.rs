@@ -9,7 +9,7 @@ use super::forms::{Addresses, Choice, Form, Identifier, Name, OrOff, OrUnset, So
 use super::login_forms::{HBA, IDENT, USERS, Verbatim};
 use super::server_keys::{self, pooling};
 use super::units::{Count, Flag, Size, Time, Workers};
-use super::{health_keys, policy_keys, transport_keys};
+use super::{cluster_keys, failover_keys, health_keys, policy_keys, routing_keys, transport_keys};
 use crate::{
     Address, Admin, Config, Listening, Log, Secret, Section, Server, TcpOptions, http, postgres,
 };
@@ -174,6 +174,9 @@ impl Table for postgres::Backend {
         keys.key("probe_every_transaction", &mut self.probe_every_transaction, Flag);
         keys.key("catalog_interval", &mut self.catalog_interval, Time::POSITIVE);
         keys.key("max_notification_backlog", &mut self.max_notification_backlog, Size::MEMORY);
+        routing_keys::routing(&mut self.routing, keys);
+        failover_keys::commands(&mut self.commands, keys);
+        cluster_keys::cluster(&mut self.cluster, keys);
         keys.table("tls", &mut self.tls);
     }
 }

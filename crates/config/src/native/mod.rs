@@ -4,8 +4,10 @@
 //! Serde would stop at the first problem; the reader goes on, and keeps the place of every key.
 
 mod catalogue;
+mod cluster_keys;
 mod excerpt;
 mod expand;
+mod failover_keys;
 mod forms;
 mod health_keys;
 mod keys;
@@ -15,6 +17,7 @@ mod policy_keys;
 mod reader;
 #[cfg(test)]
 mod reference;
+mod routing_keys;
 mod server_keys;
 mod syntax;
 mod tcp_keys;

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 use self::addresses::{Claim, Paths, ip, overlap};
 pub use self::violation::{KeyPath, Violation};
 use crate::{
-    Address, Config, Listening, Pooling, balance, health, login_rules, policy, postgres, suggest,
-    transport,
+    Address, Config, Listening, Pooling, balance, cluster, failover, health, login_rules, policy,
+    postgres, routing, suggest, transport,
 };
 
 impl Config {
@@ -45,6 +45,9 @@ impl Config {
             rules.broken.extend(login_rules::of_backend(&table, backend));
             rules.broken.extend(balance::of_postgres(&table, &backend.pooling));
             rules.broken.extend(backend.tls.violations(&table.join("tls")));
+            rules.broken.extend(cluster::violations(&table, backend));
+            rules.broken.extend(routing::violations(&table, backend));
+            rules.broken.extend(failover::violations(&table, backend));
             let minimum = ("min_pool_size", backend.min_pool_size);
             rules.backend(&table, &backend.pooling, minimum);
             rules.at_most(&table, minimum, ("pool_size", Some(backend.pool_size)));

@@ -29,10 +29,11 @@ use stillwell_runtime::{Backend, CheckoutError, DialError, Driver as _, Runtime,
 
 use self::site::Site;
 use crate::catalog::Watches;
+use crate::cluster::Cluster;
 use crate::failure::{Failure, Reason};
 use crate::login::{Verifier, Welcome};
 use crate::wire::CancelKey;
-use crate::{PROTOCOL, listen, session};
+use crate::{PROTOCOL, listen, routing, session};
 
 /// Between one round of all the servers and the next, when none of several can be used.
 const ROUND_PAUSE: Duration = Duration::from_millis(250);
@@ -49,6 +50,9 @@ pub(crate) enum WhenDown {
 pub(crate) struct Servers {
     pub(crate) backend: Arc<Backend<Driver>>,
     pub(crate) config: config::Backend,
+    /// If it has a monitor.
+    pub(crate) cluster: Option<Arc<Cluster>>,
+    pub(crate) routing: routing::Router,
     pub(crate) watches: Arc<Watches>,
     pub(crate) pools: Arc<Pools>,
     pub(crate) verifier: Verifier,
@@ -80,6 +84,8 @@ impl Servers {
             verifier: Verifier::new(runtime.metrics(), &labels, config),
             statements: session::Store::start(runtime.metrics(), &labels, config),
             listening: listen::Shared::new(runtime.metrics(), &labels, config),
+            cluster: None,
+            routing: routing::Router::new(runtime.metrics(), &labels, config),
             backend,
             config: config.clone(),
             watches,
@@ -107,6 +113,19 @@ impl Servers {
             }
             Err(error) => Err(checkout_failure(&error)),
         }
+    }
+
+    /// A connection to one of the view's standbys. `None` as soon as that server is of no use to this
+    /// pool: it has left the view, or can't be reached, or refuses the login or has no room, and the pool
+    /// has no connection to it that may come free. It waits as [`Self::checkout`] does otherwise.
+    #[allow(dead_code, unused_variables)]
+    pub(crate) async fn checkout_standby<'a>(
+        &'a self,
+        pool: &'a Pool,
+        standby: crate::cluster::Standby,
+        deadline: &mut Deadline,
+    ) -> Result<Option<Lease<'a>>, Failure> {
+        Ok(None)
     }
 
     /// Tries the other servers in the order of the list, and then all of them again.

@@ -10,6 +10,7 @@ use super::replies::Replies;
 use super::statements::Copies;
 use super::traces::Traces;
 use crate::catalog::Catalog;
+use crate::cluster::Tether;
 use crate::settings::{Digest, Reports, Settings};
 use crate::sql::{Dialect, Effects, Flags, Name, PARSER_SETTINGS};
 use crate::wire::CancelKey;
@@ -24,6 +25,8 @@ pub(crate) struct Connection {
     /// What the server reported at login.
     pub(crate) defaults: Reports,
     pub(crate) reports: Reports,
+    /// Where a monitor watches its server.
+    pub(crate) tether: Option<Arc<Tether>>,
     /// From the last ReadyForQuery.
     pub(crate) status: u8,
     pub(super) applied: Applied,
@@ -83,6 +86,7 @@ impl Connection {
             cancel_key,
             reports: defaults.clone(),
             defaults,
+            tether: None,
             status: IDLE,
             applied: Applied::Defaults,
             replies: Replies::default(),

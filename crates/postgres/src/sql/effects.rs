@@ -45,6 +45,12 @@ bitflags::bitflags! {
         const JOINS_NAME = 1 << 18;
         /// DO or CALL, which may commit without a command tag to show for it.
         const MAY_COMMIT = 1 << 19;
+        /// BEGIN or START TRANSACTION.
+        const BEGINS = 1 << 20;
+        /// COMMIT, PREPARE TRANSACTION, or a ROLLBACK that is not to a savepoint.
+        const ENDS = 1 << 21;
+        /// Takes or gives up an advisory lock, which on a standby keeps out nobody on the primary.
+        const LOCKS = 1 << 22;
     }
 }
 

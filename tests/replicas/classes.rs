@@ -1,0 +1,1 @@
+//! Which statements go to a standby.

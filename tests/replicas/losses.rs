@@ -1,0 +1,1 @@
+//! What clients see when a server is lost.

@@ -1,0 +1,1 @@
+//! What a read on a standby is sure to see.

@@ -1,0 +1,1 @@
+//! A primary, its standbys, and a proxy in front of them.

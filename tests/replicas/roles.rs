@@ -1,0 +1,1 @@
+//! Finding the primary and the standbys.

@@ -1,0 +1,1 @@
+//! A change of primary under load.
