@@ -29,7 +29,7 @@ impl Cluster {
         Ok(copy)
     }
 
-    fn empty(installation: Installation) -> Result<Self, Error> {
+    pub(crate) fn empty(installation: Installation) -> Result<Self, Error> {
         let cluster = Self { installation, directory: Directory::new()? };
         cluster.installation.make_directory(&cluster.data())?;
         cluster.installation.make_directory(&cluster.sockets())?;

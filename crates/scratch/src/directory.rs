@@ -7,12 +7,18 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use rustix::process::Pid;
+
 /// Destructors don't run for a static or after SIGKILL, but a pipe always closes. This waits for
-/// that, and remembers the last line: the signal and the id of the process to end, if there is one.
+/// that, and remembers the last lines: the signal and the id of the process to end, if there is
+/// one, and the ids of those that are frozen.
 const JANITOR: &str = r#"
 trap '' HUP INT TERM
-while read -r line; do process=$line; done
+while read -r line; do
+    case $line in frozen*) frozen=${line#frozen} ;; *) process=$line ;; esac
+done
 [ -n "$process" ] && kill -s $process
+[ -n "$frozen" ] && kill -s CONT $frozen
 for attempt in 1 2 3 4 5; do rm -rf -- "$1" && exit; sleep 1; done
 "#;
 
@@ -50,6 +56,12 @@ impl Directory {
 
     pub fn forget_child(&self) -> io::Result<()> {
         self.tell_janitor("\n")
+    }
+
+    /// Has these processes, and no others, thawed in that order before the directory goes.
+    pub(crate) fn watch_frozen(&self, processes: &[Pid]) -> io::Result<()> {
+        let ids: String = processes.iter().map(|id| format!(" {}", id.as_raw_pid())).collect();
+        self.tell_janitor(&format!("frozen{ids}\n"))
     }
 
     fn tell_janitor(&self, line: &str) -> io::Result<()> {

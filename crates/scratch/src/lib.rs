@@ -4,8 +4,10 @@
 
 mod cluster;
 mod directory;
+mod freezing;
 mod programs;
 mod server;
+mod standby;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};

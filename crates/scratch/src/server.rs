@@ -47,17 +47,20 @@ pub enum Shutdown {
 
 /// Listens on a loopback port and a Unix socket, until it is dropped.
 pub struct Server {
-    cluster: Cluster,
-    settings: Vec<String>,
-    port: u16,
-    postmaster: Option<Child>,
+    pub(crate) cluster: Cluster,
+    pub(crate) options: Options,
+    pub(crate) port: u16,
+    pub(crate) postmaster: Option<Child>,
+    /// The postmaster comes last, since its children's ids are theirs only while it can't reap them.
+    pub(crate) frozen: Vec<Pid>,
 }
 
 impl Server {
     /// Returns once it accepts connections.
     pub fn start(cluster: Cluster, options: Options) -> Result<Self, Error> {
-        let mut server = Self { cluster, settings: options.settings, port: 0, postmaster: None };
-        fs::write(server.file("hba"), format!("local all postgres trust\n{}\n", options.hba))?;
+        let hba = format!("local all postgres trust\n{}\n", options.hba);
+        let mut server = Self { cluster, options, port: 0, postmaster: None, frozen: Vec::new() };
+        fs::write(server.file("hba"), hba)?;
         fs::set_permissions(server.file("hba"), Permissions::from_mode(0o644))?;
         // Another process may take the port between our choosing and PostgreSQL's binding it.
         let mut attempts = 1..3;
@@ -79,7 +82,7 @@ impl Server {
         let own =
             [format!("port={}", self.port), format!("hba_file={}", self.file("hba").display())];
         for setting in
-            SETTINGS.into_iter().chain(own.iter().chain(&self.settings).map(String::as_str))
+            SETTINGS.into_iter().chain(own.iter().chain(&self.options.settings).map(String::as_str))
         {
             command.args(["-c", setting]);
         }
@@ -91,7 +94,9 @@ impl Server {
         // The last line of this file is the server's state. pg_ctl reads it too, but less often.
         let state = self.cluster.data().join("postmaster.pid");
         let deadline = Instant::now() + START_TIMEOUT;
-        while !fs::read_to_string(&state).is_ok_and(|text| text.trim_end().ends_with("\nready")) {
+        let id = format!("{}\n", postmaster.id());
+        let is_ready = |text: String| text.starts_with(&id) && text.trim_end().ends_with("\nready");
+        while !fs::read_to_string(&state).is_ok_and(is_ready) {
             if postmaster.try_wait()?.is_some() || Instant::now() > deadline {
                 self.stop(Shutdown::Immediate)?;
                 return Err(Error::Failed { program: "postgres".into(), output: self.log() });
@@ -110,6 +115,7 @@ impl Server {
                 Shutdown::Immediate => Signal::QUIT,
             };
             kill_process(Pid::from_child(&postmaster), signal).map_err(std::io::Error::from)?;
+            self.thaw()?;
             postmaster.wait()?;
         }
         Ok(self.cluster.directory.forget_child()?)
@@ -132,6 +138,10 @@ impl Server {
 
     pub fn socket(&self) -> PathBuf {
         self.cluster.sockets().join(format!(".s.PGSQL.{}", self.port))
+    }
+
+    pub fn data_directory(&self) -> PathBuf {
+        self.cluster.data()
     }
 
     pub fn log(&self) -> String {
