@@ -6,11 +6,16 @@ use crate::sql::Flags;
 const RUNS_SQL: Flags = Flags::OPAQUE.union(Flags::WRITES);
 
 /// `set_config` and `pg_settings` are not here, since what they do depends on the words around them.
-const BUILTINS: [(Flags, &str); 7] = [
+const BUILTINS: [(Flags, &str); 8] = [
     (
-        Flags::HOLDS,
+        Flags::HOLDS.union(Flags::LOCKS),
         "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock pg_try_advisory_lock_shared \
          pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all",
+    ),
+    (
+        Flags::LOCKS,
+        "pg_advisory_xact_lock pg_advisory_xact_lock_shared pg_try_advisory_xact_lock \
+         pg_try_advisory_xact_lock_shared",
     ),
     (
         RUNS_SQL,

@@ -89,15 +89,7 @@ fn using(name: &str) -> Effects {
 
 #[test]
 fn code_that_leaves_nothing_is_not_watched() {
-    for name in [
-        "pure",
-        "passing",
-        "atomic_local",
-        "plain_view",
-        "stored",
-        "uuid_generate_v4",
-        "similarity",
-    ] {
+    for name in ["pure", "atomic_local", "plain_view", "stored", "uuid_generate_v4", "similarity"] {
         assert_eq!(using(name), Effects::default(), "{name}");
     }
 }
@@ -110,14 +102,15 @@ fn a_name_has_the_effects_of_all_that_it_reaches() {
         ("atomic_write", Flags::WRITES, ""),
         ("LIAR", Flags::SETS, "a.liar"),
         ("branch", Flags::SETS | Flags::RESETS, "a.branch work_mem"),
-        ("ping", Flags::HOLDS, ""),
+        ("ping", Flags::HOLDS | Flags::LOCKS, ""),
+        ("passing", Flags::LOCKS, ""),
         ("dynamic", opaque, ""),
         ("atomic_set", Flags::SETS, "a.atomic"),
         ("atomic_call", Flags::SETS, "a.liar"),
         ("defaulted", Flags::MOVES_SEQUENCE, ""),
         ("gathered", Flags::SETS, "a.liar"),
         ("größe", Flags::SETS | Flags::HAS_LITERAL, "a.liar"),
-        ("outer_view", Flags::HOLDS, ""),
+        ("outer_view", Flags::HOLDS | Flags::LOCKS, ""),
         ("setter_view", Flags::SETS | Flags::COMPUTES_NAME, ""),
         ("operator_view", Flags::SETS, "a.liar"),
         ("settings_view", opaque, ""),

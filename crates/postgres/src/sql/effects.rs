@@ -47,7 +47,8 @@ bitflags::bitflags! {
         const MAY_COMMIT = 1 << 19;
         /// BEGIN or START TRANSACTION.
         const BEGINS = 1 << 20;
-        /// COMMIT, PREPARE TRANSACTION, or a ROLLBACK that is not to a savepoint.
+        /// COMMIT, PREPARE TRANSACTION, or a ROLLBACK that is not to a savepoint. The END of a
+        /// `BEGIN ATOMIC` body passes for one too.
         const ENDS = 1 << 21;
         /// Takes or gives up an advisory lock, which on a standby keeps out nobody on the primary.
         const LOCKS = 1 << 22;

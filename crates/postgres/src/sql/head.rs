@@ -21,6 +21,14 @@ impl Reader<'_> {
             return;
         }
         match &*verb {
+            b"begin" | b"start" if !is_nested => self.found.flags |= Flags::BEGINS,
+            b"commit" | b"end" | b"abort" if !is_nested => self.found.flags |= Flags::ENDS,
+            b"rollback" if !is_nested => {
+                rest.eat_any(&["work", "transaction"]);
+                if !rest.eat(&["to"]) {
+                    self.found.flags |= Flags::ENDS;
+                }
+            }
             b"set" => self.set(rest),
             b"reset" => self.reset(rest),
             b"discard" => self.discard(rest),
@@ -91,6 +99,7 @@ impl Reader<'_> {
         rest.skip_gap();
         // PREPARE TRANSACTION has a constant here.
         if !rest.peek().is_some_and(|token| token.is("as") || token.kind == Kind::Symbol(b'(')) {
+            self.found.flags |= Flags::ENDS;
             return;
         }
         if self.found.is_abridged {

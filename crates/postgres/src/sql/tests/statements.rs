@@ -13,6 +13,12 @@ fn plain_text_has_no_details() {
         ("notify a; select pg_notify('a', '')", Flags::NOTIFIES),
         ("select nextval('s'), lastval()", Flags::MOVES_SEQUENCE | Flags::READS_SEQUENCE),
         ("table pg_catalog.pg_prepared_statements", Flags::LISTS_STATEMENTS),
+        ("BEGIN; start transaction read only", Flags::BEGINS),
+        ("select 1; END", Flags::ENDS),
+        ("rollback work and chain", Flags::ENDS),
+        ("prepare transaction 'a'", Flags::ENDS),
+        ("rollback transaction to a; select case when true then 1 end", Flags::empty()),
+        ("select pg_try_advisory_xact_lock(1)", Flags::LOCKS),
         ("fetch c", Flags::NAMES_CURSOR),
         ("", Flags::empty()),
     ] {
@@ -34,7 +40,7 @@ fn whatever_makes_or_ends_a_hold_is_seen() {
         "select PG_ADVISORY_LOCK(1)",
         "select (1::bigint).pg_advisory_unlock",
     ] {
-        assert_eq!(flags(sql) - Flags::WRITES, Flags::HOLDS, "{sql}");
+        assert_eq!(flags(sql) - Flags::WRITES - Flags::LOCKS, Flags::HOLDS, "{sql}");
     }
     for sql in ["create table t ()", "select 1 into t", "drop view v", "grant all on t to a"] {
         assert_eq!(flags(sql), Flags::HOLDS | Flags::WRITES | Flags::CHANGES_CATALOG, "{sql}");

@@ -24,7 +24,9 @@ const LONG: [(&str, &str); 10] = [
     ("set c.c = '#'", "x"),
 ];
 
-const SHORT: [&str; 5] = [
+const SHORT: [&str; 7] = [
+    "begin",
+    "commit",
     "set b.b = 1",
     "prepare p as select 1",
     "select pg_advisory_lock(1)",
