@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::farm::{Farm, HELD, answer, get};
 use crate::support::wait_until;
-use crate::wire::GET;
+use crate::support::wire::GET;
 
 #[test]
 fn waiters_go_in_order_to_whichever_server_has_room_first() {

@@ -1,8 +1,8 @@
 //! Who gets a request under each `balance`.
 
 use crate::farm::{Farm, HELD, Server, answer, get, proxy, tally};
+use crate::support::wire::{GET, Wire};
 use crate::support::{Proxy, curl, finish};
-use crate::wire::{GET, Wire};
 
 #[test]
 fn round_robin_follows_the_weights_smoothly() {

@@ -1,8 +1,8 @@
 //! Balancing over servers that speak HTTP/2.
 
 use crate::farm::{answer, proxy};
+use crate::support::wire::{GET, POST, Wire};
 use crate::support::{Peer, Proxy};
-use crate::wire::{GET, POST, Wire};
 
 /// Holds requests until it has `count`, and answers each with the number of connections so far.
 fn gathering(count: usize) -> Peer {

@@ -3,8 +3,8 @@
 use std::thread;
 
 use crate::farm::{Farm, HELD, answer, proxy};
+use crate::support::wire::{GET, POST};
 use crate::support::{Peer, Signal, finish, program, wait_until};
-use crate::wire::{GET, POST};
 
 fn denied(farm: &Farm, reason: &str) -> u64 {
     farm.proxy.metric("stillwell_retries_denied_total", &[("backend", "app"), ("reason", reason)])

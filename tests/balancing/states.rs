@@ -2,7 +2,7 @@
 
 use crate::farm::{Farm, HELD, answer, get, tally};
 use crate::support::wait_until;
-use crate::wire::{GET, POST};
+use crate::support::wire::{GET, POST};
 
 const CHECKED: &str = "[http.backend.app.check]\npath = \"/health\"\ninterval = \"50ms\"\ntimeout = \"20s\"\nrise = 1\nfall = 1";
 

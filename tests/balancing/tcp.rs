@@ -1,8 +1,8 @@
 //! The same balancing for whole TCP connections.
 
 use crate::farm::{Server, answer, tally};
+use crate::support::wire::{GET, Wire};
 use crate::support::{Proxy, free_port};
-use crate::wire::{GET, Wire};
 
 fn relay(servers: &str, keys: &str) -> Proxy {
     let [a, b] = ['a', 'b'].map(|name| Server::start(name).address.to_string());

@@ -1,11 +1,10 @@
 //! When checks run, and what their results do to traffic.
 
 use crate::rig::{
-    BRISK, Puppet, Site, checks, client, config, first_result, get, serving, start,
-    wait_for_servers,
+    BRISK, Site, checks, client, config, first_result, get, serving, start, wait_for_servers,
 };
+use crate::support::wire::{GET, OK, Puppet};
 use crate::support::{Proxy, free_port, wait_until};
-use crate::wire::{GET, OK};
 
 fn checked_by(status_port: &Puppet, server: std::net::SocketAddr, keys: &str) -> Proxy {
     let port = status_port.address.port();

@@ -2,8 +2,9 @@
 
 use std::net::TcpListener;
 
-use crate::rig::{BRISK, Puppet, first_result, start, wait_for_servers};
+use crate::rig::{BRISK, first_result, start, wait_for_servers};
 use crate::support::free_port;
+use crate::support::wire::Puppet;
 
 const REDIS: &str = r#"[.check]
 timeout = "60s"

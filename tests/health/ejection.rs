@@ -1,8 +1,8 @@
 //! Taking servers out for what their traffic shows.
 
 use crate::rig::{BRISK, Site, checks, client, get, serving, start, wait_for_servers};
+use crate::support::wire::POST;
 use crate::support::{Proxy, free_port, wait_until};
-use crate::wire::POST;
 
 fn failures_among(proxy: &Proxy, requests: usize) -> usize {
     (0..requests).filter(|_| get(proxy).0 != 200).count()

@@ -4,9 +4,6 @@
 
 #[path = "../support/mod.rs"]
 mod support;
-#[allow(dead_code)]
-#[path = "../http/wire.rs"]
-mod wire;
 
 mod checks;
 mod dialogues;

@@ -5,9 +5,9 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Instant;
 
 use crate::name_server::{NameServer, Reply};
-use crate::rig::{BRISK, Puppet, Site, client, config, get, serving, wait_for_servers};
+use crate::rig::{BRISK, Site, client, config, get, serving, wait_for_servers};
+use crate::support::wire::{GET, OK, Puppet};
 use crate::support::{Proxy, free_port, wait_until};
-use crate::wire::{GET, OK};
 
 const NAME: &str = "app.example";
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use crate::support::{Proxy, wait_for, wait_until};
-use crate::wire::{GET, Wire};
+use crate::support::wire::{GET, Wire};
+use crate::support::{Proxy, wait_until};
 
 /// Soon noticed, but not failed by a busy machine.
 pub(crate) const BRISK: &str = "interval = '20ms'\ntimeout = '20s'\nrise = 1\nfall = 1";
@@ -61,34 +61,6 @@ pub(crate) fn first_result(proxy: &Proxy) -> String {
     match proxy.metric("stillwell_health_servers", &[("state", "up")]) {
         0 => proxy.wait_for_log("server is down"),
         _ => "up".to_owned(),
-    }
-}
-
-/// A server whose part the test plays itself.
-pub(crate) struct Puppet {
-    listener: TcpListener,
-    pub(crate) address: SocketAddr,
-}
-
-impl Puppet {
-    pub(crate) fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        Self { address: listener.local_addr().unwrap(), listener }
-    }
-
-    #[track_caller]
-    pub(crate) fn accept(&self) -> Wire {
-        Wire::new(wait_for("a connection", || self.listener.accept().ok()).0)
-    }
-
-    /// Answers the next connection's request, and gives its head.
-    #[track_caller]
-    pub(crate) fn answer(&self, status: u16) -> String {
-        let mut wire = self.accept();
-        let (head, _) = wire.message().unwrap();
-        wire.send(&format!("HTTP/1.1 {status} X|Content-Length: 0||"));
-        head
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 
-use crate::rig::{Puppet, Site, first_result, get, start};
+use crate::rig::{Site, first_result, get, start};
 use crate::support::Peer;
 use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST};
+use crate::support::wire::Puppet;
 
 /// Answers for three services, as gRPC's own health service would.
 const GRPC: &str = "require('http2').createServer().on('stream', (stream, head) => {

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use crate::scene::{Scene, Setup};
+use crate::support::wire::GET;
 use crate::support::{Peer, finish, python};
-use crate::wire::GET;
 
 const EVENTS: &str =
     "HTTP/1.1 200 OK|Content-Type: text/event-stream; charset=utf-8|Transfer-Encoding: chunked||";

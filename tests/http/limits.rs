@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::scene::{Scene, Setup};
-use crate::wire::{GET, OK, POST, Wire};
+use crate::support::wire::{GET, OK, POST, Wire};
 
 const ONE_AT_A_TIME: &str = "max_connections = 1";
 

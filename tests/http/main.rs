@@ -18,4 +18,3 @@ mod sockets;
 mod streaming;
 mod timeouts;
 mod upgrades;
-mod wire;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::scene::Setup;
 use crate::support::Peer;
-use crate::wire::POST;
+use crate::support::wire::POST;
 
 const SERVER: &str = "require('http').createServer((request, response) => {
     request.resume().on('end', () => response.end(String(request.socket.remotePort)));

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK, POST, Wire};
+use crate::support::wire::{GET, OK, POST, Wire};
 
 fn put(length: usize) -> String {
     format!("PUT / HTTP/1.1|Host: a|Content-Length: {length}||{}", "x".repeat(length))

@@ -1,7 +1,7 @@
 //! What a server is sent, and what never reaches it.
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK, POST};
+use crate::support::wire::{GET, OK, POST};
 
 #[test]
 fn a_doubtful_request_is_answered_and_counted_and_reaches_no_server() {

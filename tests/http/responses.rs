@@ -1,7 +1,7 @@
 //! What a client is sent.
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK};
+use crate::support::wire::{GET, OK};
 
 const CHUNKED: &str = "HTTP/1.1 200 OK|Transfer-Encoding: chunked||";
 

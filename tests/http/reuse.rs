@@ -1,7 +1,7 @@
 //! Who gets which server connection.
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK, POST, Wire};
+use crate::support::wire::{GET, OK, POST, Wire};
 
 const LOGIN: &str = "GET / HTTP/1.1|Host: a|Authorization: NTLM YQ==||";
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use crate::support::wire::Wire;
 use crate::support::{Proxy, wait_for};
-use crate::wire::Wire;
 
 pub(crate) struct Scene {
     pub(crate) proxy: Proxy,

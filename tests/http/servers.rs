@@ -8,7 +8,7 @@ use rustix::net::{self, AddressFamily, SocketType};
 
 use crate::scene::{Scene, Setup, serve_numbered};
 use crate::support::wait_until;
-use crate::wire::{GET, OK, POST, Wire};
+use crate::support::wire::{GET, OK, POST, Wire};
 
 /// A port of our own that refuses connections for as long as the socket is held.
 fn refusing() -> (OwnedFd, SocketAddr) {

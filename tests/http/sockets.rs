@@ -5,8 +5,8 @@ use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use crate::scene::Scene;
+use crate::support::wire::{GET, OK, PATIENCE, Wire};
 use crate::support::{Directory, Proxy, wait_for};
-use crate::wire::{GET, OK, PATIENCE, Wire};
 
 #[test]
 fn both_sides_may_be_unix_sockets() {

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::thread;
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK};
+use crate::support::wire::{GET, OK};
 
 const HUGE: usize = 1 << 30;
 /// Far more than the sockets on the way can hold.

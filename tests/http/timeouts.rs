@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK, PATIENCE, Wire};
+use crate::support::wire::{GET, OK, PATIENCE, Wire};
 
 #[test]
 fn an_idle_client_is_closed_without_a_word() {

@@ -1,7 +1,7 @@
 //! Tunnels after a 101 response.
 
 use crate::scene::Scene;
-use crate::wire::{GET, OK, Wire};
+use crate::support::wire::{GET, OK, Wire};
 
 const UPGRADE: &str = "GET / HTTP/1.1|Host: a|Upgrade: chat|Connection: Upgrade||";
 const SWITCH: &str = "HTTP/1.1 101 Switching Protocols|Upgrade: chat|Connection: Upgrade||";

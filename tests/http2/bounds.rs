@@ -5,7 +5,7 @@ use h2::Reason;
 use crate::client::Client;
 use crate::frames::{self, CONTINUATION, Frames, GOAWAY, HEADERS, PING, RESET, WHOLE, block};
 use crate::scene::Scene;
-use crate::wire::{GET, OK};
+use crate::support::wire::{GET, OK};
 
 const HUGE: usize = 1 << 30;
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use crate::wire::Wire;
+use crate::support::wire::Wire;
 
 pub(crate) const PREFACE: &str = "PRI * HTTP/2.0||SM||";
 

@@ -6,9 +6,6 @@
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
-#[allow(dead_code, reason = "it is shared with the tests of HTTP/1")]
-#[path = "../http/wire.rs"]
-mod wire;
 
 mod bounds;
 mod client;

@@ -7,7 +7,7 @@ use crate::frames::{
     self, DATA, END_HEADERS, END_STREAM, Frames, GOAWAY, HEADERS, RESET, WHOLE, block,
 };
 use crate::scene::{Scene, Setup};
-use crate::wire::{GET, POST, Wire};
+use crate::support::wire::{GET, POST, Wire};
 
 const HTTP2: &str = "protocol = 'http2'\n";
 const CHUNKED_OK: &str = "HTTP/1.1 200 OK|Transfer-Encoding: chunked||2|ok|0||";

@@ -7,7 +7,7 @@ use h2::Reason;
 use crate::client::{Call, Client};
 use crate::frames::{self, DATA, Frames, HEADERS, RESET, SETTINGS, WHOLE, block, frame};
 use crate::scene::Scene;
-use crate::wire::{GET, OK, Wire};
+use crate::support::wire::{GET, OK, Wire};
 
 fn asked(scene: &Scene) -> (Call, Wire) {
     let call = Client::connect(scene.address()).ask("GET /");

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use crate::site::{Reply, Site};
 use crate::support::Proxy;
-use crate::wire::Wire;
+use crate::support::wire::Wire;
 
 #[test]
 fn request_headers_are_deleted_replaced_set_and_added() {

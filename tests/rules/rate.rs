@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::site::{Reply, Site};
 use crate::support::wait_until;
-use crate::wire::{GET, Wire};
+use crate::support::wire::{GET, Wire};
 
 #[test]
 fn a_limit_is_exact_across_workers_and_separate_for_each_source() {

@@ -5,8 +5,8 @@ use std::thread;
 
 use rustix::net::{self, AddressFamily, SocketType};
 
+use crate::support::wire::Wire;
 use crate::support::{Proxy, free_port};
-use crate::wire::Wire;
 
 pub(crate) struct Site {
     pub(crate) proxy: Proxy,

@@ -2,7 +2,7 @@
 
 use crate::site::{Site, connect_from, mirror};
 use crate::support::Proxy;
-use crate::wire::GET;
+use crate::support::wire::GET;
 
 #[test]
 fn connections_are_denied_limited_and_routed_by_their_source() {

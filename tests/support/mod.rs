@@ -14,6 +14,7 @@ mod process;
 mod programs;
 mod proxy;
 mod wait;
+pub mod wire;
 
 pub use metrics::Metrics;
 pub use peers::Peer;

@@ -3,9 +3,6 @@
 
 #[path = "../support/mod.rs"]
 mod support;
-#[allow(dead_code)]
-#[path = "../http/wire.rs"]
-mod wire;
 
 mod client_certificates;
 mod mistakes;

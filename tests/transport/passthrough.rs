@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::rig::*;
 use crate::support::certificates::{LOCALHOST, openssl};
+use crate::support::wire::Puppet;
 use crate::support::{Directory, Peer, Process, Proxy, finish, stillwell};
 
 /// `localhost` goes to `named`, `denied.test` nowhere, and the rest to `other`.
@@ -19,7 +20,7 @@ fn router(named: SocketAddr, other: SocketAddr, listener: &str) -> Proxy {
 
 /// The one record that OpenSSL begins with, made large by ALPN.
 fn hello(name: &str) -> Vec<u8> {
-    let (server, protocols) = (Server::new(), vec!["p".repeat(200); 20].join(","));
+    let (server, protocols) = (Puppet::new(), vec!["p".repeat(200); 20].join(","));
     let mut command = openssl();
     command.args(["s_client", "-servername", name, "-alpn", &protocols, "-connect"]);
     let _client = Process::spawn(command.arg(server.address.to_string()));
@@ -43,7 +44,7 @@ fn the_name_chooses_the_server_that_ends_the_clients_tls() {
 
 #[test]
 fn a_large_hello_in_many_records_and_segments_is_routed_and_passed_on_unchanged() {
-    let (named, other, whole) = (Server::new(), Server::new(), hello("LocalHost"));
+    let (named, other, whole) = (Puppet::new(), Puppet::new(), hello("LocalHost"));
     let proxy = router(named.address, other.address, "hello_timeout = '20s'");
     let frame = |part: &[u8]| [&whole[..3], &(part.len() as u16).to_be_bytes(), part].concat();
     let records: Vec<_> = whole[5..].chunks(50).flat_map(frame).collect();
@@ -59,7 +60,7 @@ fn a_large_hello_in_many_records_and_segments_is_routed_and_passed_on_unchanged(
 
 #[test]
 fn other_protocols_and_silent_clients_go_to_the_default() {
-    let (named, other) = (Server::new(), Server::new());
+    let (named, other) = (Puppet::new(), Puppet::new());
     let proxy = router(named.address, other.address, "hello_timeout = '1h'");
     let mut talker = client(&proxy);
     talker.send("SSH-2.0");
@@ -82,7 +83,7 @@ fn rules_that_do_not_look_at_tls_keep_no_server_from_speaking_first() {
 fn a_listener_that_ends_tls_routes_by_the_name_too() {
     let named = serving(|mut wire| _ = wire.expect("ping").send("from named"));
     let tls = format!("[tcp.listener.front.tls]\n{}", LOCALHOST.keys());
-    let proxy = router(named, Server::new().address, &tls);
+    let proxy = router(named, Puppet::new().address, &tls);
     let report = s_client(proxy.address("front"), &["-servername", "localhost"], "ping").success();
     assert!(report.contains("from named"), "{report}");
 }

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use crate::rig::*;
 use crate::support::certificates::{AUTHORITY, LOCALHOST};
+use crate::support::wire::{GET, OK, Puppet};
 use crate::support::{Peer, Proxy, curl, finish};
-use crate::wire::{GET, OK};
 
 const ACCEPT: &str = "accept_proxy = true\ntrusted_proxies = ['127.0.0.1']\n";
 const HEADER: &str = "PROXY TCP4 192.0.2.1 192.0.2.2 1111 2222|";
@@ -70,7 +70,7 @@ fn the_header_comes_before_tls_on_both_sides() {
 
 #[test]
 fn a_connection_that_has_named_one_client_serves_no_other() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = http(server.address, ACCEPT, "send_proxy = 'v1'");
     let mut pairs = [HEADER, &HEADER.replace(".1 ", ".9 ")].map(|header| {
         let mut client = client(&proxy);
@@ -93,7 +93,7 @@ fn a_connection_that_has_named_one_client_serves_no_other() {
 
 #[test]
 fn a_header_may_come_byte_by_byte_or_with_what_follows() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, ACCEPT, "send_proxy = 'v1'");
     let mut slow = client(&proxy);
     for letter in HEADER.replace('|', "\r\n").chars() {
@@ -118,7 +118,7 @@ fn a_header_that_names_nobody_leaves_the_connections_own_addresses() {
 
 #[test]
 fn the_header_is_required_in_time_and_only_from_listed_proxies() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = http(server.address, ACCEPT, "");
     for start in [GET, "PROXY TCP4 nonsense|", &format!("PROXY {:200}", "")] {
         assert_eq!(client(&proxy).send(start).message(), None);

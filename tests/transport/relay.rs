@@ -6,10 +6,10 @@ use std::{fs, thread};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::rig::*;
+use crate::support::wire::{Puppet, Wire};
 use crate::support::{Proxy, wait_until};
-use crate::wire::Wire;
 
-fn pair(proxy: &Proxy, server: &Server) -> (Wire, Wire) {
+fn pair(proxy: &Proxy, server: &Puppet) -> (Wire, Wire) {
     let (mut client, mut server) = (client(proxy), server.accept());
     server.send("hello");
     client.expect("hello");
@@ -17,14 +17,14 @@ fn pair(proxy: &Proxy, server: &Server) -> (Wire, Wire) {
 }
 
 /// Two connections, of which the second has its ends swapped.
-fn both_ways(proxy: &Proxy, server: &Server) -> [(Wire, Wire); 2] {
+fn both_ways(proxy: &Proxy, server: &Puppet) -> [(Wire, Wire); 2] {
     let (one, other) = (pair(proxy, server), pair(proxy, server));
     [one, (other.1, other.0)]
 }
 
 #[test]
 fn either_side_may_half_close_first() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "");
     for (mut first, mut second) in both_ways(&proxy, &server) {
         first.send("last").half_close();
@@ -39,7 +39,7 @@ fn either_side_may_half_close_first() {
 
 #[test]
 fn a_reset_is_passed_on_as_a_reset() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "");
     for (first, mut second) in both_ways(&proxy, &server) {
         first.reset();
@@ -51,7 +51,7 @@ fn a_reset_is_passed_on_as_a_reset() {
 
 #[test]
 fn a_reset_in_the_middle_of_a_write_does_not_pass_for_a_close() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "");
     for (deaf, mut talker) in both_ways(&proxy, &server) {
         talker.flood(usize::MAX);
@@ -62,7 +62,7 @@ fn a_reset_in_the_middle_of_a_write_does_not_pass_for_a_close() {
 
 #[test]
 fn an_end_that_half_closes_and_then_resets_frees_the_connection() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "");
     let (mut client, mut server) = pair(&proxy, &server);
     client.half_close();
@@ -83,7 +83,7 @@ fn a_server_that_speaks_and_closes_at_once_is_heard_in_full() {
 
 #[test]
 fn silence_ends_a_connection_and_sooner_once_it_is_half_closed() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "idle_timeout = '200ms'", "");
     let (mut silent, mut its_server) = (client(&proxy), server.accept());
     silent.expect_close();
@@ -134,7 +134,7 @@ fn bulk_passes_intact_over_more_connections_than_there_are_pipes() {
 
 #[test]
 fn bytes_left_in_a_pipe_never_reach_another_connection() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = Proxy::start(&format!("workers = 1\n{}", config("tcp", &[server.address], "", "")));
     let at_rest = pipes(&proxy);
     let (deaf, mut talker) = pair(&proxy, &server);

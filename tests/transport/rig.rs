@@ -1,13 +1,12 @@
 //! A proxy with one listener, `front`, and one backend, `back`; and their peers.
 
-use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::thread;
 
 use crate::support::certificates::{AUTHORITY, LOCALHOST, openssl};
-use crate::support::{Finished, Peer, Proxy, curl, finish, program, wait_for};
-use crate::wire::{OK, Wire};
+use crate::support::wire::{OK, Wire};
+use crate::support::{Finished, Peer, Proxy, curl, finish, program};
 
 /// `listener` and `backend` are further lines for their tables.
 pub(crate) fn config(
@@ -50,32 +49,6 @@ pub(crate) fn endings(proxy: &Proxy, ending: &str, count: u64) {
 
 pub(crate) fn client(proxy: &Proxy) -> Wire {
     Wire::connect(proxy.address("front"))
-}
-
-/// A server whose part the test plays itself.
-pub(crate) struct Server {
-    listener: TcpListener,
-    pub(crate) address: SocketAddr,
-}
-
-impl Server {
-    pub(crate) fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        Self { address: listener.local_addr().unwrap(), listener }
-    }
-
-    #[track_caller]
-    pub(crate) fn accept(&self) -> Wire {
-        wait_for("a connection to a server", || self.try_accept())
-    }
-
-    pub(crate) fn try_accept(&self) -> Option<Wire> {
-        match self.listener.accept() {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => None,
-            accepted => Some(Wire::new(accepted.unwrap().0)),
-        }
-    }
 }
 
 /// Runs `serve` for each connection, on a thread of its own.

@@ -7,15 +7,15 @@ use std::{fs, thread};
 use rustix::process::Signal;
 
 use crate::rig::*;
+use crate::support::wire::{Puppet, Wire};
 use crate::support::{Proxy, free_port, wait_until};
-use crate::wire::Wire;
 
 fn wait_for_queued(proxy: &Proxy, count: u64) {
     proxy.wait_for_metric("stillwell_pool_waiters", &[("backend", "back")], count);
 }
 
 /// A client that has got through, and its server.
-fn occupy(proxy: &Proxy, server: &Server) -> (Wire, Wire) {
+fn occupy(proxy: &Proxy, server: &Puppet) -> (Wire, Wire) {
     let (mut client, mut server) = (client(proxy), server.accept());
     server.send("in");
     client.expect("in");
@@ -59,7 +59,7 @@ fn a_client_that_sends_and_half_closes_while_it_waits_is_served() {
         ("", "max_connections = 1", "stillwell_pool_waiters", ("backend", "back")),
         ("max_clients = 1", "", "stillwell_listener_clients", ("state", "waiting")),
     ] {
-        let server = Server::new();
+        let server = Puppet::new();
         let proxy = tcp(server.address, listener, backend);
         let holder = occupy(&proxy, &server);
         let mut waiter = client(&proxy);
@@ -79,7 +79,7 @@ fn a_client_that_sends_and_half_closes_while_it_waits_is_served() {
 
 #[test]
 fn a_waiter_that_has_gone_or_timed_out_is_never_served() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "max_connections = 1");
     let _holder = occupy(&proxy, &server);
     let mut waiter = client(&proxy);
@@ -100,7 +100,7 @@ fn a_waiter_that_has_gone_or_timed_out_is_never_served() {
 
 #[test]
 fn what_a_client_sends_just_before_it_resets_reaches_a_server() {
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, "", "");
     // Which of the dial and the reset is noticed first still varies.
     for _ in 0..10 {

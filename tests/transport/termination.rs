@@ -2,8 +2,8 @@
 
 use crate::rig::*;
 use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST, openssl};
+use crate::support::wire::{GET, Puppet, Wire};
 use crate::support::{Proxy, finish, program};
-use crate::wire::{GET, Wire};
 
 #[test]
 fn alpn_offers_http2_unless_the_listener_declines_it() {
@@ -185,7 +185,7 @@ fn bulk_passes_through_tls_on_both_sides_of_a_relay_and_ends_in_good_order() {
 #[test]
 fn a_client_that_asks_to_renegotiate_is_told_no() {
     // It never speaks or closes, so no write can take the refusal along.
-    let server = Server::new();
+    let server = Puppet::new();
     let proxy = tcp(server.address, &format!("[tcp.listener.front.tls]\n{}", LOCALHOST.keys()), "");
     let mut shell = program("sh", "dash");
     // The command that `R` stands for is turned off by `-ign_eof`, so the input stays open instead.

@@ -1,8 +1,10 @@
-//! One end of a connection, driven by a test.
+//! One end of an HTTP or TCP connection, driven by a test. In its texts, `|` stands for CRLF.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
+
+use super::wait_for;
 
 /// Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
@@ -120,6 +122,41 @@ impl Wire {
         }
         self.socket().set_write_timeout(Some(PATIENCE)).unwrap();
         sent
+    }
+}
+
+/// A server whose part the test plays itself.
+pub(crate) struct Puppet {
+    listener: TcpListener,
+    pub(crate) address: SocketAddr,
+}
+
+impl Puppet {
+    pub(crate) fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self { address: listener.local_addr().unwrap(), listener }
+    }
+
+    #[track_caller]
+    pub(crate) fn accept(&self) -> Wire {
+        wait_for("a connection to a server", || self.try_accept())
+    }
+
+    pub(crate) fn try_accept(&self) -> Option<Wire> {
+        match self.listener.accept() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => None,
+            accepted => Some(Wire::new(accepted.unwrap().0)),
+        }
+    }
+
+    /// Answers the next connection's request, and gives its head.
+    #[track_caller]
+    pub(crate) fn answer(&self, status: u16) -> String {
+        let mut wire = self.accept();
+        let (head, _) = wire.message().unwrap();
+        wire.send(&format!("HTTP/1.1 {status} X|Content-Length: 0||"));
+        head
     }
 }
 
