@@ -137,7 +137,7 @@ impl Failure {
 
     pub(crate) fn server_lost(cause: impl fmt::Display) -> Self {
         Self::new(Reason::ServerLost, format!("lost the connection to the server: {cause}"))
-            .with_hint("Connect again. A commit that was under way may or may not have happened.")
+            .with_hint("Connect again.")
     }
 
     /// The same words whether the password is wrong or the user is unknown.
@@ -178,6 +178,10 @@ impl Failure {
 
     pub(crate) fn sqlstate(&self) -> &str {
         &self.0.sqlstate
+    }
+
+    pub(crate) fn routine(&self) -> &str {
+        self.0.routine
     }
 
     pub(crate) fn message(&self) -> &str {

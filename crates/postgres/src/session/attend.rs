@@ -3,29 +3,28 @@
 use std::future::poll_fn;
 use std::mem;
 use std::ops::ControlFlow;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use stillwell_runtime::Client;
-use stillwell_runtime::net::{Buffer, recycled};
+use stillwell_runtime::net::{Buffer, Stream, recycled};
 use stillwell_runtime::pool::CloseReason;
 
 use super::conversation::Break;
+use super::refusal::refuse;
 use super::relay::Relay;
-use super::unserved::{Skip, Skipped};
 use super::{Session, Terms, deferral, errands};
 use crate::failure::{Failure, Reason, Severity};
 use crate::listen::Listening;
 use crate::listener::{Listener, part};
 use crate::server::{Lease, Pool, WhenDown};
 use crate::settings::Settings;
-use crate::wire::to_client;
 use crate::{cancel, catalog};
 
 /// How the wait for a server connection ends.
-enum Queued<'a> {
-    Served(Lease<'a>),
+pub(super) enum Queued<T> {
+    Served(T),
     /// With these replies, and without a server.
     Answered(Buffer),
     Failed(Failure),
@@ -40,7 +39,12 @@ pub(super) async fn attend(
     session: &mut Session,
 ) -> ControlFlow<()> {
     let lease = loop {
-        let mut lease = match queue(listener, pool, client, session).await {
+        let queued = {
+            let checkout =
+                pin!(pool.servers().checkout(pool, WhenDown::Wait, &mut client.deadline));
+            queue(checkout, &mut client.stream, session, Some((listener, pool))).await
+        };
+        let mut lease = match queued {
             Queued::Served(lease) => lease,
             Queued::Answered(mut replies) => return send(client, &mut replies).await,
             Queued::Failed(failure) => {
@@ -48,13 +52,13 @@ pub(super) async fn attend(
             }
             Queued::Gone => return ControlFlow::Break(()),
         };
-        let settings = &session.state.settings;
-        let is_current =
-            !pool.watch.is_due() && lease.state.catalog.generation == pool.watch.generation();
-        if is_current && lease.state.has(settings, client.id) {
+        let (settings, refreshes) = (&session.state.settings, pool.watch.is_due());
+        if !refreshes && is_prepared(pool, &lease, settings, client.id) {
             break lease;
         }
-        let Err(failure) = recycled(prepare(pool, &mut lease, settings, client.id)).await else {
+        let Err(failure) =
+            recycled(prepare(pool, &mut lease, settings, client.id, refreshes)).await
+        else {
             break lease;
         };
         let may_pass = lease.is_reused() && !errands::is_own_fault(&failure, settings);
@@ -64,7 +68,7 @@ pub(super) async fn attend(
             return ControlFlow::Break(());
         }
     };
-    let mut relay = Relay::new(listener, pool, client, session, lease);
+    let mut relay = Relay::new(listener, pool, client, session, lease, None);
     if let Err(cause) = relay.run().await {
         recycled(break_off(listener, relay, cause)).await;
         return ControlFlow::Break(());
@@ -73,14 +77,25 @@ pub(super) async fn attend(
     send(client, &mut unsent).await
 }
 
+#[inline]
+pub(super) fn is_prepared(
+    pool: &Pool,
+    lease: &Lease<'_>,
+    settings: &Arc<Settings>,
+    client: u64,
+) -> bool {
+    lease.state.catalog.generation == pool.watch.generation() && lease.state.has(settings, client)
+}
+
 /// No statement of the client's may run until this has succeeded.
-async fn prepare(
+pub(super) async fn prepare(
     pool: &Pool,
     lease: &mut Lease<'_>,
     settings: &Arc<Settings>,
     client: u64,
+    refreshes: bool,
 ) -> Result<(), Failure> {
-    if pool.watch.is_due() {
+    if refreshes {
         catalog::refresh(pool.servers(), &pool.watch, lease).await?;
     }
     lease.state.adopt(pool.watch.current());
@@ -109,33 +124,36 @@ pub(super) async fn notify(
     ControlFlow::Break(())
 }
 
-async fn queue<'a>(
-    listener: &Listener,
-    pool: &'a Pool,
-    client: &mut Client,
+/// With `deferral`, a request that needs no server just now is answered rather than kept waiting.
+#[inline]
+pub(super) fn queue<T>(
+    mut checkout: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+    stream: &mut Stream,
     session: &mut Session,
-) -> Queued<'a> {
-    let mut checkout = pin!(pool.servers().checkout(pool, WhenDown::Wait, &mut client.deadline));
-    let mut poll_checkout = |context: &mut Context<'_>| {
+    deferral: Option<(&Listener, &Pool)>,
+) -> impl Future<Output = Queued<T>> {
+    let mut poll_checkout = move |context: &mut Context<'_>| {
         checkout
             .as_mut()
             .poll(context)
             .map(|lease| lease.map_or_else(Queued::Failed, Queued::Served))
     };
     let mut waited = false;
-    poll_fn(|context| {
+    poll_fn(move |context| {
         // After a wait, a client that has gone or cancelled is noticed before it is served.
         if !mem::replace(&mut waited, true) {
             if let served @ Poll::Ready(_) = poll_checkout(context) {
                 return served;
             }
-            let (terms, Session { state, upstream, .. }) =
-                (Terms::new(listener, pool), &mut *session);
-            if let Some(replies) = deferral::defer(&terms, &pool.watch, state, upstream) {
+            let Session { state, upstream, .. } = &mut *session;
+            if let Some((listener, pool)) = deferral
+                && let Some(replies) =
+                    deferral::defer(&Terms::new(listener, pool), &pool.watch, state, upstream)
+            {
                 return Poll::Ready(Queued::Answered(replies));
             }
         }
-        if client.stream.poll_eof(context).is_ready() {
+        if stream.poll_eof(context).is_ready() {
             return Poll::Ready(Queued::Gone);
         }
         if let Some(request) = session.cancels.take_request() {
@@ -149,58 +167,20 @@ async fn queue<'a>(
         session.upstream.inbox().compact();
         poll_checkout(context)
     })
-    .await
-}
-
-/// Fails what waited, as a server would, or the whole session if it can't go on.
-async fn refuse(
-    listener: &Listener,
-    client: &mut Client,
-    session: &mut Session,
-    failure: Failure,
-) -> ControlFlow<()> {
-    let Session { upstream, state, turns, .. } = session;
-    // Its last connection no longer has just its statements.
-    *turns += 1;
-    let (mut skip, mut out) = (Skip::First, Buffer::new());
-    let mut is_going_on = matches!(failure.reason(), Reason::QueueTimeout | Reason::Cancelled);
-    while is_going_on {
-        let report = |out: &mut Buffer| failure.write(Severity::Error, out);
-        match skip.advance(upstream, &mut state.statements, &mut out, report) {
-            // The client may be waiting for the error before it sends its Sync.
-            Skipped::Partly => {
-                send(client, &mut out).await?;
-                if !matches!(client.stream.read(upstream.inbox()).await, Ok(1..)) {
-                    return ControlFlow::Break(());
-                }
-            }
-            Skipped::Wholly
-                if matches!(client.stream.try_read(upstream.inbox()), Poll::Ready(Ok(1..))) => {}
-            Skipped::Wholly => {
-                listener.note(client, &failure);
-                to_client::ready_and_idle(&mut out);
-                return send(client, &mut out).await;
-            }
-            // If that batch was a BEGIN, the next must not run outside its transaction.
-            Skipped::Followed if failure.reason() == Reason::Cancelled => {
-                to_client::ready_and_idle(&mut out);
-                send(client, &mut out).await?;
-                skip = Skip::First;
-            }
-            Skipped::Followed | Skipped::Never => is_going_on = false,
-        }
-    }
-    listener.dismiss(client, failure).await;
-    ControlFlow::Break(())
 }
 
 /// Tells the client why its session ends, and meanwhile saves the server connection if it can.
-async fn break_off(listener: &Listener, relay: Relay<'_>, cause: Break) {
+pub(super) async fn break_off(listener: &Listener, mut relay: Relay<'_>, mut cause: Break) {
+    if let Break::ServerFault(failure) = &mut cause
+        && failure.reason() == Reason::ServerLost
+    {
+        *failure = relay.loss().explain(failure);
+    }
     let (client, mut remains) = relay.break_up();
     let downstream = &mut remains.conversation.downstream;
     let mut last_words = Buffer::from(downstream.output());
     match &cause {
-        Break::ClientGone => last_words.clear(),
+        Break::ClientGone | Break::Refused(_) => last_words.clear(),
         Break::ServerFarewell => listener.errors.count(Reason::ServerLost),
         Break::ClientFault(failure) | Break::ServerFault(failure) => {
             let mut error = Buffer::new();
@@ -220,7 +200,9 @@ async fn break_off(listener: &Listener, relay: Relay<'_>, cause: Break) {
     };
     let save_connection = async {
         match cause {
-            Break::ClientGone | Break::ClientFault(_) => remains.reclaim().await,
+            Break::ClientGone | Break::ClientFault(_) | Break::Refused(_) => {
+                remains.reclaim().await
+            }
             Break::ServerFault(failure) if failure.reason() == Reason::ServerProtocol => {
                 remains.lease.close(CloseReason::ProtocolError);
             }
@@ -232,7 +214,7 @@ async fn break_off(listener: &Listener, relay: Relay<'_>, cause: Break) {
     tokio::join!(tell_client, save_connection);
 }
 
-async fn send(client: &mut Client, bytes: &mut Buffer) -> ControlFlow<()> {
+pub(super) async fn send(client: &mut Client, bytes: &mut Buffer) -> ControlFlow<()> {
     match poll_fn(|context| client.stream.poll_drain(context, bytes)).await {
         Ok(()) => ControlFlow::Continue(()),
         Err(_) => ControlFlow::Break(()),

@@ -1,6 +1,8 @@
 //! What Stillwell runs on an idle server connection on its own account.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use stillwell_runtime::net::Buffer;
 
@@ -73,7 +75,7 @@ pub(crate) async fn run(
     requests: Buffer,
     mut hear: impl FnMut(u8, &[u8]),
 ) -> Result<(), Failure> {
-    let connection = &mut **lease;
+    let (tether, connection) = (lease.state.tether.clone(), &mut **lease);
     connection.state.copies.has_unnamed = false;
     let mut channel = Channel::new(&mut connection.stream);
     (channel.outbox, channel.limit) = (requests, REPLY_LIMIT);
@@ -96,14 +98,22 @@ pub(crate) async fn run(
         connection.state.status = status.unwrap_or(UNKNOWN);
         outcome
     };
-    let done = servers.errand_deadline().bound(exchange).await;
+    let cut = poll_fn(|context| tether.as_ref().map_or(Poll::Pending, |it| it.poll_cut(context)));
+    let unless_cut = async {
+        tokio::select! {
+            biased;
+            cause = cut => Err(Failure::server_lost(cause)),
+            outcome = exchange => outcome,
+        }
+    };
+    let done = servers.errand_deadline().bound(unless_cut).await;
     done.unwrap_or_else(|_| Err(Failure::server_lost("no answer within connect_timeout")))
 }
 
-/// Class 57 is a timeout or a shutdown, which says nothing about the values.
+/// A timeout, a shutdown or a conflict with replay says nothing about the values.
 fn error(body: &[u8]) -> Failure {
     let failure = Failure::from_server(Reason::BadSetting, body);
-    if failure.sqlstate().starts_with("57") {
+    if matches!(failure.sqlstate().get(..2), Some("57" | "40")) {
         failure.with_reason(Reason::ServerLost)
     } else {
         failure

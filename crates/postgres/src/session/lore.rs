@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::connection::hash;
 use crate::lock;
+use crate::routing::{Refusals, SharedFloor};
 use crate::settings::Settings;
 
 /// At this many accepted statements, all are forgotten.
@@ -17,6 +18,8 @@ pub(crate) struct Lore {
     reads_sequences: AtomicBool,
     /// When a server last accepted each named Parse.
     accepted: Box<Mutex<HashMap<Attempt, Instant>>>,
+    pub(super) refusals: Box<Refusals>,
+    pub(super) floor: Box<SharedFloor>,
 }
 
 /// Stands for the text and types of a Parse, and the settings of its client.

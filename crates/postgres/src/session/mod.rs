@@ -2,9 +2,11 @@
 //!
 //! `attend`, `relay`, `review` and `errands` move the bytes. The rest decides, and does no I/O:
 //! `conversation` takes each message in turn, `dispatch` says what goes out for a request, `replies`
-//! matches the answers, and `outcome` records what they have changed.
+//! matches the answers, and `outcome` records what they have changed. Where a monitor watches the
+//! servers, `roaming` takes the place of `attend`.
 
 mod assign;
+mod attempt;
 mod attend;
 mod connection;
 mod conversation;
@@ -13,15 +15,18 @@ mod dispatch;
 pub(crate) mod errands;
 mod inventory;
 mod lore;
+mod loss;
 mod outcome;
 mod outgoing;
 mod pending;
 mod pins;
 mod probe;
 mod reclaim;
+mod refusal;
 mod relay;
 mod replies;
 mod review;
+mod roaming;
 mod startup;
 mod statements;
 mod terms;
@@ -42,6 +47,7 @@ use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, recycled};
 
 use self::relay::Phase;
+use self::roaming::Roaming;
 use self::statements::Statements;
 use self::terms::Terms;
 use self::unserved::Next;
@@ -86,13 +92,19 @@ pub(crate) async fn run(
     client: &mut Client,
     session: &mut Session,
 ) {
+    let mut roaming = pool.servers().cluster.is_some().then(Box::<Roaming>::default);
     loop {
         match listener.config.idle_client_timeout {
             Some(timeout) => client.deadline.set_after(Instant::now(), timeout),
             None => client.deadline.clear(),
         }
         let flow = match poll_fn(|context| session.poll_event(context, client)).await {
-            Event::Request => recycled(attend::attend(listener, pool, client, session)).await,
+            Event::Request => match &mut roaming {
+                None => recycled(attend::attend(listener, pool, client, session)).await,
+                Some(roaming) => {
+                    recycled(roaming::attend(listener, pool, client, session, roaming)).await
+                }
+            },
             Event::Notifications(bytes) => {
                 recycled(attend::notify(listener, client, &session.state.listening, bytes)).await
             }

@@ -278,6 +278,18 @@ impl Replies {
         last.or(self.owed.front()).is_some_and(|entry| entry.request.ends_batch())
     }
 
+    /// How many ReadyForQuery messages the client has yet to get.
+    pub(crate) fn readies_owed(&self) -> usize {
+        let read_by_copy = match self.copy {
+            CopyIn::None => 0,
+            CopyIn::Open => self.owed.len(),
+            CopyIn::Ended => self.copy_end().unwrap_or_default(),
+        };
+        let answered =
+            self.owed.front().into_iter().chain(self.owed.iter().skip(read_by_copy.max(1)));
+        answered.filter(|it| it.request.ends_batch() && it.treatment == Treatment::Forward).count()
+    }
+
     /// The server would ignore a Sync now.
     #[inline]
     pub(crate) fn is_copying_in(&self) -> bool {

@@ -70,6 +70,7 @@ impl Review<'_, '_> {
         // which calls for another review. The reading would cost the session its unnamed statement.
         if flags.contains(Flags::CHANGES_CATALOG)
             && !is_session
+            && !self.lease.state.tether.as_ref().is_some_and(|tether| tether.is_standby)
             && !self.state.statements.has_resident()
         {
             catalog::refresh(self.pool.servers(), &self.pool.watch, self.lease).await?;

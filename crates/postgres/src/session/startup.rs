@@ -1,4 +1,4 @@
-//! What a login asks of a server, if a connection is to be had without queueing.
+//! What a login or a router asks of a server, if a connection is to be had without queueing.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use stillwell_runtime::pool::CloseReason;
 
 use super::errands;
 use crate::catalog;
+use crate::cluster::Cluster;
 use crate::failure::Failure;
-use crate::server::{Pool, Profile, WhenDown};
+use crate::server::{Lease, Pool, Profile, WhenDown};
 
 /// For a connection that was to be had a moment ago.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -16,9 +17,33 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Reads the catalog, so that a new client is told of defaults that were changed directly.
 pub(crate) async fn look_for_changes(pool: &Pool) {
     let (servers, mut queued) = (pool.servers(), Deadline::new());
+    let checkout = async { servers.checkout(pool, WhenDown::Fail, &mut queued).await.ok() };
+    look(pool, checkout).await;
+}
+
+/// Reads are judged by the primary's catalog, but they don't queue for it. A standby's is better
+/// than none.
+pub(super) async fn refresh_for_routing(pool: &Pool, cluster: &Cluster) {
+    let (servers, mut queued) = (pool.servers(), Deadline::new());
+    let (primary, standby) = {
+        let view = cluster.view();
+        (view.primary, view.standbys.first().copied())
+    };
+    match (primary, standby) {
+        (Some(_), _) if servers.has_room(pool) => look_for_changes(pool).await,
+        (None, Some(standby)) if pool.watch.generation() == 0 => {
+            let checkout =
+                async { servers.checkout_standby(pool, standby, &mut queued).await.ok()? };
+            look(pool, checkout).await;
+        }
+        _ => {}
+    }
+}
+
+async fn look(pool: &Pool, checkout: impl Future<Output = Option<Lease<'_>>>) {
     let look = async {
-        let mut lease = servers.checkout(pool, WhenDown::Fail, &mut queued).await.ok()?;
-        match catalog::refresh(servers, &pool.watch, &mut lease).await {
+        let mut lease = checkout.await?;
+        match catalog::refresh(pool.servers(), &pool.watch, &mut lease).await {
             Ok(()) => lease.release(),
             Err(_) => lease.close(CloseReason::ResetFailed),
         }

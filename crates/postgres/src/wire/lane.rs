@@ -172,6 +172,12 @@ impl Lane {
         self.written(count);
     }
 
+    /// The same, along with the rest of a message that was on its way there.
+    pub(crate) fn break_off(&mut self) {
+        self.drop_output();
+        self.discarding = true;
+    }
+
     #[inline]
     fn advance(&mut self) {
         let arrived = self.missing.min(self.inbox.len() - self.cleared);

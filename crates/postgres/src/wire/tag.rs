@@ -62,5 +62,7 @@ pub(crate) mod object {
 
 /// The status in a ReadyForQuery outside any transaction.
 pub(crate) const IDLE: u8 = b'I';
-/// And that in a transaction that has failed.
+/// That in a transaction block.
+pub(crate) const OPEN: u8 = b'T';
+/// And that in one that has failed.
 pub(crate) const FAILED: u8 = b'E';

@@ -33,7 +33,15 @@ pub(crate) fn backend_key_data(out: &mut Buffer, key: &CancelKey) {
 }
 
 pub(crate) fn ready_and_idle(out: &mut Buffer) {
-    message(out, server::READY, |out| out.push(IDLE));
+    ready(out, IDLE);
+}
+
+pub(crate) fn ready(out: &mut Buffer, status: u8) {
+    message(out, server::READY, |out| out.push(status));
+}
+
+pub(crate) fn command_complete(out: &mut Buffer, tag: &str) {
+    message(out, server::COMMAND_COMPLETE, |out| put_text(out, tag.as_bytes()));
 }
 
 /// A message that is only its tag.

@@ -6,6 +6,7 @@ use stillwell_config::postgres::PoolMode;
 
 use super::{Break, Conversation, Sides};
 use crate::failure::{Failure, Reason, Severity};
+use crate::session::attempt::is_about_server;
 use crate::session::dispatch::{Progress, WHOLE};
 use crate::session::outcome::{Outcome, Showing};
 use crate::session::outgoing::Outgoing;
@@ -27,9 +28,10 @@ impl Conversation<'_> {
                 return Err(Break::ServerFarewell);
             }
             let Some(header) = header else { break };
-            let is_description =
-                matches!(header.tag, server::PARAMETER_DESCRIPTION | server::ROW_DESCRIPTION);
-            if is_description && self.downstream.body(header).is_none() && header.length <= WHOLE {
+            // A client that has half of a message can't be told that its server is lost.
+            let is_taken_whole = self.attempt.is_some()
+                || matches!(header.tag, server::PARAMETER_DESCRIPTION | server::ROW_DESCRIPTION);
+            if is_taken_whole && self.downstream.body(header).is_none() && header.length <= WHOLE {
                 break;
             }
             if self.observe(header, sides)? {
@@ -53,6 +55,7 @@ impl Conversation<'_> {
         let Sides { state, connection, .. } = sides;
         let (tag, body) = (header.tag, self.downstream.head(header));
         match tag {
+            server::NOTICE if self.attempt.is_some() && is_shutdown(body) => return Ok(false),
             server::NOTICE => return Ok(!connection.replies.is_swallowing()),
             server::NOTIFICATION => return Ok(!state.listening.covers(body)),
             // The client is told of the net change, just before it is told that the server is ready.
@@ -60,6 +63,10 @@ impl Conversation<'_> {
                 return connection.reports.hear(body).map(|()| false).map_err(malformed);
             }
             server::ERROR if is_fatal(body) => {
+                if let Some(attempt) = self.attempt.as_mut().filter(|_| is_about_server(body)) {
+                    attempt.note_error(error_field(body, b'C').unwrap_or_default(), b"");
+                    return Err(Break::ServerFault(Failure::from_server(Reason::ServerLost, body)));
+                }
                 self.farewell = true;
                 return Ok(true);
             }
@@ -99,6 +106,17 @@ impl Conversation<'_> {
         self.progress.way_failed |= self.progress.way_from.is_some_and(|first| serial >= first);
         let body = self.downstream.head(header);
         let is_cancel = error_field(body, b'C') == Some(b"57014");
+        if let Some(attempt) = &mut self.attempt {
+            match &showing {
+                Showing::Instead(own) => {
+                    attempt.note_error(own.sqlstate().as_bytes(), own.routine().as_bytes())
+                }
+                _ => {
+                    let field = |kind| error_field(body, kind).unwrap_or_default();
+                    attempt.note_error(field(b'C'), field(b'R'));
+                }
+            }
+        }
         let failure = match (showing, self.on_cancel.take()) {
             (Showing::Fatal, _) => {
                 return Err(Break::ServerFault(Failure::from_server(Reason::ServerLost, body)));
@@ -131,6 +149,16 @@ impl Conversation<'_> {
             let Progress { is_swayed, has_sent, has_executed, .. } = &mut self.progress;
             (*is_swayed, *has_sent, *has_executed) = (false, false, false);
         }
+        if let Some(attempt) = &mut self.attempt
+            && (forward || is_last && attempt.syncs_at_flush && self.progress.is_mid_batch)
+        {
+            if let Some(rerun) = attempt.rerun {
+                self.downstream.discard(header);
+                return Err(Break::Refused(rerun));
+            } else if !forward {
+                attempt.note_batch(true);
+            }
+        }
         if status != IDLE && self.terms.mode == PoolMode::Statement {
             self.downstream.discard(header);
             return Err(Break::ClientFault(open_transaction()));
@@ -139,6 +167,9 @@ impl Conversation<'_> {
             state.listening.note_idle();
             if !connection.portals.is_empty() {
                 connection.portals.clear();
+            }
+            if is_last {
+                connection.traces.flags -= Flags::BEGINS | Flags::ENDS;
             }
             // Only code that was not seen, such as a trigger, can have done that.
             if is_last && connection.reports.digest() != self.expected {
@@ -161,6 +192,9 @@ impl Conversation<'_> {
     #[inline]
     fn precede_ready(&mut self, sides: &mut Sides<'_>) -> Result<(), Break> {
         let Sides { state, connection, .. } = sides;
+        if let Some(attempt) = &mut self.attempt {
+            attempt.note_batch(connection.status == IDLE);
+        }
         if state.listening.is_active() && connection.status == IDLE {
             let delivered = state.listening.deliver(&connection.reports, self.downstream.insert());
             delivered.map_err(Break::ClientFault)?;
@@ -188,6 +222,11 @@ fn is_fatal(error: &[u8]) -> bool {
         error_field(error, b'V').or_else(|| error_field(error, b'S')),
         Some(b"FATAL" | b"PANIC")
     )
+}
+
+/// The warning of a server that is about to close the connection without an error.
+fn is_shutdown(notice: &[u8]) -> bool {
+    matches!(error_field(notice, b'C'), Some(b"57P01" | b"57P02"))
 }
 
 fn open_transaction() -> Failure {

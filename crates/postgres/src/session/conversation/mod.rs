@@ -5,11 +5,13 @@ mod opening;
 mod requests;
 mod winding_down;
 
+use super::attempt::Attempt;
 use super::connection::Connection;
 use super::dispatch::Progress;
 use super::replies::Serial;
 use super::{State, Terms};
 use crate::failure::Failure;
+use crate::routing::Rerun;
 use crate::settings::Digest;
 use crate::sql::{Flags, Name};
 use crate::wire::Lane;
@@ -25,7 +27,7 @@ pub(super) enum Pause {
     Leaving,
 }
 
-/// What ends a client's session in the middle of a lease.
+/// What ends a lease early, and as a rule the client's session.
 #[derive(Debug)]
 pub(super) enum Break {
     ClientGone,
@@ -34,6 +36,8 @@ pub(super) enum Break {
     ServerFault(Failure),
     /// The server has given its own fatal error.
     ServerFarewell,
+    /// A standby has answered a batch with an error that is held back, and is at rest.
+    Refused(Rerun),
 }
 
 /// The two sides of a conversation, which both outlive it.
@@ -53,6 +57,8 @@ pub(super) struct Conversation<'a> {
     pub(super) failures: Vec<Failure>,
     /// What the client is told if its statement turns out to have been cancelled.
     pub(super) on_cancel: Option<Failure>,
+    /// If a monitor watches the server.
+    pub(super) attempt: Option<&'a mut Attempt>,
     terms: Terms<'a>,
     progress: Progress,
     /// The traces that call for a review at the end of the transaction.
@@ -80,6 +86,22 @@ impl Conversation<'_> {
     #[inline]
     pub(super) fn needs_review(&self, connection: &Connection) -> bool {
         connection.traces.flags.intersects(self.reviewed) || connection.traces.doubts_statements
+    }
+
+    /// The client is sent nothing for now, and nothing more is read from it.
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.is_held)
+    }
+
+    pub(super) fn is_session(&self) -> bool {
+        self.terms.is_session()
+    }
+
+    /// The client's batches that are unanswered, and whether part of another has gone out.
+    pub(super) fn owed(&self, connection: &Connection) -> (usize, bool) {
+        let whole = connection.replies.readies_owed() + usize::from(self.is_withholding);
+        (whole, self.progress.is_mid_batch || connection.replies.is_copying_in() && whole == 0)
     }
 
     /// A database that a request which is going out needs to have to itself.

@@ -3,6 +3,7 @@
 use super::{Conversation, Sides};
 use crate::catalog;
 use crate::session::Terms;
+use crate::session::attempt::Attempt;
 use crate::session::connection::{Connection, Sequences};
 use crate::session::dispatch::Progress;
 use crate::session::outgoing::Outgoing;
@@ -12,23 +13,27 @@ use crate::session::statements::Literal;
 use crate::settings::Digest;
 use crate::sql::Flags;
 use crate::wire::Lane;
+use crate::wire::tag::IDLE;
 
 impl<'a> Conversation<'a> {
-    /// The connection must be idle, and have the client's settings. Unless `is_stranger`, the last
-    /// lease of each was with the other.
+    /// The connection must owe nothing, and have the client's settings and transaction status.
+    /// Unless `is_stranger`, the last lease of each was with the other.
     #[inline]
     pub(in crate::session) fn open(
         terms: Terms<'a>,
+        attempt: Option<&'a mut Attempt>,
         is_stranger: bool,
         sides: &mut Sides<'_>,
     ) -> Self {
+        let is_borrowed = attempt.as_ref().is_some_and(|attempt| attempt.is_borrowed);
         let mut conversation = Self {
             downstream: Lane::default(),
             transactions: 0,
             failures: Vec::new(),
             on_cancel: None,
+            attempt,
             terms,
-            progress: Progress::default(),
+            progress: Progress { is_borrowed, ..Progress::default() },
             reviewed: Flags::empty(),
             is_withholding: false,
             expected: Digest::default(),
@@ -70,10 +75,10 @@ impl<'a> Conversation<'a> {
     /// numbers that a sequence has cached, so it is done only where the values are likely to matter.
     #[inline]
     fn discard_sequences(&mut self, sides: &mut Sides<'_>) {
-        let Connection { sequences, catalog, replies, pending, .. } = sides.connection;
+        let Connection { sequences, catalog, replies, pending, status, .. } = sides.connection;
         let is_cheap =
             sequences.strangers_wrote && catalog.sequences == catalog::Sequences::Uncached;
-        if is_cheap || self.terms.lore.reads_sequences() {
+        if (is_cheap || self.terms.lore.reads_sequences()) && *status == IDLE {
             let serial =
                 Outgoing { out: sides.upstream.insert(), replies }.query("DISCARD SEQUENCES");
             pending.push(serial, Note::Vital);

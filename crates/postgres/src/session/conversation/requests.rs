@@ -6,8 +6,10 @@ use stillwell_config::postgres::PoolMode;
 use stillwell_runtime::net::Buffer;
 
 use super::{Break, Conversation, Pause, Sides, bad_length, bad_tag};
+use crate::session::State;
 use crate::session::connection::Connection;
 use crate::session::dispatch::{Body, Dispatch, Held, Sending, WHOLE};
+use crate::session::outgoing::Outgoing;
 use crate::session::replies::Request;
 use crate::wire::tag::client;
 use crate::wire::{Header, to_server};
@@ -31,6 +33,12 @@ impl Conversation<'_> {
             let request = match (Request::from_tag(header.tag), header.tag) {
                 (Some(request), _) => request,
                 (None, client::TERMINATE) => return Ok(Pause::Leaving),
+                (None, client::FLUSH) if self.syncs_at_flush() => {
+                    sides.upstream.discard(header);
+                    let replies = &mut sides.connection.replies;
+                    Outgoing { out: sides.upstream.insert(), replies }.sync();
+                    continue;
+                }
                 (None, client::FLUSH) => {
                     sides.upstream.forward(header);
                     self.flushed_before = sides.connection.replies.next_serial();
@@ -59,7 +67,9 @@ impl Conversation<'_> {
         sides: &mut Sides<'_>,
     ) -> Result<Option<Pause>, Break> {
         let Sides { upstream, state, connection } = sides;
-        if !request.is_copy() && self.is_too_early(connection) || !connection.replies.has_room() {
+        if !request.is_copy() && self.is_too_early(state, connection)
+            || !connection.replies.has_room()
+        {
             return Ok(Some(Pause::NeedsReplies));
         }
         let body = match (upstream.body(header), request) {
@@ -101,11 +111,22 @@ impl Conversation<'_> {
     /// A batch waits for the one before it if that may end a transaction that needs a review, or
     /// in statement pooling, where it may open one.
     #[inline]
-    fn is_too_early(&self, connection: &Connection) -> bool {
+    fn is_too_early(&self, state: &State, connection: &Connection) -> bool {
+        if let Some(attempt) = self.attempt.as_ref().filter(|attempt| attempt.is_single) {
+            let is_pinned = !connection.pins.is_empty() || state.statements.has_resident();
+            let is_over = attempt.is_spent && connection.is_idle() && !is_pinned;
+            if is_over || connection.replies.awaits_ready() {
+                return true;
+            }
+        }
         let takes_turns = self.terms.mode == PoolMode::Statement || self.needs_review(connection);
         self.is_withholding
             || takes_turns && connection.replies.awaits_ready()
             || !(connection.pending.has_room() || connection.replies.is_copying_in())
+    }
+
+    fn syncs_at_flush(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.syncs_at_flush && attempt.batches == 0)
     }
 
     #[cold]

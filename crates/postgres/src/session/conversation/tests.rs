@@ -39,7 +39,12 @@ impl Bench {
         let mut upstream = Lane::default();
         let sides =
             &mut Sides { upstream: &mut upstream, state: &mut state, connection: &mut connection };
-        Self { conversation: Conversation::open(terms, true, sides), upstream, state, connection }
+        Self {
+            conversation: Conversation::open(terms, None, true, sides),
+            upstream,
+            state,
+            connection,
+        }
     }
 
     fn moved(self) -> Self {

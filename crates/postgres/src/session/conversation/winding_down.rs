@@ -11,7 +11,7 @@ impl Conversation<'_> {
     /// Takes the next step, with whatever the client left unfinished undone. A Sync commits, so one
     /// is sent only after a failure or a rollback.
     pub(in crate::session) fn wind_down(&mut self, sides: &mut Sides<'_>) {
-        self.terms.mode = PoolMode::Session;
+        (self.terms.mode, self.attempt) = (PoolMode::Session, None);
         sides.state.listening = Listening::default();
         let (is_idle, has_output) = (sides.connection.is_idle(), sides.upstream.has_output());
         let mut out =

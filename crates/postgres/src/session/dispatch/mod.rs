@@ -60,7 +60,7 @@ pub(super) struct Progress {
     pub(super) described_types: Option<Vec<u8>>,
     /// They began a transaction, which must not be the one that the request runs in: that may have
     /// to begin with its isolation level, or with VACUUM.
-    way_needs_sync: bool,
+    pub(super) way_needs_sync: bool,
     /// Databases that idle connections must now leave. The server waits a little for that.
     pub(super) vacates: Vec<Name>,
     /// A setting that bears on parsing may have changed since the server last reported.
@@ -69,6 +69,10 @@ pub(super) struct Progress {
     pub(super) has_sent: bool,
     /// A transaction may have begun or ended since then.
     pub(super) has_executed: bool,
+    /// The client's last request was neither a Sync nor a batch of its own.
+    pub(super) is_mid_batch: bool,
+    /// The server is a standby in place of the primary.
+    pub(super) is_borrowed: bool,
     /// What every statement is taken to do.
     pub(super) assumed: Flags,
     /// Reads the request that is streaming past.
@@ -170,6 +174,9 @@ impl Dispatch<'_> {
             self.ahead().sync();
         }
         self.progress.has_sent = true;
+        if !request.is_copy() {
+            self.progress.is_mid_batch = !request.ends_batch();
+        }
         self.connection.replies.push(request, Treatment::Forward)
     }
 

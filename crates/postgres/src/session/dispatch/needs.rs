@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Decision, Dispatch, Held};
+use crate::failure::{Failure, Reason};
 use crate::session::connection::Sequences;
 use crate::session::pending::Note;
 use crate::session::replies::Request;
@@ -11,7 +12,8 @@ use crate::session::statements::{Literal, Named, Origin};
 use crate::sql::{self, Command, Effects, Flags, Name, Reset};
 use crate::wire::tag::FAILED;
 
-const NEEDY: Flags = Flags::OPAQUE.union(Flags::LISTS_STATEMENTS).union(Flags::READS_SEQUENCE);
+const NEEDY: Flags =
+    Flags::OPAQUE.union(Flags::LISTS_STATEMENTS).union(Flags::READS_SEQUENCE).union(Flags::LOCKS);
 
 #[inline]
 pub(super) fn has_needs(effects: &Effects) -> bool {
@@ -39,6 +41,9 @@ impl Dispatch<'_> {
             return Err(Held);
         }
         let mut executed = self.add_executed(&mut effects, text);
+        if self.progress.is_borrowed && effects.flags.contains(Flags::LOCKS) {
+            return Err(self.refuse(lock_on_standby()));
+        }
         if request == Request::Query {
             let spliced = self.spliced_statements(text, details);
             executed.retain(|name| !spliced.contains_key(name));
@@ -152,6 +157,12 @@ impl Dispatch<'_> {
         }
         self.make_way(make)
     }
+}
+
+/// A standby would grant it, and keep out nobody on the other servers.
+fn lock_on_standby() -> Failure {
+    Failure::new(Reason::Unsupported, "cannot use advisory locks in a transaction on a standby")
+        .with_hint("Take the lock in the transaction's first statement, or leave out READ ONLY.")
 }
 
 fn merge(effects: &mut Effects, executed: &Effects) {

@@ -36,6 +36,8 @@ impl Relay<'_> {
         context: &mut Context<'_>,
         request: Option<cancel::Request>,
     ) {
+        // Another server would know nothing of the request.
+        self.conversation.attempt.iter_mut().for_each(|attempt| attempt.settle());
         let (servers, none_lost) = (self.pool.servers(), matches!(self.cancel, Cancel::None));
         let (server, key) = (self.lease.key().server(), self.lease.state.cancel_key.clone());
         self.cancel = Cancel::InFlight(Box::pin(async move {

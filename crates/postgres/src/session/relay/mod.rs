@@ -2,6 +2,7 @@
 
 mod cancels;
 mod clock;
+mod watched;
 
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -14,6 +15,7 @@ use stillwell_runtime::pool::CloseReason;
 
 pub(super) use self::cancels::Cancel;
 pub(super) use self::clock::Phase;
+use super::attempt::Attempt;
 use super::connection::Turn;
 use super::conversation::{Break, Conversation, Pause, Sides};
 use super::pins::{Cause, Pins};
@@ -58,6 +60,7 @@ impl<'a> Relay<'a> {
         client: &'a mut Client,
         session: &'a mut Session,
         mut lease: Lease<'a>,
+        attempt: Option<&'a mut Attempt>,
     ) -> Self {
         let (connection, state) = (&mut lease.state, &session.state);
         if connection.reports.digest() != state.profile.told.digest()
@@ -68,8 +71,10 @@ impl<'a> Relay<'a> {
         let is_stranger =
             connection.last_turn != Some(Turn { client: client.id, number: session.turns });
         let terms = Terms::new(listener, pool);
+        let conversation =
+            Conversation::open(terms, attempt, is_stranger, &mut sides(session, &mut lease));
         Self {
-            conversation: Conversation::open(terms, is_stranger, &mut sides(session, &mut lease)),
+            conversation,
             listener,
             pool,
             client,
@@ -134,6 +139,9 @@ impl<'a> Relay<'a> {
         self.session.cancels.prefetch();
         self.lease.state.replies.prefetch();
         self.poll_cancel(context);
+        if self.conversation.attempt.is_some() {
+            self.check_tether(context)?;
+        }
         loop {
             let pause = match self.session.upstream.waiting() {
                 [] => Pause::NeedsBytes,
@@ -178,26 +186,31 @@ impl<'a> Relay<'a> {
         while let Some(failure) = self.conversation.failures.pop() {
             self.listener.note(self.client, &failure);
         }
+        if self.conversation.attempt.is_some() {
+            self.follow_attempt();
+        }
         heard
     }
 
     #[inline]
     fn write(&mut self, context: &mut Context<'_>) -> Result<(), Break> {
+        let is_held = self.conversation.is_held();
         let (upstream, downstream) =
             (&mut self.session.upstream, &mut self.conversation.downstream);
         if upstream.has_output() {
             // A server that has stopped listening may have said why, and the next read will tell.
             let _ = drain(context, upstream, &mut self.lease.stream);
         }
-        let is_gone =
-            downstream.has_output() && drain(context, downstream, &mut self.client.stream).is_err();
+        let is_gone = downstream.has_output()
+            && !is_held
+            && drain(context, downstream, &mut self.client.stream).is_err();
         if is_gone && !self.leaving { Err(Break::ClientGone) } else { Ok(()) }
     }
 
     /// Tells whether anything came.
     #[inline]
     fn read_server(&mut self, context: &mut Context<'_>) -> Result<bool, Break> {
-        if self.conversation.downstream.has_output() {
+        if self.conversation.downstream.has_output() && !self.conversation.is_held() {
             return Ok(false);
         }
         match self.lease.stream.poll_read(context, self.conversation.downstream.inbox()) {
@@ -212,6 +225,7 @@ impl<'a> Relay<'a> {
     fn read_client(&mut self, context: &mut Context<'_>, pause: Pause) -> Result<bool, Break> {
         if !matches!(pause, Pause::NeedsBytes | Pause::NeedsBody)
             || self.session.upstream.has_output()
+            || self.conversation.is_held()
         {
             // What is still unread may end with a goodbye.
             if self.client.stream.poll_eof(context).is_ready() {
