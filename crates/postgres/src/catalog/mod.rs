@@ -1,16 +1,18 @@
 //! The watch set: the names in a database that may leave state in a session, and what they leave.
 
 mod builtins;
+mod facts;
 mod graph;
 mod queries;
 mod refresh;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tree;
 mod watch;
 
 use std::collections::{BTreeSet, HashMap};
 
+pub(crate) use facts::{Facts, Hazards};
 pub(crate) use refresh::refresh;
 pub(crate) use watch::{Watch, Watches};
 
@@ -33,6 +35,8 @@ pub(crate) struct Catalog {
     /// By [`key`] and by [`loose_key`]. Schemas, overloads and case are not told apart.
     names: HashMap<Name, Reach>,
     setting_names: Vec<Name>,
+    /// `None` if no backend sends reads to standbys, or they could not be read.
+    facts: Option<Box<Facts>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +70,7 @@ impl Default for Catalog {
             filter: [0; _],
             names: HashMap::new(),
             setting_names: Vec::new(),
+            facts: None,
         };
         for (name, flags) in builtins::all() {
             catalog.add(name.as_bytes(), &Reach { flags, ..Reach::default() });
@@ -85,6 +90,10 @@ impl Catalog {
     /// names that they put together.
     pub(crate) fn setting_names(&self) -> &[Name] {
         &self.setting_names
+    }
+
+    pub(crate) fn facts(&self) -> Option<&Facts> {
+        self.facts.as_deref()
     }
 
     #[inline]
@@ -124,6 +133,7 @@ impl Catalog {
     fn has_contents_of(&self, other: &Self) -> bool {
         (self.sequences, self.baseline, &self.names, &self.setting_names)
             == (other.sequences, other.baseline, &other.names, &other.setting_names)
+            && self.facts == other.facts
     }
 }
 

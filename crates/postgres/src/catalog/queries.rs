@@ -3,13 +3,14 @@
 
 use std::collections::HashMap;
 
+use super::facts::{self, Survey};
 use super::graph::Graph;
 use super::{Catalog, Sequences, builtins, tree};
 use crate::wire::{Fields, Malformed};
 
 /// Changes whenever a function, a view or a default does. OIDs below 16384 are the system's.
-pub(super) const SUMMARY: &str = "\
-SELECT current_setting('server_version_num'),
+const SUMMARY: &str = "\
+current_setting('server_version_num'),
   (SELECT max(seqcache) FROM pg_sequence),
   concat_ws(' ',
     (SELECT count(*) || ' ' || sum(hashtext(oid || ' ' || xmin)) FROM pg_proc WHERE oid >= 16384),
@@ -21,13 +22,22 @@ SELECT current_setting('server_version_num'),
 pub(super) struct Summary {
     version: u32,
     pub(super) sequences: Sequences,
-    pub(super) code: Vec<u8>,
+    code: Vec<u8>,
+    /// Empty if the facts for standbys are not wanted.
+    pub(super) facts: Vec<u8>,
     pub(super) defaults: Vec<u8>,
 }
 
 impl Summary {
+    pub(super) fn query(wants_facts: bool) -> String {
+        let facts = if wants_facts { facts::digest() } else { "NULL".to_owned() };
+        format!("SELECT {SUMMARY}, {facts}")
+    }
+
     pub(super) fn parse(row: &[u8]) -> Result<Self, Malformed> {
-        let [version, cache, code, defaults] = columns(row)?[..] else { return Err(Malformed) };
+        let [version, cache, code, defaults, facts] = columns(row)?[..] else {
+            return Err(Malformed);
+        };
         Ok(Self {
             version: String::from_utf8_lossy(version).parse().map_err(|_| Malformed)?,
             sequences: match cache {
@@ -36,19 +46,35 @@ impl Summary {
                 _ => Sequences::Cached,
             },
             code: code.to_vec(),
+            facts: facts.to_vec(),
             defaults: defaults.to_vec(),
         })
     }
 
+    pub(super) fn has_contents_of(&self, other: &Self) -> bool {
+        (&self.code, &self.facts, self.sequences) == (&other.code, &other.facts, other.sequences)
+    }
+
     /// The queries whose rows [`Contents`] takes, in this order.
-    pub(super) fn content_queries(&self) -> [String; 4] {
+    pub(super) fn content_queries(&self) -> Vec<String> {
+        let body = if self.version >= 140_000 { "prosqlbody" } else { "NULL" };
+        let mut queries = Vec::new();
+        if !self.code.is_empty() {
+            queries.extend(Self::code_queries(body));
+        }
+        if !self.facts.is_empty() {
+            queries.extend(facts::queries(body));
+        }
+        queries
+    }
+
+    fn code_queries(body: &str) -> [String; 4] {
         let names: Vec<_> = builtins::all()
             .map(|(name, _)| name)
             .chain(["set_config", "current_setting"])
             .collect();
         let watched =
             format!("pg_proc WHERE oid < 16384 AND proname = ANY ('{{{}}}')", names.join(","));
-        let body = if self.version >= 140_000 { "prosqlbody" } else { "NULL" };
         let builtins = format!("SELECT 'builtin', oid, proname FROM {watched}");
         // Trees are large, so only those are sent that call a watched built-in, write, or have a
         // constant with a dot.
@@ -63,7 +89,8 @@ impl Summary {
         let functions = format!(
             "SELECT CASE WHEN octet_length(prosrc) > {SIZE_LIMIT} THEN 'large' ELSE 'function' END,
                proname, CASE WHEN octet_length(prosrc) <= {SIZE_LIMIT} THEN prosrc END,
-               lanname, probin, provolatile, 'standard_conforming_strings=off' = ANY (proconfig)
+               lanname, probin, provolatile, 'standard_conforming_strings=off' = ANY (proconfig),
+               pronamespace::regnamespace::text ~ '^pg_temp_'
              FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE p.oid >= 16384"
         );
         let uses = format!(
@@ -92,18 +119,21 @@ const SIZE_LIMIT: usize = 8 << 20;
 
 pub(super) struct Contents {
     graph: Graph,
+    survey: Option<Survey>,
     /// By OID.
     builtins: HashMap<String, String>,
 }
 
 impl Contents {
-    pub(super) fn new() -> Self {
-        Self { graph: Graph::new(), builtins: HashMap::new() }
+    pub(super) fn new(summary: &Summary) -> Self {
+        let survey = (!summary.facts.is_empty()).then(Survey::default);
+        Self { graph: Graph::new(), survey, builtins: HashMap::new() }
     }
 
     pub(super) fn hear(&mut self, row: &[u8]) -> Result<(), Malformed> {
         let (graph, text) = (&mut self.graph, String::from_utf8_lossy);
-        match columns(row)?[..] {
+        let row = columns(row)?;
+        match row[..] {
             [b"builtin", oid, name] => {
                 self.builtins.insert(text(oid).into(), text(name).into());
             }
@@ -114,7 +144,12 @@ impl Contents {
                     false,
                 );
             }
-            [b"function", name, source, language, library, volatility, escapes] => {
+            [b"function", name, source, language, library, volatility, escapes, is_temporary] => {
+                if let (Some(survey), b"sql" | b"plpgsql", b"f") =
+                    (&mut self.survey, language, is_temporary)
+                {
+                    survey.add_source(name, source, escapes == b"t");
+                }
                 let is_immutable = volatility == b"i";
                 graph.add_function(name, is_immutable);
                 match language {
@@ -127,13 +162,14 @@ impl Contents {
             }
             [b"large", name, ..] => graph.add_reach(name, &builtins::unreadable()),
             [b"use", name, used] => graph.add_use(name, used),
-            _ => return Err(Malformed),
+            _ => self.survey.as_mut().ok_or(Malformed)?.hear(&row)?,
         }
         Ok(())
     }
 
     pub(super) fn finish(self, sequences: Sequences) -> Catalog {
-        self.graph.finish(sequences)
+        let catalog = self.graph.finish(sequences);
+        Catalog { facts: self.survey.map(|survey| Box::new(survey.finish(&catalog))), ..catalog }
     }
 }
 

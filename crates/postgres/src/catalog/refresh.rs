@@ -2,7 +2,7 @@
 
 use stillwell_runtime::net::Buffer;
 
-use super::queries::{Contents, SUMMARY, Summary};
+use super::queries::{Contents, Summary};
 use super::watch::Start;
 use super::{Catalog, Watch};
 use crate::failure::Failure;
@@ -70,15 +70,14 @@ async fn read(
     start: &Start,
 ) -> Result<(), Failure> {
     let mut summary = None;
-    ask(servers, lease, &[SUMMARY], |row| Summary::parse(row).map(|new| summary = Some(new)))
-        .await?;
+    let query = Summary::query(servers.watches.wants_facts());
+    ask(servers, lease, &[query], |row| Summary::parse(row).map(|new| summary = Some(new))).await?;
     let summary = summary.ok_or(Malformed)?;
-    let is_same = |old: &Summary| (&old.code, old.sequences) == (&summary.code, summary.sequences);
     let mut catalog = None;
-    if !start.summary.as_deref().is_some_and(is_same) {
-        let mut contents = Contents::new();
-        if !summary.code.is_empty() {
-            ask(servers, lease, &summary.content_queries(), |row| contents.hear(row)).await?;
+    if !start.summary.as_deref().is_some_and(|old| old.has_contents_of(&summary)) {
+        let (mut contents, queries) = (Contents::new(&summary), summary.content_queries());
+        if !queries.is_empty() {
+            ask(servers, lease, &queries, |row| contents.hear(row)).await?;
         }
         catalog = Some(contents.finish(summary.sequences));
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use stillwell_runtime::net::Buffer;
 use stillwell_scratch::{Cluster, Options, Server};
 
-use super::queries::{Contents, SUMMARY, Summary};
+use super::queries::{Contents, Summary};
 use super::*;
 use crate::settings::Reports;
 use crate::sql::{Dialect, Effects, classify};
@@ -52,18 +52,29 @@ create view settings_view as select * from pg_settings;
 create materialized view stored as select liar();
 "#;
 
-static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let options =
-        Options { hba: "host all all 127.0.0.1/32 trust".to_owned(), settings: Vec::new() };
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| read(&server_with(SCHEMA), false));
+
+/// `schema` must make the role `nobody`.
+pub(crate) fn server_with(schema: &str) -> Server {
+    let hba = "host all,replication all 127.0.0.1/32 trust".to_owned();
+    let options = Options { hba, settings: Vec::new() };
     let server = Server::start(Cluster::init().unwrap(), options).unwrap();
-    server.sql("postgres", SCHEMA).unwrap();
-    let summary = Summary::parse(&rows(&server, SUMMARY)[0]).unwrap();
-    let mut contents = Contents::new();
-    for row in rows(&server, &summary.content_queries().join(";")) {
+    server.sql("postgres", schema).unwrap();
+    server
+}
+
+pub(crate) fn read(server: &Server, wants_facts: bool) -> Catalog {
+    let summary = summarize(server, wants_facts);
+    let mut contents = Contents::new(&summary);
+    for row in rows(server, &summary.content_queries().join(";")) {
         contents.hear(&row).unwrap();
     }
     contents.finish(summary.sequences)
-});
+}
+
+fn summarize(server: &Server, wants_facts: bool) -> Summary {
+    Summary::parse(&rows(server, &Summary::query(wants_facts))[0]).unwrap()
+}
 
 fn rows(server: &Server, sql: &str) -> Vec<Vec<u8>> {
     let (mut requests, mut replies, mut rows) = (Buffer::new(), Vec::new(), Vec::new());
@@ -145,4 +156,36 @@ fn a_function_in_another_language_is_opaque() {
     let catalog = graph.finish(Sequences::None);
     assert!(catalog.reach(b"f").unwrap().flags.contains(Flags::OPAQUE));
     assert!(catalog.setting_names().contains(&b"a.python".to_vec()));
+}
+
+#[test]
+fn a_change_that_bears_on_standbys_calls_for_a_reading_only_if_they_are_used() {
+    let server = server_with("create role nobody login; create table t (x int)");
+    for change in [
+        "create unlogged table u (x int)",
+        "alter table u rename to v",
+        "alter table v inherit t",
+        "alter table v set logged",
+        "create policy p on t using (random() > 0)",
+        "alter policy p on t using (true)",
+    ] {
+        let (plain, full) = (summarize(&server, false), summarize(&server, true));
+        let catalog = read(&server, true);
+        server.sql("postgres", change).unwrap();
+        assert!(plain.has_contents_of(&summarize(&server, false)), "{change}");
+        assert!(!full.has_contents_of(&summarize(&server, true)), "{change}");
+        assert!(!catalog.has_contents_of(&read(&server, true)), "{change}");
+    }
+}
+
+#[test]
+fn temporary_tables_call_for_no_reading() {
+    let server = server_with("create role nobody login; create table t (x int)");
+    let query = Summary::query(true);
+    let temporary = "create temp table child (y serial) inherits (t); \
+                     create policy p on child using (random() > 0)";
+    server.sql("postgres", "alter table t owner to nobody").unwrap();
+    let rows = rows(&server, &format!("{query}; {temporary}; {query}"));
+    let [before, after] = [0, 1].map(|at| Summary::parse(&rows[at]).unwrap());
+    assert_eq!(before.facts, after.facts);
 }

@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use stillwell_config::cluster::Target;
+use stillwell_config::postgres::Backend;
+
 use super::Catalog;
 use super::queries::Summary;
 use crate::lock;
@@ -184,11 +187,27 @@ impl Watch {
 
 /// The watches of the databases on one set of servers. Each lives as long as a pool has it.
 #[derive(Default)]
-pub(crate) struct Watches(Mutex<HashMap<Name, Weak<Watch>>>);
+pub(crate) struct Watches {
+    by_database: Mutex<HashMap<Name, Weak<Watch>>>,
+    wants_facts: AtomicBool,
+}
 
 impl Watches {
+    /// Has the catalogs hold what `backend` needs of them.
+    pub(crate) fn serve(&self, backend: &Backend) {
+        let uses_standbys = backend.routing.route_reads || backend.target() == Target::Standby;
+        if uses_standbys && !self.wants_facts.swap(true, Ordering::Relaxed) {
+            let watches = lock(&self.by_database);
+            watches.values().filter_map(Weak::upgrade).for_each(|watch| watch.invalidate());
+        }
+    }
+
+    pub(super) fn wants_facts(&self) -> bool {
+        self.wants_facts.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn of(&self, database: &[u8]) -> Arc<Watch> {
-        let mut watches = lock(&self.0);
+        let mut watches = lock(&self.by_database);
         if let Some(watch) = watches.get(database).and_then(Weak::upgrade) {
             return watch;
         }
@@ -205,7 +224,7 @@ impl Watches {
         loop {
             tokio::time::sleep(interval).await;
             let Some(watches) = watches.upgrade() else { return };
-            lock(&watches.0)
+            lock(&watches.by_database)
                 .retain(|_, watch| watch.upgrade().inspect(|watch| watch.age()).is_some());
         }
     }

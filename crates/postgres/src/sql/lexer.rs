@@ -162,6 +162,22 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Passes white space and one comment, and gives what is between its delimiters.
+    pub(super) fn comment(&mut self) -> Option<&'a [u8]> {
+        self.pass(|byte| matches!(byte, b' ' | b'\t'..=b'\r'));
+        let start = self.at + 2;
+        match self.rest() {
+            [b'-', b'-', rest @ ..] => {
+                self.at = start + memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+                Some(&self.text[start..self.at])
+            }
+            [b'/', b'*', ..] => {
+                self.block_comment().is_none().then(|| &self.text[start..self.at - 2])
+            }
+            _ => None,
+        }
+    }
+
     fn is_at_comment(&self) -> bool {
         matches!(self.rest(), [b'-', b'-', ..] | [b'/', b'*', ..])
     }

@@ -197,7 +197,7 @@ impl<'a> Target<'a> {
 }
 
 /// Passes keywords, unless they begin a setting's name, as in `SET session.id = 1`.
-fn eat_phrase(rest: &mut Lexer<'_>, phrase: &[&str]) -> bool {
+pub(super) fn eat_phrase(rest: &mut Lexer<'_>, phrase: &[&str]) -> bool {
     let mut ahead = rest.clone();
     let is_phrase = ahead.eat(phrase)
         && !ahead.peek().is_some_and(|next| {
@@ -224,7 +224,7 @@ fn read_parts<'a>(rest: &mut Lexer<'a>, mut visit: impl FnMut(Token<'a>)) {
 /// The arguments of a call that are a single token, perhaps with a cast that keeps its value.
 ///
 /// It stops at another `set_config`, so that nested calls can't make the work quadratic.
-fn arguments(mut rest: Lexer<'_>) -> [Option<Token<'_>>; 3] {
+pub(super) fn arguments(mut rest: Lexer<'_>) -> [Option<Token<'_>>; 3] {
     let mut arguments = [None; 3];
     for argument in &mut arguments {
         let (mut depth, mut count, mut first) = (0usize, 0, None);
@@ -251,10 +251,11 @@ fn arguments(mut rest: Lexer<'_>) -> [Option<Token<'_>>; 3] {
     arguments
 }
 
-fn is_true(token: Token<'_>, dialect: Dialect) -> bool {
-    let spellings = [&b"t"[..], b"true", b"on", b"y", b"yes", b"1"];
-    token.is("true")
-        || token
-            .value(dialect)
-            .is_some_and(|value| spellings.iter().any(|known| value.eq_ignore_ascii_case(known)))
+pub(super) fn is_true(token: Token<'_>, dialect: Dialect) -> bool {
+    token.is("true") || token.value(dialect).is_some_and(|value| is_on(&value))
+}
+
+/// Whether `value` is a usual spelling of true.
+pub(crate) fn is_on(value: &[u8]) -> bool {
+    [&b"t"[..], b"true", b"on", b"y", b"yes", b"1"].iter().any(|on| value.eq_ignore_ascii_case(on))
 }

@@ -15,11 +15,9 @@ fn what_ends_with_its_transaction_stays_on_the_fast_path() {
         "set constraints all deferred",
         "select set_config('app.tenant', $1, true), set_config($2, $3::text, TRUE)",
         "select pg_catalog.set_config('a.b', f(x, array[1, 2]), 't'::boolean)",
-        "select pg_advisory_xact_lock(1), pg_try_advisory_xact_lock_shared(2)",
         "select * from pg_settings for update",
         "declare c cursor without hold for select 1",
-        "begin; savepoint s; show work_mem; commit",
-        "prepare transaction 'x'",
+        "savepoint s; show work_mem",
     ] {
         assert_eq!((flags(sql), effects(sql).details), (Flags::empty(), None), "{sql}");
     }
