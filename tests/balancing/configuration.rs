@@ -39,7 +39,7 @@ fn a_key_that_would_do_nothing_is_an_error_that_says_why() {
         ),
         ("tcp", "", "balance = \"hash\"\nhash_by = \"path\"", "only by its `source`"),
         ("tcp", ", max_requests = 1", "", "only for HTTP"),
-        ("postgres", ", weight = 2", "", "takes no key but `address`"),
+        ("postgres", ", backup = true", "", "takes no key but `address`"),
     ] {
         let complaint = check(protocol, server_keys, backend_keys).failure();
         assert!(complaint.contains(cause), "{server_keys}{backend_keys}: {complaint}");

@@ -180,17 +180,27 @@ pub(crate) fn of_tcp(table: &KeyPath, backend: &tcp::Backend) -> Vec<Violation> 
 }
 
 pub(crate) fn of_postgres(table: &KeyPath, pooling: &Pooling) -> Vec<Violation> {
-    let is_plain = |server: &Server| *server == Server::new(server.address.clone());
+    let is_plain = |server: &Server| {
+        let Server { address, name, weight, data_directory, .. } = server.clone();
+        *server == Server { name, weight, data_directory, ..Server::new(address) }
+    };
     let others = pooling.servers.iter().enumerate().filter(|(_, server)| !is_plain(server));
     let violation = |(index, _)| {
-        let message = "a PostgreSQL server takes no key but `address`";
+        let message =
+            "a PostgreSQL server takes no key but `address`, `name`, `weight` and `data_directory`";
         Violation::new(table.join("servers").element(index), message)
     };
-    others.map(violation).collect()
+    let mut broken = repeated(table, pooling, "name", |server| server.name.as_ref());
+    broken.extend(others.map(violation));
+    broken
 }
 
 fn of_any(table: &KeyPath, balancing: &Balancing, pooling: &Pooling) -> Vec<Violation> {
     let mut broken = repeated(table, pooling, "name", |server| server.name.as_ref());
+    let fault = "is only for PostgreSQL servers";
+    broken.extend(of_servers(table, pooling, "data_directory", fault, |server| {
+        server.data_directory.is_some()
+    }));
     let mut idle = |key, is_idle: bool, unless| {
         let message = format!("`{key}` does nothing {unless}");
         broken.extend(is_idle.then(|| Violation::new(table.join(key), message)));
@@ -223,7 +233,7 @@ fn repeated(
     })
 }
 
-fn of_servers(
+pub(crate) fn of_servers(
     table: &KeyPath,
     pooling: &Pooling,
     key: &str,

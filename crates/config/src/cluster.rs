@@ -1,24 +1,71 @@
 //! Which of a PostgreSQL backend's servers clients use, and how their roles are found out.
 
-use crate::postgres::Backend;
-use crate::{KeyPath, Violation};
+use std::time::Duration;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use strum::{Display, EnumString, VariantNames};
+
+use crate::balance::of_servers;
+use crate::failover::Commands;
+use crate::postgres::Backend;
+use crate::{KeyPath, Secret, Violation};
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
     /// `None` is left to [`Backend::target`].
     pub target: Option<Target>,
+    pub max_lag: Option<Lag>,
     pub monitor: Option<Monitor>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { target: None, max_lag: Some(Lag::Time(Duration::from_secs(30))), monitor: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Target {
     Primary,
     Standby,
     Any,
 }
 
+/// How far a standby is behind its primary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lag {
+    Time(Duration),
+    /// Of WAL.
+    Bytes(usize),
+}
+
 #[derive(Clone, Debug, PartialEq)]
-pub struct Monitor {}
+pub struct Monitor {
+    pub user: String,
+    pub database: String,
+    /// `None` is the backend's.
+    pub password: Option<Secret>,
+    pub interval: Duration,
+    /// Bounds one look at a server, with its login if it needs one.
+    pub timeout: Duration,
+    /// Failed looks after the first, before a server is down.
+    pub retries: u32,
+    pub retry_delay: Duration,
+}
+
+impl Monitor {
+    pub fn new(user: impl Into<String>) -> Self {
+        Self {
+            user: user.into(),
+            database: "postgres".to_owned(),
+            password: None,
+            interval: Duration::from_millis(500),
+            timeout: Duration::from_secs(2),
+            retries: 3,
+            retry_delay: Duration::from_secs(1),
+        }
+    }
+}
 
 impl Backend {
     pub fn target(&self) -> Target {
@@ -27,6 +74,30 @@ impl Backend {
     }
 }
 
-pub(crate) fn violations(_table: &KeyPath, _backend: &Backend) -> Vec<Violation> {
-    Vec::new()
+pub(crate) fn violations(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
+    let Backend { cluster, pooling, .. } = backend;
+    let mut broken = Vec::new();
+    if cluster.monitor.is_none() {
+        let fault = "does nothing without the backend's `monitor`";
+        broken.extend(of_servers(table, pooling, "weight", fault, |server| server.weight != 1));
+        if cluster.max_lag != Cluster::default().max_lag {
+            let message = "`max_lag` needs a `monitor`, which measures the lag";
+            let violation = Violation::new(table.join("max_lag"), message);
+            broken.push(violation.help("add `monitor = { user = \"NAME\" }`"));
+        }
+    }
+    if backend.target() == Target::Standby
+        && !pooling.servers.is_empty()
+        && pooling.servers.iter().all(|server| server.weight == 0)
+    {
+        let message = "`target = \"standby\"` needs a server whose `weight` is above 0";
+        broken.push(Violation::new(table.join("target"), message).related(table.join("servers")));
+    }
+    if backend.commands == Commands::default() {
+        let fault = "does nothing without a command, such as `failover_command`";
+        broken.extend(of_servers(table, pooling, "data_directory", fault, |server| {
+            server.data_directory.is_some()
+        }));
+    }
+    broken
 }

@@ -83,6 +83,8 @@ pub struct Server {
     pub check: ServerCheck,
     /// What its certificate must name, and what is sent by SNI.
     pub server_name: Option<String>,
+    /// A PostgreSQL server's, on its own machine. It is only passed to the failover commands.
+    pub data_directory: Option<String>,
 }
 
 impl Server {
@@ -100,6 +102,7 @@ impl Server {
             cookie: None,
             check: ServerCheck::default(),
             server_name: None,
+            data_directory: None,
         }
     }
 

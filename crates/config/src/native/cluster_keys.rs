@@ -1,6 +1,70 @@
 //! The keys about the roles of a PostgreSQL backend's servers.
 
-use super::keys::Visitor;
-use crate::cluster::Cluster;
+use super::forms::{Choice, Form, Identifier, OrOff, OrUnset};
+use super::keys::{Table, Visitor};
+use super::node::{Context, Failure, Node};
+use super::units::{Count, Size, Time};
+use crate::cluster::{Cluster, Lag, Monitor};
 
-pub(super) fn cluster(_cluster: &mut Cluster, _keys: &mut impl Visitor) {}
+pub(super) fn cluster(cluster: &mut Cluster, keys: &mut impl Visitor) {
+    keys.key("target", &mut cluster.target, OrUnset(Choice::new()));
+    keys.key("max_lag", &mut cluster.max_lag, OrOff(TimeOrSize));
+    keys.optional_table("monitor", &mut cluster.monitor);
+}
+
+impl Table for Monitor {
+    fn blank() -> Self {
+        Self::new("")
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.required("user", &mut self.user, Identifier);
+        keys.key("database", &mut self.database, Identifier);
+        keys.secret("password", "password_file", &mut self.password);
+        keys.key("interval", &mut self.interval, Time::POSITIVE);
+        keys.key("timeout", &mut self.timeout, Time::POSITIVE);
+        keys.key("retries", &mut self.retries, Count::FROM_ZERO);
+        keys.key("retry_delay", &mut self.retry_delay, Time::FROM_ZERO);
+    }
+}
+
+struct TimeOrSize;
+
+impl TimeOrSize {
+    const SIZE: Size = Size(0..=usize::MAX / 4 + 1);
+
+    /// Amounts of WAL are commonly written in PostgreSQL's units, which are powers of 1024 too.
+    fn in_servers_units(text: &str) -> Option<usize> {
+        let bytes = [("kB", 10), ("MB", 20), ("GB", 30)].iter().find_map(|(unit, shift)| {
+            text.strip_suffix(unit)?.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift)
+        });
+        bytes.filter(|bytes| Self::SIZE.0.contains(bytes))
+    }
+}
+
+impl Form for TimeOrSize {
+    type Value = Lag;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Lag, Failure> {
+        let text = node.string("", context).unwrap_or_default();
+        let lag = match Self::in_servers_units(text.trim()) {
+            Some(bytes) => Ok(Lag::Bytes(bytes)),
+            None if text.trim().ends_with('B') => Self::SIZE.read(node, context).map(Lag::Bytes),
+            None => Time::POSITIVE.read(node, context).map(Lag::Time),
+        };
+        lag.map_err(|failure| match failure {
+            Failure::Problem(problem) => {
+                problem.help("write a duration such as \"5s\", or a size such as \"16MiB\"").into()
+            }
+            reported => reported,
+        })
+    }
+
+    fn write(&self, value: &Lag) -> Option<String> {
+        match value {
+            Lag::Time(time) => Time::POSITIVE.write(time),
+            Lag::Bytes(0) => Some("\"0B\"".to_owned()),
+            Lag::Bytes(bytes) => Self::SIZE.write(bytes),
+        }
+    }
+}

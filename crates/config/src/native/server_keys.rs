@@ -2,7 +2,7 @@
 
 use toml::de::DeValue;
 
-use super::forms::{Choice, Form, Name, OrOff, OrUnset, Socket, list, one_or_list, quote};
+use super::forms::{Choice, Form, Name, OrOff, OrUnset, Socket, Words, list, one_or_list, quote};
 use super::keys::{LIMIT, Table, Visitor, placeholder, tcp};
 use super::node::{Context, Failure, Node};
 use super::units::{Count, Flag, Percent, Time};
@@ -78,6 +78,7 @@ impl Table for Server {
         keys.key("max_requests", &mut self.max_requests, OrUnset(Count::POSITIVE));
         keys.key("cookie", &mut self.cookie, OrUnset(COOKIE_VALUE));
         keys.key("server_name", &mut self.server_name, tls_keys::SERVER_NAME);
+        keys.key("data_directory", &mut self.data_directory, OrUnset(Words::LINE));
         health_keys::server_check(&mut self.check, keys);
     }
 }

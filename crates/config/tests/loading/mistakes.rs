@@ -70,7 +70,7 @@ fn each_mistake_in_a_list_of_servers_is_named() {
         ("['localhost:6432']", "is this proxy itself"),
         ("['/']", "names a directory"),
         ("[5432]", "not a number"),
-        ("[{ address = 'db:1', weight = 2 }]", "takes no key but `address`"),
+        ("[{ address = 'db:1', backup = true }]", "takes no key but `address`"),
         ("[{}]", "has no `address`"),
         ("[{ address = 'db' }]", "servers = [{ address = 'db' }]"),
         (&format!("['unix:{}']", "a".repeat(100)), "and this one has 109"),
