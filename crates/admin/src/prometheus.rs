@@ -35,7 +35,7 @@ fn encode_family(
     // The encoder puts the suffix back on a counter's samples.
     let (name, metric_type) = match kind {
         Kind::Counter => (metric.name.trim_end_matches("_total"), MetricType::Counter),
-        Kind::Gauge => (metric.name, MetricType::Gauge),
+        Kind::Gauge | Kind::Seconds => (metric.name, MetricType::Gauge),
     };
     let mut encoder = encoder.encode_descriptor(name, metric.help, None, metric_type)?;
     samples.iter().try_for_each(|(labels, value)| {
@@ -43,6 +43,7 @@ fn encode_family(
         match kind {
             Kind::Counter => ConstCounter::new(*value).encode(encoder),
             Kind::Gauge => ConstGauge::new(*value).encode(encoder),
+            Kind::Seconds => ConstGauge::new(*value as f64 / 1e6).encode(encoder),
         }
     })
 }

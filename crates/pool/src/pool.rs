@@ -72,6 +72,11 @@ impl<T: Cargo> Pool<T> {
         self.ledger().add_server(budget)
     }
 
+    /// Adds a server that is never dialled, at whose keys waiters stand while no real one will do.
+    pub fn add_lobby(&self) -> usize {
+        self.ledger().add_lobby()
+    }
+
     /// Like [`Self::add_key`] and [`Self::suspend`] in one step. Until a connection shows otherwise,
     /// one dial is taken to serve `capacity` waiters.
     pub fn add_suspended_key(
@@ -262,8 +267,18 @@ impl<T: Cargo> Pool<T> {
     }
 
     /// From now on, the keys of all other servers have no warm minimum.
-    pub fn keep_warm_only(&self, server: usize) {
-        self.ledger().keep_warm_only(server);
+    pub fn keep_warm_only(&self, servers: &[usize]) {
+        self.ledger().keep_warm_only(servers);
+    }
+
+    /// [`Self::retire`] for every key of `server`.
+    pub fn retire_server(&self, call: &mut Call<T>, server: usize) {
+        self.ledger().retire_server(call, server);
+    }
+
+    /// Forgets the dials to `server` that have failed, so that the next is made at once.
+    pub fn forgive(&self, call: &mut Call<T>, server: usize) {
+        self.ledger().forgive(call, server);
     }
 
     /// Closes up to `count` idle connections, and tells how many.

@@ -52,6 +52,8 @@ pub enum Wait {
     BackendLeaseLimit,
     /// A server's first health check, or the first lookup of its name.
     FirstCheck,
+    /// No server has the role that the work needs.
+    NoServer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]

@@ -65,6 +65,8 @@ pub enum Patience {
     None,
     /// Fails unless its key has an open connection that may come free.
     WhileConnected,
+    /// The same, and also when the server has no room.
+    WhileAdmitted,
     /// Waits for the server to come back.
     UntilDeadline,
 }

@@ -11,6 +11,7 @@ use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, Stream};
 
 use crate::cancel::{Outcome, Registration};
+use crate::cluster::Tether;
 use crate::listener::part;
 use crate::login::Apart;
 use crate::server::Servers;
@@ -32,10 +33,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Returns when either side has ended.
+    /// Returns when either side has ended, or the server's term.
     pub(crate) async fn run(self, client: &mut Client) {
         let Self { servers, connection, cancels, inbox } = self;
-        let Apart { server, mut stream, welcome } = connection;
+        let Apart { server, mut stream, welcome, tether } = connection;
         let forward_cancels = async {
             loop {
                 let request =
@@ -47,6 +48,7 @@ impl Link {
         };
         tokio::select! {
             () = relay(&servers, &mut client.stream, &mut stream, inbox) => {}
+            () = Tether::ended(tether.as_deref()) => {}
             never = forward_cancels => { let _: Infallible = never; }
         }
         drop((stream, cancels));

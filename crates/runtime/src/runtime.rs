@@ -122,7 +122,7 @@ impl Runtime {
 
     /// Checks use the same streams as traffic, so they need an event loop. It is not a worker's,
     /// since a busy worker would make them time out.
-    pub(crate) fn checks(&self) -> Result<stillwell_net::Handle, StartError> {
+    pub fn checks(&self) -> Result<stillwell_net::Handle, StartError> {
         let mut checks = lock(&self.checks);
         let started = match checks.take() {
             Some(started) => started,

@@ -121,7 +121,7 @@ impl<T: Cargo> Ledger<T> {
 
     fn step(&mut self, call: &mut Call<T>, key: usize, turn: Option<Turn>) -> Step {
         let account = &self.keys[key];
-        if account.queue.is_empty() {
+        if account.queue.is_empty() || self.servers[account.key.server()].is_lobby {
             return Step::Done;
         }
         let covered = account.claims() as usize * account.capacity as usize;
@@ -272,6 +272,7 @@ impl<T: Cargo> Ledger<T> {
         match account.line {
             Some(Limit::Dials) if self.is_backing_off(now, key) => Wait::BackOff,
             Some(limit) => limit.into(),
+            None if self.servers[account.key.server()].is_lobby => Wait::NoServer,
             None if account.back_off.is_failing() => Wait::BackOff,
             None => Wait::Connecting,
         }

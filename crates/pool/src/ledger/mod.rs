@@ -32,8 +32,6 @@ pub(crate) struct Ledger<T: Cargo> {
     waiters: Waiters<T>,
     /// Keys in the line of a socket budget that they share with others.
     starving: usize,
-    /// If set, the only server whose keys have a warm minimum.
-    warm_server: Option<usize>,
     next_id: u64,
     /// The key that last gave up a spare connection; the search for the next starts after it.
     last_giver: usize,
@@ -53,6 +51,10 @@ struct ServerAccount<T: Cargo> {
     back_off: BackOff,
     last_error: Option<T::Error>,
     reach: Arc<SharedReach>,
+    /// Whether its keys have their warm minimum.
+    is_warm: bool,
+    /// Nothing is ever dialled for its waiters.
+    is_lobby: bool,
 }
 
 impl<T: Cargo> ServerAccount<T> {
@@ -63,6 +65,8 @@ impl<T: Cargo> ServerAccount<T> {
             back_off: BackOff::default(),
             last_error: None,
             reach: Arc::default(),
+            is_warm: true,
+            is_lobby: false,
         }
     }
 }
@@ -122,7 +126,6 @@ impl<T: Cargo> Ledger<T> {
             keys: Slab::new(),
             waiters: Slab::new(),
             starving: 0,
-            warm_server: None,
             next_id: 0,
             last_giver: 0,
             random: fastrand::Rng::with_seed(settings.seed),
@@ -132,6 +135,12 @@ impl<T: Cargo> Ledger<T> {
 
     pub(crate) fn add_server(&mut self, budget: Budget) -> usize {
         self.servers.push(ServerAccount::new(budget, self.settings.max_dials));
+        self.servers.len() - 1
+    }
+
+    pub(crate) fn add_lobby(&mut self) -> usize {
+        let account = ServerAccount::new(Budget { connections: None }, 0);
+        self.servers.push(ServerAccount { is_warm: false, is_lobby: true, ..account });
         self.servers.len() - 1
     }
 

@@ -123,6 +123,7 @@ impl<T: Cargo> Ledger<T> {
     fn fail_waiters(&mut self, call: &mut Call<T>, key: usize, fault: Fault, error: &T::Error) {
         let account = &self.keys[key];
         let gives_up = |&index: &usize| match (fault, self.waiters[index].want.patience) {
+            (Fault::Busy | Fault::Unreachable, Patience::WhileAdmitted) => account.open == 0,
             (Fault::Busy | Fault::Exhausted, _) | (Fault::Unreachable, Patience::UntilDeadline) => {
                 false
             }

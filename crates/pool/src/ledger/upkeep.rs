@@ -69,13 +69,31 @@ impl<T: Cargo> Ledger<T> {
         }
     }
 
-    pub(crate) fn keep_warm_only(&mut self, server: usize) {
-        self.warm_server = Some(server);
+    pub(crate) fn retire_server(&mut self, call: &mut Call<T>, server: usize) {
+        for key in self.keys_of(server) {
+            self.retire(call, key, Duration::ZERO);
+        }
+    }
+
+    pub(crate) fn forgive(&mut self, call: &mut Call<T>, server: usize) {
+        let account = &mut self.servers[server];
+        (account.back_off, account.last_error) = (BackOff::default(), None);
+        for key in self.keys_of(server) {
+            let account = &mut self.keys[key];
+            (account.back_off, account.last_error, account.rejected) =
+                (BackOff::default(), None, false);
+            self.settle(call, key);
+        }
+    }
+
+    pub(crate) fn keep_warm_only(&mut self, servers: &[usize]) {
+        for (server, account) in self.servers.iter_mut().enumerate() {
+            account.is_warm = servers.contains(&server);
+        }
     }
 
     fn warm_minimum(&self, key: usize) -> u32 {
-        let is_passed_over = self.warm_server.is_some_and(|server| server != self.server_of(key));
-        if is_passed_over { 0 } else { self.keys[key].warm }
+        if self.servers[self.server_of(key)].is_warm { self.keys[key].warm } else { 0 }
     }
 
     fn close_stale(&mut self, call: &mut Call<T>, key: usize, is_retired: bool) {
@@ -171,6 +189,10 @@ impl<T: Cargo> Ledger<T> {
         let shared = self.keys[key].multiplexed.iter();
         let beyond_the_first = shared.map(|shared| shared.lent().saturating_sub(1) as usize);
         self.census_of(key).busy + beyond_the_first.sum::<usize>()
+    }
+
+    fn keys_of(&self, server: usize) -> Vec<usize> {
+        self.key_ids().into_iter().filter(|&key| self.server_of(key) == server).collect()
     }
 
     fn key_ids(&self) -> Vec<usize> {

@@ -347,7 +347,7 @@ fn only_the_chosen_server_is_kept_warm() {
     let mut world = World::new(settings(1, 2));
     let keys =
         [0, 1].map(|server| world.add_key(server, KeyLimits { warm: 2, ..KeyLimits::default() }));
-    world.pool.keep_warm_only(1);
+    world.pool.keep_warm_only(&[1]);
     world.sweep();
     assert_eq!(keys.map(|key| world.pool.census_of(&world.keys[key].0).idle), [0, 2]);
 }

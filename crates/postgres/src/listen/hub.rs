@@ -54,17 +54,17 @@ impl Hub {
 
 /// The link keeps the exchange alive, and runs on the calling worker.
 async fn open(servers: &Arc<Servers>, pool: &Pool) -> Result<Weak<Exchange>, Failure> {
-    let (mut stream, welcome) = servers.log_in_apart(pool).await?;
+    let mut apart = servers.log_in_apart(pool).await?;
     let marker_channel = format!("stillwell_{:032x}", rand::random::<u128>());
-    set_up(&mut stream, &marker_channel).await?;
+    set_up(&mut apart.stream, &marker_channel).await?;
     let exchange = Arc::new(Exchange {
         servers: Arc::clone(servers),
-        server_encoding: welcome.reports.get(b"server_encoding").unwrap_or_default().to_vec(),
+        server_encoding: apart.welcome.reports.get(b"server_encoding").unwrap_or_default().to_vec(),
         marker_channel,
         board: Mutex::default(),
     });
     let handle = Arc::downgrade(&exchange);
-    spawn(link::run(exchange, stream));
+    spawn(link::run(exchange, apart));
     Ok(handle)
 }
 

@@ -11,8 +11,10 @@ use stillwell_runtime::net::{Buffer, Deadline, Stream};
 use super::Notification;
 use super::hub::Exchange;
 use super::loss::Loss;
+use crate::cluster::Tether;
 use crate::failure::{Failure, Reason};
 use crate::lock;
+use crate::login::Apart;
 use crate::wire::tag::server;
 use crate::wire::{Header, to_server};
 
@@ -26,8 +28,8 @@ struct Link {
     stream: Stream,
     inbox: Buffer,
     outbox: Buffer,
-    /// The server that the backend used when this connection was opened.
-    server: Option<usize>,
+    server: usize,
+    tether: Option<Arc<Tether>>,
     next_check: Deadline,
     vacancy: Option<u64>,
     /// When the server was last heard, or else asked whether it is still there.
@@ -35,7 +37,8 @@ struct Link {
     asked: bool,
 }
 
-pub(super) async fn run(exchange: Arc<Exchange>, stream: Stream) {
+pub(super) async fn run(exchange: Arc<Exchange>, apart: Apart) {
+    let Apart { server, stream, tether, .. } = apart;
     let servers = Arc::clone(&exchange.servers);
     let _presence = servers.listening.connections.enter();
     let mut link = Link {
@@ -43,7 +46,8 @@ pub(super) async fn run(exchange: Arc<Exchange>, stream: Stream) {
         stream,
         inbox: Buffer::new(),
         outbox: Buffer::new(),
-        server: servers.in_order().next(),
+        server,
+        tether,
         next_check: Deadline::after(CHECK_EVERY),
         vacancy: None,
         silent_since: Instant::now(),
@@ -73,6 +77,9 @@ impl Link {
                 Poll::Ready(Ok(_)) => self.hear()?,
                 Poll::Ready(Err(error)) => return Poll::Ready(Err(error.to_string())),
                 Poll::Pending => self.inbox.compact(),
+            }
+            if self.tether.as_ref().is_some_and(|tether| tether.poll_ended(context).is_ready()) {
+                return Poll::Ready(Err("its server is no longer in use".to_owned()));
             }
             self.write(context)?;
             if read.is_ready() {
@@ -133,10 +140,10 @@ impl Link {
             board.close(&Loss::connection("it was unused"));
             return Ok(true);
         }
-        if servers.in_order().next() != self.server {
+        if servers.in_use().is_some_and(|server| server != self.server) {
             return Err("the backend has moved to another server".to_owned());
         }
-        if self.server.is_some_and(|server| servers.is_withdrawn(server, &self.stream)) {
+        if servers.is_withdrawn(self.server, &self.stream) {
             return Err("the server's name no longer has its address".to_owned());
         }
         if now - self.silent_since >= servers.backend.config().connect_timeout {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use stillwell_config::postgres as config;
 use stillwell_runtime::names::Names;
@@ -50,7 +49,7 @@ impl Dialer {
         account: &Account,
         parameters: &[(&[u8], &[u8])],
     ) -> Result<Welcome, Failure> {
-        let (started, tried) = (Instant::now(), self.credentials(account));
+        let tried = self.credentials(account);
         let request = Request { parameters, ..Request::new(&account.names, &tried) };
         let mut answer = self.log_in(server, stream, &request).await;
         if let Err(failure) = &answer
@@ -63,7 +62,20 @@ impl Dialer {
             answer =
                 self.log_in(server, stream, &Request { credentials: &latest, ..request }).await;
         }
-        answer.inspect(|_| account.note_admission(started))
+        answer
+    }
+
+    /// Logs in on Stillwell's own account. It may replace `stream`.
+    pub(crate) async fn log_in_with(
+        &self,
+        server: usize,
+        stream: &mut Stream,
+        names: &super::Names,
+        credentials: &[Arc<Credential>],
+        parameters: &[(&[u8], &[u8])],
+    ) -> Result<Welcome, Failure> {
+        self.log_in(server, stream, &Request { parameters, ..Request::new(names, credentials) })
+            .await
     }
 
     pub(super) fn credentials(&self, account: &Account) -> Vec<Arc<Credential>> {

@@ -60,7 +60,8 @@ async fn ask(servers: &Servers, account: &Account) -> Result<(), Failure> {
     let (started, credentials) =
         (Instant::now(), servers.backend.driver().dialer.credentials(account));
     let connection = apart::log_in(servers, &Request::new(&account.names, &credentials)).await?;
-    account.learn_defaults(&connection.welcome.reports, started);
+    let stands_in = connection.stands_in(servers);
+    account.learn_defaults_from(stands_in, &connection.welcome.reports, started);
     account.note_admission(started);
     connection.close(servers).await;
     Ok(())

@@ -25,6 +25,14 @@ pub(crate) struct Welcome {
     pub(crate) reports: Reports,
 }
 
+impl Welcome {
+    /// Servers report it from version 14.
+    pub(crate) fn is_standby(&self) -> Option<bool> {
+        self.reports.get(b"in_hot_standby").map(|value| value == b"on")
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
     pub(super) names: &'a Names,
     /// For the startup packet, beside the names.
@@ -40,6 +48,10 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     pub(super) fn new(names: &'a Names, credentials: &'a [Arc<Credential>]) -> Self {
         Self { names, parameters: &[], credentials, must_challenge: false, lacks_only_room: None }
+    }
+
+    pub(super) fn is_replication(&self) -> bool {
+        self.parameters.iter().any(|(name, _)| *name == b"replication")
     }
 }
 

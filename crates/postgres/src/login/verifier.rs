@@ -145,7 +145,8 @@ impl Claim<'_> {
             }
         };
         let pool = self.servers.pools.enter(self.names, &Terms::default(), Settings::default());
-        pool.account.learn_defaults(&connection.welcome.reports, started);
+        let stands_in = connection.stands_in(self.servers);
+        pool.account.learn_defaults_from(stands_in, &connection.welcome.reports, started);
         pool.account.remember(credential, started);
         connection.close(self.servers).await;
         Ok(())

@@ -113,6 +113,13 @@ impl Account {
         }
     }
 
+    /// A standby that `stands_in` may report otherwise, and is listened to only for want of better.
+    pub(crate) fn learn_defaults_from(&self, stands_in: bool, defaults: &Reports, at: Instant) {
+        if !stands_in || !self.is_known() {
+            self.learn_defaults(defaults, at);
+        }
+    }
+
     pub(super) fn is_known(&self) -> bool {
         lock(&self.known).defaults.is_some()
     }

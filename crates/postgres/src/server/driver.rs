@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use stillwell_config::cluster::Target;
 use stillwell_config::postgres as config;
 use stillwell_runtime::names::Names;
 use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::{CloseReason, Fault};
-use stillwell_runtime::{Greeted, StartError};
+use stillwell_runtime::{Driver as _, Greeted, StartError};
 
 use super::identity::Identity;
+use crate::cluster::{Cluster, Tether};
 use crate::failure::{Failure, Reason};
 use crate::login::{Dialer, Welcome};
 use crate::session::Connection;
@@ -20,8 +22,15 @@ use crate::{lock, tls};
 
 pub(crate) struct Driver {
     pub(crate) dialer: Dialer,
-    /// A lone server is used whatever it is.
-    needs_primary: bool,
+    target: Target,
+    cluster: Option<Arc<Cluster>>,
+}
+
+/// A login whose server has been found to be of the right kind.
+pub(crate) struct Admitted {
+    pub(crate) welcome: Welcome,
+    /// Where a monitor watches the server.
+    pub(crate) tether: Option<Arc<Tether>>,
 }
 
 impl Driver {
@@ -29,33 +38,92 @@ impl Driver {
         name: &str,
         config: &config::Backend,
         names: &Names,
+        cluster: Option<Arc<Cluster>>,
     ) -> Result<Self, StartError> {
         let dialer = Dialer::new(config, names).map_err(tls::setup_error("backend", name))?;
-        Ok(Self { dialer, needs_primary: config.pooling.servers.len() > 1 })
+        Ok(Self { dialer, target: config.target(), cluster })
     }
 
-    /// Refuses a server of the wrong kind.
-    pub(crate) fn vet(&self, welcome: &Welcome) -> Result<(), Failure> {
-        if self.needs_primary && welcome.reports.get(b"in_hot_standby") == Some(b"on") {
-            return Err(Failure::unavailable("the server is a standby"));
+    /// Runs `log_in`, and refuses a server that is not of the kind for which it was dialled.
+    /// `log_in` is told whether the server only stands in for the primary, so that what it says of
+    /// a role may be out of date.
+    pub(crate) async fn admit(
+        &self,
+        server: usize,
+        stream: &mut Stream,
+        is_replication: bool,
+        log_in: impl AsyncFnOnce(&mut Stream, bool) -> Result<Welcome, Failure>,
+    ) -> Result<Admitted, Failure> {
+        let Some(cluster) = &self.cluster else {
+            let welcome = log_in(stream, false).await?;
+            let verdict = self.vet(&welcome).map(|()| Admitted { welcome, tether: None });
+            return leave_if_refused(stream, verdict).await;
+        };
+        let expectation = cluster.expect(server)?;
+        let stands_in = self.stands_in(Some(&expectation.tether));
+        let attempt = async {
+            let mut welcome = log_in(stream, stands_in).await?;
+            let verdict = expectation.confirm(stream, &mut welcome, is_replication).await;
+            leave_if_refused(stream, verdict).await?;
+            // Clients are not to notice which server has run a read.
+            if stands_in && welcome.is_standby().is_some() {
+                welcome.reports.hear(b"in_hot_standby\0off\0")?;
+            }
+            Ok(welcome)
+        };
+        let welcome = Box::pin(expectation.within_term(attempt)).await?;
+        Ok(Admitted { welcome, tether: Some(expectation.tether) })
+    }
+
+    /// Whether a connection is to a standby, in a backend whose clients are there for the primary.
+    pub(crate) fn stands_in(&self, tether: Option<&Tether>) -> bool {
+        self.target == Target::Primary && tether.is_some_and(|tether| tether.is_standby)
+    }
+
+    /// Without a monitor, the server's report is all there is to go by.
+    fn vet(&self, welcome: &Welcome) -> Result<(), Failure> {
+        match (self.target, welcome.is_standby()) {
+            (Target::Primary, Some(true)) => Err(Failure::unavailable("the server is a standby")),
+            (Target::Standby, Some(false) | None) => {
+                Err(Failure::unavailable("the server does not say that it is a standby"))
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    pub(super) async fn log_in(
+    /// A standby that stands in may not have replayed the role yet, and may have rules of its own,
+    /// so its refusal is not held against the account.
+    async fn log_in(
         &self,
         server: usize,
         identity: &Identity,
         stream: &mut Stream,
+        stands_in: bool,
     ) -> Result<Welcome, Failure> {
+        let (started, account) = (Instant::now(), &identity.account);
         let fixed: Vec<_> = identity.fixed.iter().collect();
-        let welcome = self.dialer.log_in_as(server, stream, &identity.account, &fixed).await?;
-        if let Err(failure) = self.vet(&welcome) {
-            let _ = stream.write_all(to_server::TERMINATE).await;
-            return Err(failure);
+        let answer = self.dialer.log_in_as(server, stream, account, &fixed).await;
+        match answer.as_ref().map_err(|failure| (Self::fault(failure), failure)) {
+            _ if stands_in => {}
+            Ok(_) => account.note_admission(started),
+            // It may be only a fixed setting that was refused.
+            Err((Fault::Rejected, _)) if !identity.fixed.is_empty() => {}
+            Err((Fault::Rejected, _)) => account.note_refusal(),
+            Err((Fault::Busy, failure)) => drop(account.busy.send_replace(Some(failure.clone()))),
+            Err((Fault::Unreachable | Fault::Exhausted, _)) => {}
         }
-        Ok(welcome)
+        answer
     }
+}
+
+async fn leave_if_refused<T>(
+    stream: &mut Stream,
+    verdict: Result<T, Failure>,
+) -> Result<T, Failure> {
+    if verdict.is_err() {
+        let _ = stream.write_all(to_server::TERMINATE).await;
+    }
+    verdict
 }
 
 impl stillwell_runtime::Driver for Driver {
@@ -71,18 +139,16 @@ impl stillwell_runtime::Driver for Driver {
         mut stream: Stream,
     ) -> Result<Greeted<Self>, Failure> {
         let (started, account) = (Instant::now(), &identity.account);
-        let note = |failure: &Failure| match Self::fault(failure) {
-            // It may be only a fixed setting that was refused.
-            Fault::Rejected if !identity.fixed.is_empty() => {}
-            Fault::Rejected => account.note_refusal(),
-            Fault::Busy => drop(account.busy.send_replace(Some(failure.clone()))),
-            Fault::Unreachable | Fault::Exhausted => {}
+        let log_in = async |stream: &mut Stream, stands_in| {
+            self.log_in(server, identity, stream, stands_in).await
         };
-        let welcome = self.log_in(server, identity, &mut stream).await.inspect_err(note)?;
+        let Admitted { welcome, tether } = self.admit(server, &mut stream, false, log_in).await?;
         identity.is_accepted.store(true, Ordering::Relaxed);
         lock(&identity.reached[server]).extend(welcome.cancel_key.issuer.as_deref());
-        account.learn_defaults(&welcome.reports, started);
-        Ok(Greeted::Exclusive(stream, Connection::new(welcome.cancel_key, welcome.reports)))
+        account.learn_defaults_from(self.stands_in(tether.as_deref()), &welcome.reports, started);
+        let mut connection = Connection::new(welcome.cancel_key, welcome.reports);
+        connection.tether = tether;
+        Ok(Greeted::Exclusive(stream, connection))
     }
 
     fn fault(refusal: &Failure) -> Fault {
@@ -110,8 +176,9 @@ impl stillwell_runtime::Driver for Driver {
         bytes.is_empty()
     }
 
-    fn farewell(&self, _: &Connection, reason: CloseReason) -> Option<&'static [u8]> {
+    fn farewell(&self, connection: &Connection, reason: CloseReason) -> Option<&'static [u8]> {
         match reason {
+            _ if connection.tether.as_ref().is_some_and(|tether| tether.is_cut()) => None,
             // Terminate could land inside half a message. The end of input says the same.
             CloseReason::Abandoned => Some(b""),
             CloseReason::Shed

@@ -2,6 +2,7 @@
 
 mod account;
 mod driver;
+mod follow;
 mod identity;
 mod names;
 mod pool;
@@ -15,7 +16,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub(crate) use account::{Account, Profile};
-pub(crate) use driver::Driver;
+pub(crate) use driver::{Admitted, Driver};
+pub(crate) use follow::no_server;
 pub(crate) use identity::part_fixed;
 pub(crate) use pool::Pool;
 pub(crate) use pools::Pools;
@@ -23,7 +25,7 @@ pub(crate) use rules::{Rules, Seat, Terms};
 pub(crate) use site::Sites;
 use stillwell_config::postgres::{self as config};
 use stillwell_runtime::names::Name;
-use stillwell_runtime::net::{self, Deadline, Stream, recycled, sleep};
+use stillwell_runtime::net::{self, Deadline, recycled, sleep};
 use stillwell_runtime::pool::{Fault, Patience, Want};
 use stillwell_runtime::{Backend, CheckoutError, DialError, Driver as _, Runtime, StartError};
 
@@ -31,7 +33,7 @@ use self::site::Site;
 use crate::catalog::Watches;
 use crate::cluster::Cluster;
 use crate::failure::{Failure, Reason};
-use crate::login::{Verifier, Welcome};
+use crate::login::{Apart, Verifier};
 use crate::wire::CancelKey;
 use crate::{PROTOCOL, listen, routing, session};
 
@@ -40,7 +42,7 @@ const ROUND_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) type Lease<'a> = stillwell_runtime::Lease<'a, Driver>;
 
-/// What a checkout does while no server can be reached.
+/// What a checkout does while no server can be reached. With a monitor, all wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WhenDown {
     Wait,
@@ -71,27 +73,34 @@ impl Servers {
         config: &config::Backend,
         sites: &mut Sites,
     ) -> Result<Arc<Self>, StartError> {
-        let driver = Driver::new(name, config, runtime.names())?;
+        let cluster = Cluster::new(runtime, name, config);
+        let driver = Driver::new(name, config, runtime.names(), cluster.clone())?;
         let backend = Backend::start(runtime, PROTOCOL, name, &config.pooling, driver)?;
+        if cluster.is_some() {
+            backend.add_lobby();
+        }
         let labels = vec![("backend", name.to_owned())];
         let site = sites.of(config);
         let watches = Arc::clone(&site.watches);
+        watches.serve(config);
         let ageing = Watches::age_every(Arc::downgrade(&watches), config.catalog_interval);
         runtime.control().spawn(ageing);
-        Ok(Arc::new_cyclic(|this| Self {
+        let servers = Arc::new_cyclic(|this| Self {
             names: names::follow(runtime, config, this),
             pools: site.adopt(Pools::start(runtime, &labels, &backend, this.clone())),
             verifier: Verifier::new(runtime.metrics(), &labels, config),
             statements: session::Store::start(runtime.metrics(), &labels, config),
             listening: listen::Shared::new(runtime.metrics(), &labels, config),
-            cluster: None,
+            cluster,
             routing: routing::Router::new(runtime.metrics(), &labels, config),
             backend,
             config: config.clone(),
             watches,
             site,
             current: AtomicUsize::new(0),
-        }))
+        });
+        Cluster::watch(runtime, &servers)?;
+        Ok(servers)
     }
 
     /// Waits for up to `queue_timeout`, and moves `deadline` if it does.
@@ -102,6 +111,9 @@ impl Servers {
         when_down: WhenDown,
         deadline: &mut Deadline,
     ) -> Result<Lease<'a>, Failure> {
+        if let Some(cluster) = &self.cluster {
+            return recycled(self.follow(cluster, pool, when_down, deadline)).await;
+        }
         let server = self.current.load(Ordering::Relaxed);
         let waits_here = when_down == WhenDown::Wait && self.count() == 1;
         let patience = if waits_here { Patience::UntilDeadline } else { Patience::WhileConnected };
@@ -113,19 +125,6 @@ impl Servers {
             }
             Err(error) => Err(checkout_failure(&error)),
         }
-    }
-
-    /// A connection to one of the view's standbys. `None` as soon as that server is of no use to this
-    /// pool: it has left the view, or can't be reached, or refuses the login or has no room, and the pool
-    /// has no connection to it that may come free. It waits as [`Self::checkout`] does otherwise.
-    #[allow(dead_code, unused_variables)]
-    pub(crate) async fn checkout_standby<'a>(
-        &'a self,
-        pool: &'a Pool,
-        standby: crate::cluster::Standby,
-        deadline: &mut Deadline,
-    ) -> Result<Option<Lease<'a>>, Failure> {
-        Ok(None)
     }
 
     /// Tries the other servers in the order of the list, and then all of them again.
@@ -163,48 +162,43 @@ impl Servers {
     }
 
     pub(crate) fn has_idle(&self, pool: &Pool) -> bool {
-        self.backend.census_of(pool.key(self.current.load(Ordering::Relaxed))).idle != 0
+        self.in_use().is_some_and(|server| self.backend.census_of(pool.key(server)).idle != 0)
     }
 
     /// Whether a checkout would find a connection idle, or might dial one.
     pub(crate) fn has_room(&self, pool: &Pool) -> bool {
-        pool.has_room(self.current.load(Ordering::Relaxed))
+        self.in_use().is_some_and(|server| pool.has_room(server))
     }
 
-    /// The server in use, and then the others in the order of the list.
+    /// The server that a checkout goes to first.
+    pub(crate) fn in_use(&self) -> Option<usize> {
+        match &self.cluster {
+            Some(cluster) => cluster.view().destination.map(|place| place.server),
+            None => Some(self.current.load(Ordering::Relaxed)),
+        }
+    }
+
+    /// Without a monitor: the server in use, and then the others in the order of the list.
     pub(crate) fn in_order(&self) -> impl Iterator<Item = usize> {
         let current = self.current.load(Ordering::Relaxed);
         iter::once(current).chain((0..self.count()).filter(move |&server| server != current))
     }
 
-    fn settle_on(&self, server: usize) {
-        if self.current.swap(server, Ordering::Relaxed) != server {
-            self.backend.keep_warm_only(server);
+    /// Without a monitor: `server` has worked, and is used from now on.
+    pub(crate) fn settle_on(&self, server: usize) {
+        if self.cluster.is_none() && self.current.swap(server, Ordering::Relaxed) != server {
+            self.backend.keep_warm_only(&[server]);
             tracing::warn!(server = %self.backend.address(server), "moving to another PostgreSQL server");
         }
     }
 
     /// Opens a connection for `pool`'s database and user that no budget counts. The caller bounds
     /// how many it opens.
-    pub(crate) async fn log_in_apart(&self, pool: &Pool) -> Result<(Stream, Welcome), Failure> {
-        let mut last_error = DialError::TimedOut;
-        for server in self.in_order() {
-            let attempt = async {
-                let mut stream = self.backend.connect(server).await.map_err(DialError::Connect)?;
-                let welcome =
-                    self.backend.driver().log_in(server, &pool.identity, &mut stream).await;
-                Ok((stream, welcome.map_err(DialError::Refused)?))
-            };
-            match self.errand_deadline().bound(attempt).await.unwrap_or(Err(DialError::TimedOut)) {
-                Ok(opened) => {
-                    self.settle_on(server);
-                    return Ok(opened);
-                }
-                Err(error) if is_down(&error) => last_error = error,
-                Err(error) => return Err(dial_failure(&error)),
-            }
-        }
-        Err(dial_failure(&last_error))
+    pub(crate) async fn log_in_apart(&self, pool: &Pool) -> Result<Apart, Failure> {
+        let fixed: Vec<_> = pool.identity.fixed.iter().collect();
+        let apart = Apart::open(self, &pool.account, &fixed).await?;
+        self.settle_on(apart.server);
+        Ok(apart)
     }
 
     /// Asks a server to cancel, and tells whether it closed the request. Until it has, the signal

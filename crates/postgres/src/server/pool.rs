@@ -1,9 +1,9 @@
 //! The connections that some clients of one database and user take turns at.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stillwell_config::postgres::PoolMode;
 use stillwell_runtime::Key;
@@ -17,6 +17,9 @@ use crate::lock;
 use crate::login::Gate;
 use crate::session::Lore;
 use crate::settings::Settings;
+
+/// For how many milliseconds a standby is passed over. The pool's pause between dials is no longer.
+const SHUN_FOR: u64 = 1000;
 
 /// Aligned to keep it off the cache line of its reference count, which every new client changes.
 #[repr(align(128))]
@@ -37,8 +40,11 @@ pub(crate) struct Pool {
     /// For `pool_size` on each server. Pools that differ only in fixed settings share these, or
     /// clients could multiply their connections.
     sizes: Vec<Group>,
-    /// For each server, once it has been tried.
+    /// For each server, once it has been tried, and then for the lobby.
     keys: Box<[OnceLock<Arc<Key<Driver>>>]>,
+    /// For each standby that was of no use: until how many milliseconds after `made`. Else 0.
+    shunned: Box<[AtomicU64]>,
+    made: Instant,
 }
 
 impl Pool {
@@ -75,7 +81,9 @@ impl Pool {
             limits,
             groups: terms.shared_limits().map(|limit| servers.pools.group(limit)).collect(),
             sizes: twin.map_or_else(sizes, |twin| twin.sizes.clone()),
-            keys: (0..servers.count()).map(|_| OnceLock::new()).collect(),
+            keys: (0..=servers.count()).map(|_| OnceLock::new()).collect(),
+            shunned: (0..servers.count()).map(|_| AtomicU64::new(0)).collect(),
+            made: Instant::now(),
             servers,
         }
     }
@@ -93,7 +101,7 @@ impl Pool {
     #[inline]
     pub(super) fn key(&self, server: usize) -> &Key<Driver> {
         self.keys[server].get_or_init(|| {
-            let groups = self.groups.iter().chain([&self.sizes[server]]);
+            let groups = self.groups.iter().chain(self.sizes.get(server));
             self.servers.backend.key_in(server, Arc::clone(&self.identity), self.limits, groups)
         })
     }
@@ -101,6 +109,41 @@ impl Pool {
     pub(super) fn has_room(&self, server: usize) -> bool {
         let busy = self.servers.backend.census_of(self.key(server)).busy;
         self.limits.budget.connections.is_none_or(|size| busy < size as usize)
+    }
+
+    pub(super) fn is_connected_to(&self, server: usize) -> bool {
+        let census = self.servers.backend.census_of(self.key(server));
+        census.idle + census.busy > 0
+    }
+
+    /// Whether a standby has lately failed to give this pool a connection.
+    #[inline]
+    pub(super) fn shuns(&self, server: usize) -> bool {
+        let until = self.shunned[server].load(Ordering::Relaxed);
+        if until != 0 && until <= self.age() {
+            self.shunned[server].store(0, Ordering::Relaxed);
+            return false;
+        }
+        until != 0
+    }
+
+    pub(super) fn shun(&self, server: usize) {
+        if !self.shuns(server) {
+            self.shunned[server].store(self.age() + SHUN_FOR, Ordering::Relaxed);
+        }
+    }
+
+    fn age(&self) -> u64 {
+        self.made.elapsed().as_millis() as u64
+    }
+
+    /// Has its warm minimum dialled on `servers`, if it has ever asked for a connection.
+    pub(super) fn warm_up(&self, servers: &[usize]) {
+        if self.limits.warm > 0 && self.keys_in_use().next().is_some() {
+            for &server in servers {
+                self.key(server);
+            }
+        }
     }
 
     pub(super) fn has_connections(&self) -> bool {

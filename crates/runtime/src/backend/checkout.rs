@@ -50,7 +50,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
 
     /// If the caller `has_waited` already, its deadline stays where it is.
     #[inline]
-    pub(super) fn after_waiting(mut self, has_waited: bool) -> Self {
+    pub fn after_waiting(mut self, has_waited: bool) -> Self {
         self.inherits_deadline = has_waited;
         self
     }

@@ -124,8 +124,24 @@ impl<D: Driver> Backend<D> {
     }
 
     /// From now on, the keys of all other servers have no warm minimum.
-    pub fn keep_warm_only(&self, server: usize) {
-        self.pool.keep_warm_only(server);
+    pub fn keep_warm_only(&self, servers: &[usize]) {
+        self.pool.keep_warm_only(servers);
+    }
+
+    /// [`Self::retire`] for every key of `server`.
+    pub fn retire_server(&self, server: usize) {
+        self.visit(|pool, call| pool.retire_server(call, server));
+    }
+
+    /// Forgets the dials to `server` that have failed, so that the next is made at once.
+    pub fn forgive(&self, server: usize) {
+        self.visit(|pool, call| pool.forgive(call, server));
+    }
+
+    /// Adds a server that has no address and is never dialled. Clients wait at its keys, counted
+    /// and timed like any others, while no real server will do.
+    pub fn add_lobby(&self) -> usize {
+        self.pool.add_lobby()
     }
 
     /// Leases a connection that is open and silent, as far as the kernel has told us.

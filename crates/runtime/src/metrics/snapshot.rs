@@ -1,6 +1,7 @@
 //! All metrics at one moment.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::{Labels, Metric};
 
@@ -21,6 +22,8 @@ pub struct Family {
 pub enum Kind {
     Counter,
     Gauge,
+    /// A gauge of time, whose samples are microseconds and are shown as seconds.
+    Seconds,
 }
 
 impl Snapshot {
@@ -30,6 +33,10 @@ impl Snapshot {
 
     pub fn gauge(&mut self, metric: Metric, labels: Labels, value: u64) {
         self.add(metric, Kind::Gauge, labels, value);
+    }
+
+    pub fn seconds(&mut self, metric: Metric, labels: Labels, value: Duration) {
+        self.add(metric, Kind::Seconds, labels, value.as_micros().try_into().unwrap_or(u64::MAX));
     }
 
     fn add(&mut self, metric: Metric, kind: Kind, labels: Labels, value: u64) {

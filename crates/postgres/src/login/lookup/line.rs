@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 
 use super::query::{self, Fault};
 use super::{Errand, Found};
+use crate::cluster::Tether;
 use crate::failure::{Failure, Reason};
 use crate::login::Names;
 use crate::login::apart::{self, Apart};
@@ -66,7 +67,8 @@ impl Line {
     pub(super) async fn ask(&mut self, errand: &Errand) -> Result<Found, Failure> {
         let Errand { lookups, servers, names, credentials, .. } = errand;
         let is_current = |kept: &Apart| {
-            servers.in_order().next() == Some(kept.server)
+            servers.in_use() == Some(kept.server)
+                && !kept.tether.as_ref().is_some_and(|tether| tether.has_ended())
                 && !servers.is_withdrawn(kept.server, &kept.stream)
         };
         match self.take() {
@@ -82,16 +84,31 @@ impl Line {
         }
         let own = Names { database: names.database.clone(), user: lookups.user.clone() };
         let request = Request { parameters: PARAMETERS, ..Request::new(&own, credentials) };
-        let answer = match apart::log_in(servers, &request).await {
-            Ok(connection) => self.run(connection, errand).await,
-            Err(failure) => Err(Fault::Login(failure)),
-        };
-        answer.map_err(|fault| explain(fault, errand))
+        // With a monitor, the second login waits for whichever server takes over.
+        let mut may_repeat = servers.cluster.is_some();
+        loop {
+            let answer = match apart::log_in(servers, &request).await {
+                Ok(connection) => self.run(connection, errand).await,
+                Err(failure) => Err(Fault::Login(failure)),
+            };
+            if !(matches!(answer, Err(Fault::Lost(_))) && mem::take(&mut may_repeat)) {
+                return answer.map_err(|fault| explain(fault, errand));
+            }
+        }
     }
 
     async fn run(&mut self, mut connection: Apart, errand: &Errand) -> Result<Found, Fault> {
         let Errand { lookups, servers, names, .. } = errand;
         let run = query::run(&mut connection.stream, &lookups.query, &names.user);
+        let run = async {
+            tokio::select! {
+                biased;
+                answer = run => answer,
+                () = Tether::ended(connection.tether.as_deref()) => {
+                    Err(Fault::Lost("the server is no longer in use".into()))
+                }
+            }
+        };
         let answer = servers.errand_deadline().bound(run).await;
         let answer =
             answer.unwrap_or_else(|_| Err(Fault::Lost("no answer within connect_timeout".into())));

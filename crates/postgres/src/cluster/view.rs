@@ -1,0 +1,68 @@
+//! What the workers know of a backend's servers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Numbers the monitor's readings of the primary's insert position, from 1.
+pub(crate) type Round = u64;
+
+/// Names one server's stay in one role, unbroken by a restart. No two are alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Term(pub(crate) u64);
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct View {
+    /// The server that takes new writes just now.
+    pub(crate) primary: Option<usize>,
+    /// Those that may take reads: up, on the primary's timeline, caught up since they joined,
+    /// within `max_lag`, and with a weight.
+    pub(crate) standbys: Vec<Standby>,
+    /// The last round whose reading has come. It stays 0 where positions are hidden.
+    pub(crate) latest: Round,
+    /// Where the backend's `target` leads.
+    pub(crate) destination: Option<Place>,
+    /// Why it leads nowhere, if it does.
+    pub(crate) obstacle: Option<Arc<str>>,
+    /// The servers that are running but keep the monitor out, so that only clients' logins can
+    /// tell their roles.
+    pub(crate) unwatched: Vec<usize>,
+    /// Whether any server lets the monitor in.
+    pub(crate) is_watched: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) server: usize,
+    pub(crate) term: Term,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Standby {
+    pub(crate) server: usize,
+    pub(crate) term: Term,
+    pub(crate) weight: u32,
+    /// It has replayed all that the primary had inserted when this round began.
+    pub(crate) has_replayed: Round,
+    /// About how long it would take to replay a round that began now. `Duration::MAX` if that can't
+    /// happen, as without a primary or where positions are hidden.
+    pub(crate) delay: Duration,
+}
+
+impl Standby {
+    pub(crate) fn place(&self) -> Place {
+        Place { server: self.server, term: self.term }
+    }
+}
+
+impl View {
+    /// The destination, and then the standbys.
+    pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
+        self.destination.into_iter().chain(self.standbys.iter().map(Standby::place))
+    }
+
+    /// Whether a client that waits for a server would do the same under both.
+    pub(super) fn leads_like(&self, other: &Self) -> bool {
+        (self.destination, &self.unwatched) == (other.destination, &other.unwatched)
+            && self.places().eq(other.places())
+    }
+}
