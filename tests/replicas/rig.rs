@@ -61,17 +61,7 @@ impl Cluster {
 
     /// Lists all the servers and has [`MONITOR`], unless `backend` has lines for those.
     pub(crate) fn config(&self, listener: &str, backend: &str) -> String {
-        let addresses: Vec<_> = self.servers.iter().map(|it| it.address().to_string()).collect();
-        let unless_given = |key, line: String| {
-            let is_given = backend.lines().any(|line| line.trim_start().starts_with(key));
-            if is_given { String::new() } else { line }
-        };
-        let servers = unless_given("servers", format!("servers = {addresses:?}"));
-        let monitor = unless_given("monitor", MONITOR.to_owned());
-        format!(
-            "[postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
-             {listener}\n[postgres.backend.db]\n{servers}\n{monitor}\n{backend}\n"
-        )
+        config(self.servers.iter().map(Postgres::address), listener, backend)
     }
 
     /// Waits until every standby has replayed all that server 0 has committed.
@@ -212,6 +202,25 @@ impl Deref for Front {
     fn deref(&self) -> &Proxy {
         &self.proxy
     }
+}
+
+/// As [`Cluster::config`], for any servers.
+pub(crate) fn config(
+    servers: impl IntoIterator<Item = SocketAddr>,
+    listener: &str,
+    backend: &str,
+) -> String {
+    let addresses: Vec<_> = servers.into_iter().map(|address| address.to_string()).collect();
+    let unless_given = |key, line: String| {
+        let is_given = backend.lines().any(|line| line.trim_start().starts_with(key));
+        if is_given { String::new() } else { line }
+    };
+    let servers = unless_given("servers", format!("servers = {addresses:?}"));
+    let monitor = unless_given("monitor", MONITOR.to_owned());
+    format!(
+        "[postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
+         {listener}\n[postgres.backend.db]\n{servers}\n{monitor}\n{backend}\n"
+    )
 }
 
 /// Sends a startup packet, as `app` for `postgres` unless `parameters` say otherwise.
