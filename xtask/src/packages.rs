@@ -9,7 +9,7 @@ use stillwell_scratch::{find_program, postgres_directory};
 use crate::run;
 
 /// Each with its Debian package. PostgreSQL's server is looked for apart from these.
-const PROGRAMS: [(&str, &str); 17] = [
+const PROGRAMS: [(&str, &str); 18] = [
     ("psql", "postgresql"),
     ("pgbench", "postgresql"),
     ("pg_dump", "postgresql"),
@@ -21,6 +21,8 @@ const PROGRAMS: [(&str, &str); 17] = [
     ("h2load", "nghttp2-client"),
     ("nginx", "nginx-light"),
     ("haproxy", "haproxy"),
+    // Its service starts only where there is a configuration for it, and the package brings none.
+    ("patroni", "patroni"),
     ("ip", "iproute2"),
     ("ss", "iproute2"),
     ("python3", "python3"),
@@ -29,7 +31,11 @@ const PROGRAMS: [(&str, &str); 17] = [
     ("javac", "default-jdk-headless"),
 ];
 
-const JDBC: &str = "/usr/share/java/postgresql.jar";
+/// A file or directory of each library, with its Debian package.
+const LIBRARIES: [(&str, &str); 2] = [
+    ("/usr/share/java/postgresql.jar", "libpostgresql-jdbc-java"),
+    ("/usr/lib/python3/dist-packages/pysyncobj", "python3-pysyncobj"),
+];
 
 /// Where Debian's packaging of PostgreSQL decides whether to make and start a server of its own.
 const CLUSTER_SETTINGS: &str = "/etc/postgresql-common/createcluster.d";
@@ -55,7 +61,8 @@ fn missing() -> Vec<&'static str> {
     let mut packages: Vec<_> =
         server.into_iter().chain(others.map(|(_, package)| *package)).collect();
     packages.dedup();
-    packages.extend((!Path::new(JDBC).exists()).then_some("libpostgresql-jdbc-java"));
+    let libraries = LIBRARIES.iter().filter(|(path, _)| !Path::new(path).exists());
+    packages.extend(libraries.map(|(_, package)| *package));
     // Debian's Python can't make a virtual environment without this.
     let pip = Command::new("python3").args(["-c", "import ensurepip"]).output();
     packages.extend((!pip.is_ok_and(|pip| pip.status.success())).then_some("python3-venv"));

@@ -14,7 +14,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 pub use cluster::Cluster;
 pub use directory::Directory;
-pub use programs::{find_program, postgres_directory};
+pub use programs::{find_program, postgres_directory, unprivileged};
 pub use server::{Options, Server, Shutdown};
 
 #[derive(Debug, thiserror::Error)]

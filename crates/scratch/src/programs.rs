@@ -33,6 +33,14 @@ pub fn postgres_directory() -> Option<PathBuf> {
         .and_then(|directory| std::path::absolute(directory).ok())
 }
 
+/// Has a program that starts PostgreSQL itself run as a user whom that accepts, and makes
+/// `directory` for that user.
+pub fn unprivileged(command: Command, directory: &Path) -> Result<Command, Error> {
+    let installation = Installation::find()?;
+    installation.make_directory(directory)?;
+    Ok(installation.unprivileged(command))
+}
+
 fn search_path() -> impl Iterator<Item = PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>().into_iter()
 }
