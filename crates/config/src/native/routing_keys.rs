@@ -60,3 +60,61 @@ impl Form for Functions {
         OneOrMore(Anchored).write(values)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::env::VarError;
+    use std::path::Path;
+
+    use crate::{Config, Surroundings};
+
+    const SERVERS: &str = "servers = ['127.0.0.1:1', '127.0.0.1:2']";
+    const ROUTING: &str = "route_reads = true\nmonitor = { user = 'monitor' }";
+    const RULE: &str = "[[postgres.backend.db.read_rule]]";
+
+    fn parse(text: &str) -> Result<Config, String> {
+        let variable = &|_: &str| Err(VarError::NotPresent);
+        let surroundings = Surroundings { file: Path::new("stillwell.toml"), variable };
+        Config::parse(text.as_bytes(), surroundings).map_err(|problems| problems.to_string())
+    }
+
+    fn backend(lines: &[&str]) -> Result<Config, String> {
+        let listener = "[postgres.listener.main]\naddress = '127.0.0.1:6432'\nbackend = 'db'";
+        parse(&format!("{listener}\n[postgres.backend.db]\n{}", lines.join("\n")))
+    }
+
+    #[test]
+    fn overrides_are_printed_as_they_were_read() {
+        let functions = "write_functions = ['a|b', 's\\.c']\nread_functions = []";
+        let rule = "user = ['a', 'b']\ndatabase = 'c'\napplication_name = ''\nquery = 'd$'";
+        let lines =
+            [SERVERS, ROUTING, functions, RULE, rule, "to = 'standby'", RULE, "to = 'primary'"];
+        let config = backend(&lines).unwrap();
+        assert_eq!(parse(&config.to_toml()).unwrap(), config);
+        let pattern = &config.postgres.backend["db"].routing.write_functions[0];
+        assert!(pattern.matches(b"B") && !pattern.matches(b"ab"));
+    }
+
+    #[test]
+    fn what_cannot_work_is_refused_with_its_cause() {
+        let to = "to = 'primary'";
+        for (lines, cause) in [
+            (&["servers = '127.0.0.1:1'", ROUTING][..], "needs several `servers`"),
+            (&[SERVERS, "route_reads = true"], "needs a `monitor`"),
+            (&[SERVERS, ROUTING, "target = 'standby'"], "needs `target = \"primary\"`"),
+            (&[SERVERS, ROUTING, "pool_mode = 'session'"], "no effect in session mode"),
+            (&[SERVERS, "read_your_writes = 'pool'"], "`read_your_writes` has no effect"),
+            (&[SERVERS, "max_replay_wait = '1s'"], "`max_replay_wait` has no effect"),
+            (&[SERVERS, "read_functions = 'f'"], "`read_functions` has no effect"),
+            (&[SERVERS, RULE, to], "`read_rule` has no effect"),
+            (&[SERVERS, ROUTING, "write_functions = 'a)(b'"], "not a valid regular expression"),
+            (&[SERVERS, ROUTING, RULE, "user = 'a'"], "has no `to`"),
+            (&[SERVERS, ROUTING, RULE, to, RULE, to], "never reached"),
+        ] {
+            let problems = backend(lines).unwrap_err();
+            assert!(problems.contains(cause), "{cause} is not in\n{problems}");
+        }
+        let user = "[postgres.user.app]\npool_mode = 'transaction'";
+        backend(&[SERVERS, ROUTING, "pool_mode = 'session'", user]).unwrap();
+    }
+}

@@ -106,7 +106,7 @@ impl Survey {
             node.hazards |= Hazards::of_flags(match kind {
                 Kind::Function if !reach.is_view => reach.flags,
                 // Its other flags may come from rules that only a write sets off.
-                Kind::Relation if reach.is_view => reach.flags & Flags::SETS,
+                Kind::Relation => reach.flags & Flags::SETS,
                 _ => Flags::empty(),
             });
         }

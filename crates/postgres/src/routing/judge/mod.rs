@@ -4,15 +4,17 @@ mod overrides;
 mod query;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 use stillwell_config::routing::Destination;
 
 pub(crate) use self::overrides::Rules;
 use self::query::Needs;
+use self::transaction::Transaction;
 use crate::catalog::{Catalog, Hazards};
 use crate::settings::{Reports, Settings};
 pub(crate) use crate::sql::fingerprint;
-use crate::sql::{Dialect, Modes, Uses, Verb, ends_in_comment, is_on, statements};
+use crate::sql::{Dialect, Uses, Verb, ends_in_comment, statements};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Asker<'a> {
@@ -81,18 +83,6 @@ pub(crate) struct Judge<'a> {
     /// The highest touch of the queries that have no write in their text, up to `Touch::Reads`.
     read: Touch,
     verdict: Verdict,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Transaction {
-    /// There is none, or one that may write.
-    Other,
-    /// Begun in this batch, and SET TRANSACTION may yet follow.
-    Opening {
-        is_read_only: bool,
-        is_serializable: bool,
-    },
-    ReadOnly,
 }
 
 impl<'a> Judge<'a> {
@@ -232,59 +222,6 @@ impl<'a> Judge<'a> {
                     || self.catalog.facts().is_none() && !is_vouched_for
                     || self.is_serializable_by_default(),
             );
-        }
-    }
-
-    fn begin(&mut self, tag: &'static str, modes: Modes) {
-        if self.transaction == Transaction::Other {
-            self.verdict.lone_begin = Some(tag).filter(|_| !self.has_run);
-            self.transaction = Transaction::Opening {
-                is_read_only: self.is_read_only_by_default(),
-                is_serializable: self.is_serializable_by_default(),
-            };
-        }
-        self.set_modes(modes);
-    }
-
-    fn set_modes(&mut self, modes: Modes) {
-        if modes.is_read_only == Some(false) {
-            self.write();
-            self.transaction = Transaction::Other;
-        }
-        self.doubt_if(
-            modes.is_odd
-                || modes.is_serializable == Some(true)
-                || self.transaction == Transaction::Other,
-        );
-        if let Transaction::Opening { is_read_only, is_serializable } = &mut self.transaction {
-            *is_read_only = modes.is_read_only.unwrap_or(*is_read_only);
-            *is_serializable = modes.is_serializable.unwrap_or(*is_serializable);
-        }
-    }
-
-    /// The transaction that has been begun keeps the modes that it has now.
-    fn settle(&mut self) {
-        if let Transaction::Opening { is_read_only, is_serializable } = self.transaction {
-            self.transaction = Transaction::ReadOnly;
-            if !is_read_only {
-                self.write();
-                self.transaction = Transaction::Other;
-            }
-            self.doubt_if(is_serializable);
-        }
-    }
-
-    /// Servers report it from version 14 on.
-    fn is_read_only_by_default(&self) -> bool {
-        const NAME: &[u8] = b"default_transaction_read_only";
-        let value = self.asker.settings.get(NAME).or_else(|| self.asker.told.get(NAME));
-        !self.has_changed_session && value.is_some_and(is_on)
-    }
-
-    fn is_serializable_by_default(&self) -> bool {
-        match self.asker.settings.get(b"default_transaction_isolation") {
-            Some(level) => level.eq_ignore_ascii_case(b"serializable"),
-            None => self.catalog.facts().is_some_and(|it| it.is_serializable_for(self.asker.user)),
         }
     }
 

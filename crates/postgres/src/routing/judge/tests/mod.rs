@@ -136,6 +136,14 @@ fn a_real_standby_runs_all_that_is_given_to_one() {
     let inside = transactions::INSIDE.iter().map(|sql| (opening, *sql));
     let script = outside.chain(inside).map(|(opening, sql)| format!("{opening}{sql}\n;rollback;"));
     standby.sql("postgres", &script.collect::<String>()).unwrap();
+
+    let calls = "select format('select %I();', proname) from pg_proc \
+                 where oid < 16384 and pronargs = 0 and prokind = 'f' \
+                   and prorettype::regtype::text !~ 'trigger|handler' and proname !~ '^binary_up'";
+    let (calls, client) = (primary.sql("postgres", calls).unwrap(), Client::inside());
+    let given: Vec<_> = calls.lines().filter(|sql| client.runs(sql).primary == STANDBY).collect();
+    assert!(given.contains(&"select random();"));
+    standby.sql("postgres", &given.concat()).unwrap();
 }
 
 #[test]
