@@ -1,1 +1,364 @@
-//! What a read on a standby is sure to see.
+//! What a read on a standby is sure to see, and what follows a client from server to server.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use crate::rig::{Cluster, Front, WHICH};
+use crate::support::wait_until;
+use crate::wire::*;
+
+pub(crate) const ROUTED: &str = "route_reads = true";
+
+/// What `WHICH` gives, and how many rows `t` has.
+const COUNT: &str = "select current_setting('port'), count(*) from t";
+
+fn count(front: &Front, client: &mut Wire) -> (usize, u32) {
+    let row = client.value(COUNT);
+    let (port, count) = row.split_once('|').unwrap();
+    (front.server(port), count.parse().unwrap())
+}
+
+pub(crate) fn reruns(front: &Front, reason: &str) -> u64 {
+    front.metric("stillwell_postgres_reruns_total", &[("reason", reason)])
+}
+
+fn routes(front: &Front, route: &str) -> u64 {
+    front.metric("stillwell_postgres_routes_total", &[("route", route)])
+}
+
+/// With one standby, which takes reads.
+pub(crate) fn pair(sql: &str, backend: &str) -> (Cluster, Front) {
+    let cluster = Cluster::builder().standbys(1).sql(sql).start();
+    let front = cluster.proxy(&format!("{ROUTED}\n{backend}"));
+    front.wait_for_standby();
+    (cluster, front)
+}
+
+#[test]
+fn a_writer_reads_from_the_primary_until_a_standby_has_its_commit() {
+    let cluster = Cluster::start();
+    let front = cluster.proxy(ROUTED);
+    front.wait_for_reads_on(&[1, 2]);
+    cluster.servers[1..].iter().for_each(|standby| standby.pause_replay());
+    let (mut writer, mut reader) = (front.connect(), front.connect());
+    assert_eq!(front.write(&mut writer, 1), 0);
+    assert_eq!(count(&front, &mut writer), (0, 1));
+    assert_eq!(routes(&front, "behind"), 1);
+    assert!(matches!(count(&front, &mut reader), (1 | 2, 0)));
+
+    cluster[2].resume_replay();
+    wait_until("the writer to leave the primary", || match count(&front, &mut writer) {
+        (server @ (0 | 2), 1) => server == 2,
+        seen => panic!("{seen:?}"),
+    });
+}
+
+#[test]
+fn a_commit_that_is_not_yet_written_is_not_missed() {
+    let cluster = Cluster::builder().standbys(1).setting("synchronous_commit", "off").start();
+    let front = cluster.proxy(ROUTED);
+    front.wait_for_standby();
+    let mut client = front.connect();
+    for rows in 1..=5 {
+        front.write(&mut client, 0);
+        wait_until("a read on the standby", || {
+            let (server, seen) = count(&front, &mut client);
+            assert_eq!(seen, rows, "on server {server}");
+            server == 1
+        });
+    }
+}
+
+#[test]
+fn a_reader_never_goes_back_to_a_standby_that_is_further_behind() {
+    let cluster = Cluster::start();
+    let front = cluster.proxy(ROUTED);
+    front.wait_for_reads_on(&[1, 2]);
+    cluster[1].pause_replay();
+    cluster[0].sql("insert into t values (1)");
+    let mut client = front.connect();
+    wait_until("the new row", || count(&front, &mut client) == (2, 1));
+    (0..200).for_each(|_| assert_eq!(count(&front, &mut client), (2, 1)));
+}
+
+#[test]
+fn a_busy_reader_gets_off_the_primary_while_others_write() {
+    let (_cluster, front) = pair("create table other (x int)", "");
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut writer = front.connect();
+            while !is_over.load(Ordering::Relaxed) {
+                assert_eq!(writer.sql("insert into other values (1)"), "C ZI");
+            }
+        });
+        let reading = scope.spawn(|| {
+            let mut client = front.connect();
+            front.write(&mut client, 1);
+            wait_until("a read on the standby", || {
+                (0..200).any(|_| count(&front, &mut client) == (1, 1))
+            });
+        });
+        let outcome = reading.join();
+        is_over.store(true, Ordering::Relaxed);
+        outcome.unwrap();
+    });
+}
+
+#[test]
+fn the_guarantee_can_be_widened_to_the_pool_or_turned_off() {
+    for (scope, own, others) in [("pool", (0, 1), (0, 1)), ("off", (1, 0), (1, 0))] {
+        let (cluster, front) = pair("", &format!("read_your_writes = '{scope}'"));
+        cluster[1].pause_replay();
+        let (mut writer, mut other) = (front.connect(), front.connect());
+        front.write(&mut writer, 1);
+        assert_eq!([&mut writer, &mut other].map(|it| count(&front, it)), [own, others]);
+        cluster[1].resume_replay();
+        wait_until("a fresh read on the standby", || count(&front, &mut other) == (1, 1));
+    }
+}
+
+#[test]
+fn a_write_behind_a_read_in_a_pipeline_goes_to_the_primary_and_is_read_back() {
+    let (cluster, front) = pair("", "");
+    cluster[1].pause_replay();
+    let (mut client, [primary, standby]) = (front.connect(), [0, 1].map(|it| cluster[it].port()));
+    client.send(&[&run(COUNT), SYNC, &run("insert into t values (1)"), SYNC, &query(COUNT)]);
+    assert_eq!(client.ready(), format!("1 2 [{standby}|0] C ZI"));
+    assert_eq!(client.ready(), "1 2 C ZI");
+    assert_eq!(client.ready(), format!("T [{primary}|1] C ZI"));
+}
+
+#[test]
+fn a_batch_is_judged_whole_however_it_arrives() {
+    let (cluster, front) = pair("", "");
+    for (last, server) in [("select 1", 1), ("insert into t values (1) returning 1", 0)] {
+        let mut client = front.connect();
+        for byte in [&run(WHICH), &run(last), SYNC].concat() {
+            client.send(&[&[byte]]);
+        }
+        assert_eq!(client.ready(), format!("1 2 [{}] C 1 2 [1] C ZI", cluster[server].port()));
+    }
+}
+
+#[test]
+fn settings_and_statements_follow_a_client_between_servers() {
+    let (cluster, front) = pair("create role tenant", "");
+    cluster[1].pause_replay();
+    cluster[0].sql("insert into t values (1)");
+    let mut client = front.connect_with(&[("application_name", "shop")]);
+    assert_eq!(client.sql("set app.id = '7'; set role tenant; set timezone = 'Japan'"), "C C C ZI");
+    let all = "select concat_ws(' ', current_setting('port'), current_setting('app.id'), \
+               current_user, current_setting('timezone'), current_setting('application_name'))";
+    assert_eq!(client.send(&[&parse("all", all), SYNC]).ready(), "1 ZI");
+    let seen_on =
+        |server: usize| format!("2 [{} 7 tenant Japan shop] C ZI", cluster[server].port());
+    assert_eq!(client.send(&[&bind("all"), &execute(0), SYNC]).ready(), seen_on(1));
+    assert_eq!(client.parameters["in_hot_standby"], "off");
+    client.sql("begin");
+    assert_eq!(
+        client.send(&[&bind("all"), &execute(0), &run("commit"), SYNC]).until('C'),
+        seen_on(0).replace(" ZI", "")
+    );
+}
+
+#[test]
+fn a_statement_that_is_described_before_its_batch_ends_is_still_routed() {
+    let (cluster, front) = pair("", "");
+    let (mut client, describe) = (front.connect(), message(b'D', "Sa\0"));
+    assert_eq!(client.send(&[&parse("a", WHICH), &describe, FLUSH]).until('T'), "1 t T");
+    let expected = format!("2 [{}] C ZI", cluster[1].port());
+    assert_eq!(client.send(&[&bind("a"), &execute(0), SYNC]).ready(), expected);
+
+    assert_eq!(client.send(&[&parse("b", "select +"), FLUSH]).until('E'), "ERROR:42601");
+    assert_eq!(client.send(&[&bind("a"), &execute(0), SYNC]).ready(), "ZI");
+    assert_eq!(front.reader(&mut client), 1);
+}
+
+#[test]
+fn a_read_only_transaction_goes_where_its_first_statement_can_run() {
+    let (_cluster, front) = pair("create unlogged table u as select 1", "");
+    for (first, server) in [("select 1", 1), ("table u", 0)] {
+        let mut client = front.connect();
+        assert_eq!(client.sql("begin isolation level repeatable read, read only"), "C ZT");
+        assert_eq!(client.sql(first), "T [1] C ZT");
+        assert_eq!(front.reader(&mut client), server);
+        assert_eq!(client.value("show transaction_isolation"), "repeatable read");
+        assert_eq!(client.sql("insert into t values (1)"), "ERROR:25006 ZE");
+        client.send(&[&query("rollback"), &query("insert into t values (1)")]);
+        assert_eq!([client.ready(), client.ready()], ["C ZI", "C ZI"]);
+    }
+}
+
+#[test]
+fn an_advisory_lock_is_never_taken_on_a_standby() {
+    let (_cluster, front) = pair("", "");
+    let mut client = front.connect();
+    client.sql("begin read only");
+    assert_eq!(front.reader(&mut client), 1);
+    assert_eq!(client.sql("select pg_advisory_xact_lock(1)"), "ERROR:0A000 ZE");
+    assert!(client.error[&'M'].contains("advisory"), "{:?}", client.error);
+}
+
+#[test]
+fn a_write_that_a_standby_refuses_runs_once_on_the_primary_and_is_remembered() {
+    let add = "create function add(n int) returns int language sql as 'insert into t values (n) returning x'";
+    let (cluster, front) = pair(add, "read_functions = ['add']");
+    let batch = [&parse("a", "select add(1)"), &bind("a"), &execute(0), SYNC];
+    let mut client = front.connect();
+    assert_eq!(client.send(&batch).ready(), "1 2 [1] C ZI");
+    assert_eq!(count(&front, &mut client).1, 1);
+    assert_eq!(front.connect().value("select add(2)"), "2");
+    assert_eq!(cluster[0].sql("select array_agg(x) from t"), "{1,2}");
+    assert_eq!((reruns(&front, "write"), routes(&front, "refused_before")), (1, 1));
+}
+
+#[test]
+fn a_table_that_a_standby_lacks_as_yet_is_read_on_the_primary() {
+    let (cluster, front) = pair("", "");
+    cluster[1].pause_replay();
+    cluster[0].sql("create table new as select 7");
+    assert_eq!(front.connect().value("table new"), "7");
+    assert_eq!(front.connect().sql("table never"), "ERROR:42P01 ZI");
+    assert_eq!(reruns(&front, "schema"), 2);
+}
+
+#[test]
+fn a_read_that_conflicts_with_replay_is_run_on_the_primary() {
+    let cluster =
+        Cluster::builder().standbys(1).setting("max_standby_streaming_delay", "0").start();
+    let front =
+        cluster.proxy(&format!("{ROUTED}\nread_functions = ['pg_sleep', 'pg_is_in_recovery']"));
+    front.wait_for_standby();
+    let slow = "select count(*) from t having pg_sleep(pg_is_in_recovery()::int * 60) is not null";
+    for (begin, expected) in [("", "T [0] C ZI"), ("begin read only", "T [0] C ZT")] {
+        let mut client = front.connect();
+        client.sql(begin);
+        client
+            .send(&[&query(&format!("{slow} {}", if begin.is_empty() { "" } else { "limit 1" }))]);
+        wait_for_sleeper(&cluster, 1);
+        cluster[0].sql("truncate t");
+        assert_eq!(client.ready(), expected);
+        cluster.catch_up();
+    }
+    assert_eq!(reruns(&front, "conflict"), 2);
+}
+
+#[track_caller]
+pub(crate) fn wait_for_sleeper(cluster: &Cluster, server: usize) {
+    let sleepers = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+    wait_until("a query to sleep", || cluster[server].sql(sleepers) == "1");
+}
+
+#[test]
+fn a_read_on_a_standby_can_be_cancelled() {
+    let (cluster, front) = pair("", "read_functions = ['pg_sleep']");
+    let mut client = front.connect();
+    client.send(&[&query("select pg_sleep(60)")]);
+    wait_for_sleeper(&cluster, 1);
+    Wire::cancel(front.address("main"), &client.key);
+    assert_eq!(client.ready(), "T ERROR:57014 ZI");
+}
+
+#[test]
+fn reads_are_shared_by_weight_among_clients_and_within_one() {
+    let cluster = Cluster::start();
+    let server = |server: usize, weight| {
+        format!("{{ address = '{}', weight = {weight} }}", cluster[server].address())
+    };
+    let servers = [server(0, 1), server(1, 3), server(2, 1)].join(", ");
+    let front = cluster.proxy(&format!("{ROUTED}\nservers = [{servers}]"));
+    front.wait_for_reads_on(&[1, 2]);
+    let mut shares = [0; 3];
+    (0..100).for_each(|_| shares[front.reader(&mut front.connect())] += 1);
+    assert!(matches!(shares, [0, 65..=85, 15..=35]), "{shares:?}");
+
+    let (mut client, mut shares) = (front.connect(), [0; 3]);
+    wait_until("one client's reads on both standbys", || {
+        (0..100).for_each(|_| shares[front.reader(&mut client)] += 1);
+        shares[1] > 0 && shares[2] > 0
+    });
+    assert_eq!(shares[0], 0);
+}
+
+#[test]
+fn a_session_pool_and_a_pinned_client_read_from_the_primary() {
+    let cluster = Cluster::builder().standbys(1).sql("create role whole login").start();
+    let front = cluster.proxy(&format!("{ROUTED}\n[postgres.user.whole]\npool_mode = 'session'"));
+    front.wait_for_standby();
+    assert_eq!(front.reader(&mut front.connect_with(&[("user", "whole")])), 0);
+    let mut client = front.connect();
+    client.sql("create temporary table t as select 7");
+    cluster.catch_up();
+    assert_eq!(client.value("table t"), "7");
+}
+
+/// `STILLWELL_PAIRS=100000` makes a long run of it.
+#[test]
+fn writers_see_no_stale_row_under_changing_lag_and_readers_stay_on_standbys() {
+    const WRITERS: u32 = 4;
+    let pairs: u32 = std::env::var("STILLWELL_PAIRS").map_or(1000, |it| it.parse().unwrap());
+    let rows = format!("create table v as select generate_series(1, {WRITERS}) as id, 0 as n");
+    let cluster = Cluster::builder().sql(&rows).start();
+    let front = &cluster.proxy(ROUTED);
+    front.wait_for_reads_on(&[1, 2]);
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let writers =
+            (1..=WRITERS).map(|id| scope.spawn(move || write_and_read(front, id, pairs / WRITERS)));
+        let writers: Vec<_> = writers.collect();
+        let readers = [0; 2].map(|_| scope.spawn(|| only_read(front, &is_over)));
+        for step in (0..).take_while(|_| !writers.iter().all(|writer| writer.is_finished())) {
+            let standby = &cluster[1 + step % 2];
+            match step / 2 % 4 {
+                0 => standby.pause_replay(),
+                1 => standby.resume_replay(),
+                2 => standby.delay_replay(30),
+                _ => standby.delay_replay(0),
+            }
+        }
+        is_over.store(true, Ordering::Relaxed);
+        let on_standbys: u32 = writers.into_iter().map(|writer| writer.join().unwrap()).sum();
+        let reads = readers.map(|reader| reader.join().unwrap());
+        println!(
+            "{pairs} pairs, of which standbys answered {on_standbys}; readers by server: {reads:?}"
+        );
+    });
+}
+
+/// Gives how many of the reads a standby answered.
+fn write_and_read(front: &Front, id: u32, pairs: u32) -> u32 {
+    let mut client = front.connect();
+    client.sql(if id.is_multiple_of(2) { "set synchronous_commit = off" } else { "" });
+    let mut on_standbys = 0;
+    for n in 1..=pairs {
+        assert_eq!(client.sql(&format!("update v set n = {n} where id = {id}")), "C ZI");
+        // Time to think, in which a standby may or may not catch up.
+        thread::sleep(std::time::Duration::from_millis(if n % 8 == 0 {
+            u64::from(n % 29)
+        } else {
+            0
+        }));
+        let row =
+            client.value(&format!("select n, current_setting('port') from v where id = {id}"));
+        let (seen, port) = row.split_once('|').unwrap();
+        assert_eq!(seen, n.to_string(), "on server {}", front.server(port));
+        on_standbys += u32::from(front.server(port) != 0);
+    }
+    on_standbys
+}
+
+/// Gives how many reads each server answered.
+fn only_read(front: &Front, is_over: &AtomicBool) -> [u32; 3] {
+    let (mut client, mut latest, mut shares) = (front.connect(), 0, [0; 3]);
+    while !is_over.load(Ordering::Relaxed) {
+        let row = client.value("select sum(n), current_setting('port') from v");
+        let (sum, port) = row.split_once('|').unwrap();
+        let sum: u32 = sum.parse().unwrap();
+        assert!(sum >= latest, "{sum} after {latest}");
+        latest = sum;
+        shares[front.server(port)] += 1;
+    }
+    assert_eq!(shares[0], 0, "{shares:?}");
+    shares
+}

@@ -2,7 +2,8 @@
 //!
 //! A client is accepted by a `listener`, passes through `login`, and is then in a `session`, which
 //! borrows connections from a backend's `server` side for as long as the pooling mode says. `wire`
-//! knows the bytes, and nothing of what they mean.
+//! knows the bytes, and nothing of what they mean. Among several servers, `cluster` knows the roles,
+//! `routing` picks one for a read, and `failover` runs the operator's commands.
 
 mod cancel;
 mod catalog;

@@ -48,10 +48,12 @@ impl Config {
             rules.broken.extend(cluster::violations(&table, backend));
             rules.broken.extend(routing::violations(&table, backend));
             rules.broken.extend(failover::violations(&table, backend));
+            rules.broken.extend(failover::shared_server(&self.postgres, name, backend));
             let minimum = ("min_pool_size", backend.min_pool_size);
             rules.backend(&table, &backend.pooling, minimum);
             rules.at_most(&table, minimum, ("pool_size", Some(backend.pool_size)));
         }
+        rules.broken.extend(routing::of_pool_modes(&self.postgres));
         for (name, database) in &self.postgres.database {
             rules.database(name, database, &self.postgres);
         }

@@ -28,6 +28,8 @@ enum Kind {
 struct Node {
     hazards: Hazards,
     users: BTreeSet<Object>,
+    /// The database has a function of this name, and not just PostgreSQL.
+    is_own: bool,
 }
 
 impl Survey {
@@ -46,6 +48,7 @@ impl Survey {
                         Hazards::of_builtin(&Spelling { bytes: name.into(), is_exact: true });
                 } else {
                     hazards |= Hazards::READS;
+                    self.nodes.entry(function.clone()).or_default().is_own = true;
                     self.facts.schemas.entry(key(name)).or_default().insert(schema.to_vec());
                     if takes_row == b"t" {
                         self.link(&(Kind::Field, key(name)), function.clone());
@@ -126,7 +129,8 @@ impl Survey {
         facts
     }
 
-    /// Gives every object the hazards of all that it uses.
+    /// Gives every object the hazards of all that it uses. But a function's own declaration
+    /// outranks the volatility of built-ins that write nothing, such as `clock_timestamp`.
     fn spread(&mut self) {
         let mut changed: Vec<_> = self.nodes.keys().cloned().collect();
         while let Some(used) = changed.pop() {
@@ -134,8 +138,12 @@ impl Survey {
                 continue;
             };
             let (hazards, users) = (node.hazards, node.users.clone());
+            let is_builtin = used.0 == Kind::Function && !node.is_own;
             for user in users {
-                let known = &mut self.nodes.entry(user.clone()).or_default().hazards;
+                let Node { hazards: known, is_own, .. } =
+                    self.nodes.entry(user.clone()).or_default();
+                let hazards =
+                    if is_builtin && *is_own { hazards - Hazards::VOLATILE } else { hazards };
                 if !known.contains(hazards) {
                     *known |= hazards;
                     changed.push(user);

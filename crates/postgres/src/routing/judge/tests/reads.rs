@@ -22,6 +22,7 @@ pub(super) const READS: &[&str] = &[
     "select total(), count(*), lower(min(name)) from t where name = 'a' and name::text % 'b'",
     "select * from plain, tenanted, ruled, stored, pg_search_documents",
     // Names that are also those of volatile functions, unlogged tables, sequences and verbs.
+    "select dice()",
     "select random, u, update, delete from t order by x, u, update desc",
     "select u.x, s.random, 1 as into, 2 as for from t u join t as s on u.x in (s.x, s.u)",
     "select * from system tablesample system (10), t as add (y)",
@@ -100,7 +101,7 @@ fn functions_that_may_write_are_doubtful() {
 
 #[test]
 fn volatile_functions_that_cannot_write_are_doubtful_too() {
-    let calls = ["select random()", "select uuid_generate_v4()", "select dice()", "table chance"];
+    let calls = ["select random()", "select uuid_generate_v4()", "table chance"];
     Client::new().expect(DOUBT, &calls);
     Client::new().expect_touch(Touch::Reads, &calls);
 }
