@@ -269,7 +269,7 @@ fn a_replication_client_reaches_the_primary_and_ends_with_its_term() {
     let cluster = pair();
     let front = cluster.proxy("");
     let mut client = front.connect_with(&[("user", "postgres"), ("replication", "true")]);
-    assert_eq!(client.value("show port"), cluster[0].port().to_string());
+    assert_eq!(client.value("SHOW port"), cluster[0].port().to_string());
     cluster[1].promote();
     assert_eq!(client.ready(), "closed");
 }

@@ -18,9 +18,10 @@ const FACTS: [(&str, &str); 15] = [
         "pg_postmaster_start_time()",
         "pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex')",
     ),
+    // With a constant for its argument it would be run while planning, and fail on a standby.
     (
         "pg_walfile_name(pg_catalog.pg_lsn)",
-        "CASE WHEN NOT standby THEN pg_catalog.pg_walfile_name('0/1') END",
+        "pg_catalog.pg_walfile_name(CASE WHEN NOT standby THEN '0/1'::pg_catalog.pg_lsn END)",
     ),
     (
         "pg_current_wal_flush_lsn()",

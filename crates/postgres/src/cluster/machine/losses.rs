@@ -61,6 +61,9 @@ impl Machine {
                 _ if member.is_primary() => "is a primary too",
                 Contact::Silent => return None,
                 _ if member.seen.is_none_or(|(asked, _)| asked < since) => "is yet to be asked",
+                _ if member.sight.as_ref().is_some_and(|it| it.receiver == Receiver::Hidden) => {
+                    "may be streaming from it; the monitor may not run pg_stat_get_wal_receiver"
+                }
                 _ if self.streams_from_primary(member) => "still streams from it",
                 _ => return None,
             };
@@ -84,15 +87,10 @@ impl Machine {
     fn streams_from_primary(&self, standby: &Member) -> bool {
         match standby.sight.as_ref().map(|sight| &sight.receiver) {
             None | Some(Receiver::Absent) => false,
-            Some(Receiver::Running) => true,
+            Some(Receiver::Running | Receiver::Hidden) => true,
             Some(Receiver::Streaming { host, port }) => {
                 let mut listed = self.members.iter().zip(&self.servers);
                 !listed.any(|(it, server)| it.is_standby() && is_at(&server.address, host, *port))
-            }
-            Some(Receiver::Hidden) => {
-                let recent = self.monitor.interval + self.monitor.timeout;
-                (standby.received_after.zip(standby.seen))
-                    .is_some_and(|(after, (asked, _))| asked.duration_since(after) <= recent)
             }
         }
     }

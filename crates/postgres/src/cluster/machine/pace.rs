@@ -28,6 +28,7 @@ impl Machine {
         let pause = match member.contact {
             Contact::Pending | Contact::Interrupted => BRISK,
             // Each attempt costs the server a process and a line in its log.
+            Contact::Refusing if member.is_suspected => 5 * SEARCHING,
             Contact::Refusing => self.monitor.interval.max(self.monitor.retry_delay),
             Contact::Answering if member.is_suspected => BRISK,
             _ if is_searching => SEARCHING,
