@@ -161,7 +161,7 @@ fn a_promotion_that_had_to_wait_is_skipped_if_the_primary_is_back() {
     cluster[2].crash();
     wait_until("the first command", || stage.notes().len() == 1);
     cluster[0].stop();
-    stage.front.wait_for_log("primary is lost");
+    wait_until("both losses", || stage.front.log().matches("the server is lost").count() == 2);
     cluster[0].restart();
     stage.wait_for_runs("failover", "skipped", 1);
     stage.touch("go");
@@ -280,7 +280,7 @@ fn commands_that_cannot_work_are_refused() {
         (spaced("follow_primary_command = 'a'"), "only one server"),
         (spaced("failover_command = 'ssh %H pg_ctl promote -D %R'"), "`%R` through `ssh`"),
         (spaced("failover_command = '/bin/sh -ec \"a %D\"'"), "`%D` through `sh`"),
-        (with(&format!("failover_command = 'a'\n{second}\nfailback_command = 'b'")), "both have"),
+        (with("failover_command = 'a'") + second + "\nfailback_command = 'b'", "both have"),
     ] {
         let report = check(&file, &text).failure();
         assert!(report.contains(complaint), "expected {complaint:?} in\n{report}");

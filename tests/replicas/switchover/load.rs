@@ -193,7 +193,8 @@ impl fmt::Display for Record {
         for kind in self.0.iter().filter_map(|attempt| Some((attempt.code()?, attempt.habit))) {
             *errors.entry(kind).or_default() += 1;
         }
-        let longest = self.0.iter().map(|attempt| attempt.took).max().unwrap_or_default();
-        write!(formatter, "{} transactions, errors {errors:?}, longest {longest:.0?}", self.0.len())
+        let longest =
+            self.0.iter().map(|attempt| attempt.took).max().unwrap_or_default().as_millis();
+        write!(formatter, "{} transactions, errors {errors:?}, longest {longest} ms", self.0.len())
     }
 }

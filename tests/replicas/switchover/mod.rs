@@ -9,7 +9,7 @@ use std::time::Instant;
 use self::load::{Load, connect};
 use self::patroni::Patroni;
 use crate::rig::{Cluster, config};
-use crate::support::Proxy;
+use crate::support::{Proxy, wait_until};
 use crate::wire::{SYNC, Wire, bind, execute, parse};
 
 #[test]
@@ -56,6 +56,11 @@ fn under_load(
     let (mut open, mut pinned) = (connect(address), connect(address));
     assert_eq!(open.sql("begin; insert into ledger values (-1)"), "C C ZT");
     assert_eq!(pinned.sql("create temporary table own (x int)"), "C ZI");
+    if backend.contains("route_reads") {
+        wait_until("a read on a standby", || {
+            connect(address).value("select current_setting('transaction_read_only')") == "on"
+        });
+    }
 
     let load = Load::start(address);
     load.wait_for_progress();

@@ -66,14 +66,12 @@ pub(super) struct Agenda {
     servers: usize,
     /// Those for which there is a command.
     kinds: Vec<Kind>,
-    /// Outlasts the primary's loss, or the loss of a standby would call for a second promotion.
-    last_primary: Option<usize>,
     waiting: VecDeque<Job>,
 }
 
 impl Agenda {
     pub(super) fn new(servers: usize, kinds: Vec<Kind>) -> Self {
-        Self { servers, kinds, last_primary: None, waiting: VecDeque::new() }
+        Self { servers, kinds, waiting: VecDeque::new() }
     }
 
     /// Gives the jobs that will now never be run, each with the reason.
@@ -95,7 +93,6 @@ impl Agenda {
             let oldest = self.waiting.iter().position(|job| !job.may_promote()).unwrap_or(0);
             skipped.extend(self.waiting.remove(oldest).map(|job| (job, "too many are waiting")));
         }
-        self.last_primary = event.primary.or(event.old_primary).or(self.last_primary);
         skipped
     }
 
@@ -105,7 +102,7 @@ impl Agenda {
 
     /// To pgpool-II, the main node is the first in the list that is up, whatever its role.
     fn jobs_for(&self, event: &Event) -> Vec<Job> {
-        let old_primary = event.old_primary.or(self.last_primary);
+        let old_primary = event.old_primary;
         let old_main = event.were_up.first().copied();
         let new_main = event.standbys.iter().copied().chain(event.primary).min();
         let job = |kind, subject| Job { kind, subject, new_main, old_main, old_primary };
@@ -139,15 +136,13 @@ mod tests {
         Agenda::new(3, Kind::VARIANTS.to_vec())
     }
 
-    /// Each side is the primary, and the other servers that are up.
     fn event(
         change: Change,
-        (old_primary, before): (Option<usize>, &[usize]),
+        (old_primary, were_up): (usize, &[usize]),
         (primary, standbys): (Option<usize>, &[usize]),
     ) -> Event {
-        let mut were_up: Vec<_> = before.iter().copied().chain(old_primary).collect();
-        were_up.sort_unstable();
-        Event { change, old_primary, were_up, primary, standbys: standbys.to_vec() }
+        let (were_up, standbys) = (were_up.to_vec(), standbys.to_vec());
+        Event { change, old_primary: Some(old_primary), were_up, primary, standbys }
     }
 
     /// Each job as its kind, then `%d`, `%m`, `%M` and `%P`.
@@ -161,7 +156,7 @@ mod tests {
     }
 
     fn primary_is_lost() -> Event {
-        event(Lost(0), (Some(0), &[1, 2]), (None, &[2, 1]))
+        event(Lost(0), (0, &[0, 1, 2]), (None, &[2, 1]))
     }
 
     #[test]
@@ -169,8 +164,8 @@ mod tests {
         let mut agenda = agenda();
         agenda.hear(primary_is_lost());
         assert_eq!(due(&mut agenda), ["failover 0200"]);
-        agenda.hear(event(Promoted(2), (None, &[1, 2]), (Some(2), &[1])));
-        agenda.hear(event(Returned(0), (Some(2), &[1]), (Some(2), &[1, 0])));
+        agenda.hear(event(Promoted(2), (0, &[1, 2]), (Some(2), &[1])));
+        agenda.hear(event(Returned(0), (2, &[1, 2]), (Some(2), &[1, 0])));
         assert_eq!(
             due(&mut agenda),
             ["follow_primary 1200", "follow_primary 0200", "failback 0012"]
@@ -182,7 +177,7 @@ mod tests {
         for (change, primary) in [(Returned(0), 0), (Promoted(1), 1)] {
             let mut agenda = agenda();
             agenda.hear(primary_is_lost());
-            assert_eq!(agenda.hear(event(change, (None, &[1, 2]), (Some(primary), &[2]))).len(), 1);
+            assert_eq!(agenda.hear(event(change, (0, &[1, 2]), (Some(primary), &[2]))).len(), 1);
             assert!(due(&mut agenda).iter().all(|job| !job.starts_with("failover")));
         }
     }
@@ -191,17 +186,17 @@ mod tests {
     fn a_standby_lost_after_the_primary_is_no_candidate_and_calls_for_no_second_promotion() {
         let mut agenda = agenda();
         agenda.hear(primary_is_lost());
-        agenda.hear(event(Lost(2), (None, &[1, 2]), (None, &[1])));
+        agenda.hear(event(Lost(2), (0, &[1, 2]), (None, &[1])));
         assert_eq!(due(&mut agenda), ["failover 0100", "failover 2110"]);
     }
 
     #[test]
     fn nobody_is_told_to_follow_a_lost_primary_or_in_place_of_one_that_is_up() {
         let mut agenda = agenda();
-        agenda.hear(event(Promoted(1), (Some(0), &[1, 2]), (Some(1), &[2])));
+        agenda.hear(event(Promoted(1), (0, &[0, 1, 2]), (Some(1), &[2])));
         assert!(due(&mut agenda).is_empty());
-        agenda.hear(event(Promoted(2), (None, &[0, 2]), (Some(2), &[0])));
-        assert_eq!(agenda.hear(event(Lost(2), (Some(2), &[0]), (None, &[0]))).len(), 2);
+        agenda.hear(event(Promoted(2), (1, &[0, 2]), (Some(2), &[0])));
+        assert_eq!(agenda.hear(event(Lost(2), (2, &[0, 2]), (None, &[0]))).len(), 2);
         assert_eq!(due(&mut agenda), ["failover 2002"]);
     }
 
@@ -210,8 +205,8 @@ mod tests {
         let mut agenda = agenda();
         agenda.hear(primary_is_lost());
         for _ in 0..MAX_WAITING {
-            agenda.hear(event(Lost(1), (None, &[1, 2]), (None, &[2])));
-            agenda.hear(event(Returned(1), (None, &[2]), (None, &[2, 1])));
+            agenda.hear(event(Lost(1), (0, &[1, 2]), (None, &[2])));
+            agenda.hear(event(Returned(1), (0, &[2]), (None, &[2, 1])));
         }
         let due = due(&mut agenda);
         assert_eq!((due.len(), due[0].as_str()), (MAX_WAITING, "failover 0200"));

@@ -23,7 +23,8 @@ const RUNS: Metric = Metric::new(
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub(crate) change: Change,
-    /// The primary just before the change.
+    /// The last primary before the change, even if it is lost. Were there none, a script would take
+    /// the loss of a standby as a call to promote.
     pub(crate) old_primary: Option<usize>,
     /// The servers that counted as up just before it, in the order of the list. After a promotion,
     /// they include the old primary only if it still answers.
