@@ -24,4 +24,5 @@ mod startup;
 mod state;
 mod timeouts;
 mod transport;
-mod wire;
+
+use support::postgres_wire as wire;

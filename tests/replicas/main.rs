@@ -4,9 +4,6 @@
 
 #[path = "../support/mod.rs"]
 mod support;
-#[path = "../postgres/wire.rs"]
-#[allow(dead_code)]
-mod wire;
 
 mod classes;
 mod commands;
@@ -15,3 +12,5 @@ mod reads;
 mod rig;
 mod roles;
 mod switchover;
+
+use support::postgres_wire as wire;

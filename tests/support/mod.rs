@@ -10,6 +10,7 @@ pub mod certificates;
 mod metrics;
 mod peers;
 mod postgres;
+pub mod postgres_wire;
 mod process;
 mod programs;
 mod proxy;

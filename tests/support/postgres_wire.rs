@@ -1,10 +1,10 @@
-//! A client, or a mock server, that sends exactly what it is told to.
+//! A PostgreSQL client, or a mock server, that sends exactly what it is told to.
 
 use std::collections::BTreeMap;
 use std::io::{BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use crate::support::PATIENCE;
+use super::PATIENCE;
 
 pub(crate) const SYNC: &[u8] = b"S\0\0\0\x04";
 pub(crate) const FLUSH: &[u8] = b"H\0\0\0\x04";
