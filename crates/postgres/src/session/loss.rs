@@ -41,7 +41,10 @@ impl Loss {
             && !flags.intersects(Flags::MAY_COMMIT | Flags::CHANGES_CATALOG)
             && batches == 1
             && attempt.is_some_and(|attempt| attempt.batches == 0);
-        let fate = match connection.tether.as_ref().is_some_and(|tether| tether.is_standby) {
+        // A standby may have been promoted since, so it is not enough that the server was one.
+        let only_reads = attempt.is_some_and(|attempt| attempt.is_single)
+            && connection.tether.as_ref().is_some_and(|tether| tether.is_standby);
+        let fate = match only_reads {
             _ if batches == 0 && !is_open => Fate::None,
             false if may_end || !(is_open || only_begins) => Fate::Unknown,
             _ => Fate::RolledBack,
