@@ -133,11 +133,14 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = (u8, Fields<'_>)> {
     })
 }
 
+/// A statement's name, and its text unless it has been closed.
+type Change<'a> = (&'a [u8], Option<&'a [u8]>);
+
 /// The client's statements, as they are at one point in a batch.
 struct Names<'a> {
     statements: &'a Statements,
     /// What the batch has made or closed, in order.
-    changed: SmallVec<[(&'a [u8], Option<&'a [u8]>); 4]>,
+    changed: SmallVec<[Change<'a>; 4]>,
     /// Those from before it that it has used.
     used: SmallVec<[&'a [u8]; 4]>,
 }
