@@ -44,13 +44,11 @@ impl Stage {
         Self { front: cluster.front(proxy.start()), scratch }
     }
 
-    /// Returns once the monitor has seen every server.
+    /// Returns once the monitor has found every server in its role.
     fn ready(self, cluster: &Cluster) -> Self {
         assert_eq!(self.front.write(&mut self.front.connect(), 0), 0);
-        let sql = "select count(*) from pg_stat_activity where usename = 'monitor' and query <> ''";
-        for server in &cluster.servers {
-            wait_until("the monitor", || server.sql(sql) != "0");
-        }
+        let (standby, count) = ([("state", "standby")], cluster.servers.len() as u64 - 1);
+        self.front.wait_for_metric("stillwell_postgres_server_state", &standby, count);
         self
     }
 

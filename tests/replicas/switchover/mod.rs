@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use self::load::{Load, connect};
 use self::patroni::Patroni;
-use crate::rig::{Cluster, config};
+use crate::rig::{Cluster, WHICH, config};
 use crate::support::{Proxy, wait_until};
 use crate::wire::{SYNC, Wire, bind, execute, parse};
 
@@ -57,9 +57,8 @@ fn under_load(
     assert_eq!(open.sql("begin; insert into ledger values (-1)"), "C C ZT");
     assert_eq!(pinned.sql("create temporary table own (x int)"), "C ZI");
     if backend.contains("route_reads") {
-        wait_until("a read on a standby", || {
-            connect(address).value("select current_setting('transaction_read_only')") == "on"
-        });
+        let primary = open.value(WHICH);
+        wait_until("a read on a standby", || connect(address).value(WHICH) != primary);
     }
 
     let load = Load::start(address);
