@@ -186,7 +186,8 @@ fn a_writer_returns_to_a_standby_whose_replay_ends_at_the_edge_of_a_segment() {
     // The server writes a record of its own now and then, which would prove nothing.
     wait_until("a read on the standby with nothing written since the switch", || {
         client.sql("select pg_switch_wal()");
-        let is_at_edge = "select (pg_current_wal_insert_lsn() - '0/0') % (16 << 20) = 40";
+        let is_at_edge =
+            "select file_offset = 40 from pg_walfile_name_offset(pg_current_wal_insert_lsn())";
         wait_until("a read on the standby", || front.reader(&mut client) == 1);
         cluster[0].sql(is_at_edge) == "t"
     });
@@ -260,7 +261,7 @@ fn a_new_connection_finds_a_promotion_that_the_monitor_has_not_seen() {
         cluster.proxy(&format!("{ROUTED}\nmonitor = {{ user = 'monitor', interval = '1h' }}"));
     wait_for_state(&front, &cluster[1], "standby");
     cluster[1].promote();
-    front.reader(&mut front.connect_with(&[("user", "late")]));
+    assert_eq!(front.reader(&mut front.connect_with(&[("user", "late")])), 1);
     wait_for_state(&front, &cluster[1], "primary");
 }
 

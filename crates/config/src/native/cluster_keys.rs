@@ -68,3 +68,58 @@ impl Form for TimeOrSize {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::env::VarError;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{Config, Surroundings};
+
+    const MONITOR: &str = "servers = ['a:1', 'b:1']\nmonitor = { user = 'm' }";
+
+    fn parse(text: &str) -> Result<Config, String> {
+        let variable = &|_: &str| Err(VarError::NotPresent);
+        Config::parse(text.as_bytes(), Surroundings { file: "file".as_ref(), variable })
+            .map_err(|problems| format!("{problems:?}"))
+    }
+
+    fn load(backend: &str) -> Result<Config, String> {
+        let listener = "postgres.listener.main = { address = '127.0.0.1:6432', backend = 'db' }";
+        parse(&format!("{listener}\n[postgres.backend.db]\n{backend}"))
+    }
+
+    #[test]
+    fn max_lag_is_a_time_or_a_size_and_is_printed_as_it_is_read() {
+        for (text, lag) in [
+            ("5m", Some(Lag::Time(Duration::from_mins(5)))),
+            ("16MB", Some(Lag::Bytes(16 << 20))),
+            ("16MiB", Some(Lag::Bytes(16 << 20))),
+            ("0B", Some(Lag::Bytes(0))),
+            ("off", None),
+        ] {
+            let config = load(&format!("{MONITOR}\nmax_lag = '{text}'")).unwrap();
+            assert_eq!(config.postgres.backend["db"].cluster.max_lag, lag);
+            assert_eq!(parse(&config.to_toml()).unwrap(), config);
+        }
+    }
+
+    #[test]
+    fn keys_that_could_do_nothing_are_errors() {
+        for (backend, cause) in [
+            (&*format!("{MONITOR}\nmax_lag = 1000"), "needs a unit"),
+            ("servers = 'a:1'\nmax_lag = '1s'", "needs a `monitor`"),
+            ("servers = 'a:1'\nmonitor = {}", "user"),
+            ("servers = [{ address = 'a:1', weight = 2 }]", "without the backend's `monitor`"),
+            ("servers = [{ address = 'a:1', data_directory = '/d' }]", "without a command"),
+            (
+                "servers = [{ address = 'a:1', weight = 0 }]\ntarget = 'standby'\nmonitor.user = 'm'",
+                "above 0",
+            ),
+        ] {
+            let problems = load(backend).unwrap_err();
+            assert!(problems.contains(cause), "{backend}: {problems}");
+        }
+    }
+}

@@ -25,6 +25,8 @@ pub(super) enum Hold {
     Rivals(usize, usize),
     /// The primary is not answering.
     Unanswered(usize),
+    /// A standby seems to have been promoted, and is about to be looked at.
+    Rumoured(usize),
     /// The only primary is an old one.
     Superseded(usize),
     Vacant,
@@ -36,6 +38,10 @@ impl Machine {
             return Err(Hold::Starting);
         }
         self.settle_system()?;
+        let is_rumoured = |it: &Member| it.rumoured.is_some() && it.contact == Contact::Answering;
+        if let Some(server) = self.members.iter().position(is_rumoured) {
+            return Err(Hold::Rumoured(server));
+        }
         let claimants = self.claimants();
         if let Some(reign) = self.reign.filter(|reign| claimants.contains(&reign.server)) {
             let mut others = claimants.iter().copied().filter(|&other| other != reign.server);

@@ -62,6 +62,8 @@ pub(in crate::cluster) struct Member {
     /// When the last look began.
     pub(super) asked: Option<Instant>,
     pub(super) is_overdue: bool,
+    /// When a client's login found this standby promoted, if no look has begun since.
+    pub(super) rumoured: Option<Instant>,
     /// It is to be looked at without waiting for the interval.
     pub(super) is_suspected: bool,
     /// Its tethers have been cut, and it has had no term since.

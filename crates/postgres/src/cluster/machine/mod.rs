@@ -108,6 +108,9 @@ impl Machine {
     /// Takes in a look that `began` at that time. A [`Self::review`] must follow.
     pub(super) fn note(&mut self, server: usize, finding: Finding, began: Instant, now: Instant) {
         let member = &mut self.members[server];
+        if !matches!(finding, Finding::Witnessed(_)) {
+            member.rumoured.take_if(|since| *since <= began);
+        }
         match finding {
             Finding::Seen(sight, round) => {
                 (member.contact, member.round) = (Contact::Answering, round);
@@ -119,6 +122,8 @@ impl Machine {
                 if member.contact == Contact::Refusing && is_news {
                     member.round = 0;
                     self.see(server, sight, began, now);
+                } else if member.is_reachable() && member.is_standby() && !sight.is_standby {
+                    (member.rumoured, member.is_suspected) = (Some(now), true);
                 }
             }
             Finding::Unasked(_) if matches!(member.contact, Contact::Silent | Contact::Unready) => {
@@ -151,7 +156,8 @@ impl Machine {
         }
         let is_standby = sight.is_standby;
         self.members[server].see(sight, began, now);
-        if is_standby && self.members[server].term.is_none() {
+        let member = &self.members[server];
+        if is_standby && member.term.is_none() && !self.is_stranger(member) {
             self.begin_term(server);
             self.members[server].progress.joining_since = self.has_started.then_some(now);
             // It needs a reading to catch up with.

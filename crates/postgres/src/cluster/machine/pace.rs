@@ -39,9 +39,12 @@ impl Machine {
             Contact::Refusing => pause,
             _ => pause.min(self.monitor.interval),
         };
-        let due = member.asked? + self.pause_for(member, demand).map_or(pause, |it| it.min(pause));
-        let retry = member.outage.as_ref().filter(|outage| !outage.is_over_retries);
-        Some(retry.map_or(due, |outage| due.min(outage.counted + self.monitor.retry_delay)))
+        let asked = member.asked?;
+        let due = asked + self.pause_for(member, demand).map_or(pause, |it| it.min(pause));
+        let outage = member.outage.as_ref().filter(|outage| !outage.is_over_retries);
+        // A retry stays due for as long as this host lacks the means to make it.
+        let retry = outage.map(|it| (it.counted + self.monitor.retry_delay).max(asked + BRISK));
+        Some(retry.map_or(due, |retry| due.min(retry)))
     }
 
     fn pause_for(

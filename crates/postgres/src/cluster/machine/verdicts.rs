@@ -35,6 +35,7 @@ impl Machine {
             Ok(primary) if primary == server => State::Primary,
             _ if self.is_stranger(member) => State::Stranger,
             _ if self.is_superseded(member) => State::Superseded,
+            Err(Hold::Rumoured(_)) if member.is_primary() => member.state,
             _ if member.is_primary() => State::Contested,
             _ => self.assess_standby(server),
         };
@@ -137,6 +138,7 @@ impl Machine {
                 label(other)
             ),
             Hold::Unanswered(server) => format!("the primary {} does not answer", label(server)),
+            Hold::Rumoured(server) => format!("{} seems to have been promoted", label(server)),
             Hold::Superseded(server) => {
                 format!("there is no primary but {}, which is superseded", label(server))
             }

@@ -84,6 +84,8 @@ fn strangers_do_not_outvote_a_known_cluster_unless_they_are_all_there_is() {
     bench.see(1, stranger(primary(1, 100)));
     bench.see(2, stranger(standby(1, 100)));
     assert_eq!((bench.view.primary, bench.standbys()), (Some(0), vec![]));
+    bench.see(2, stranger(standby(1, 100)));
+    assert_eq!(bench.pause(2, 0, false), 500);
     bench.take_down(0);
     assert_eq!(bench.view.primary, None);
     bench.see(0, stranger(standby(1, 100)));
@@ -116,6 +118,8 @@ fn clients_are_believed_only_where_the_monitor_is_kept_out() {
     assert_eq!((bench.view.primary, bench.view.latest), (Some(1), 0));
     bench.see(0, standby(1, 100));
     bench.look(0, Finding::Witnessed(primary(2, 100)));
+    assert_eq!(bench.view.primary, None, "writes wait for the monitor's word");
+    bench.see(0, standby(1, 100));
     assert_eq!(bench.view.primary, Some(1));
 }
 
