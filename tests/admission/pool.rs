@@ -70,7 +70,11 @@ fn the_manual_lists_every_metric() {
     let config = format!(
         "dns.hosts_file = 'hosts'
          postgres.listener.a = {{ address = '127.0.0.1:0', backend = 'a' }}
-         postgres.backend.a = {{ servers = ['db:1'], auth_user = 'finder', monitor.user = 'watcher' }}
+         postgres.backend.a = {{ servers = ['db:1'], auth_user = 'finder' }}
+         postgres.listener.d = {{ address = '127.0.0.1:0', backend = 'd' }}
+         postgres.backend.d.servers = ['127.0.0.1:1', 'db:1']
+         postgres.backend.d.monitor.user = 'watcher'
+         postgres.backend.d.failover_command = 'true'
          http.listener.b = {{ address = '127.0.0.1:0', backend = 'b', request_id = true }}
          http.backend.b = {{ servers = ['127.0.0.1:1'], check = {{}} }}
          tcp.backend.c = {{ servers = ['127.0.0.1:1'] }}

@@ -72,7 +72,7 @@ fn auth(kind: u32, data: &str) -> Vec<u8> {
 }
 
 /// The last statement of the batch is COMMIT, and the one before it asks for the server's version
-/// and three values that are null.
+/// and four values that are null.
 fn describe_empty_catalog(server: &mut Wire) {
     let mut statements = 0;
     loop {
@@ -82,7 +82,7 @@ fn describe_empty_catalog(server: &mut Wire) {
             _ => {}
         }
     }
-    let (done, row) = (message(b'C', "\0"), [&b"\0\x04\0\0\0\x06150000"[..], &[0xff; 12]].concat());
+    let (done, row) = (message(b'C', "\0"), [&b"\0\x05\0\0\0\x06150000"[..], &[0xff; 16]].concat());
     let before = done.repeat(statements - 2);
     server.send(&[&before, &message(b'D', row), &done, &done, &message(b'Z', "I")]);
 }
