@@ -166,6 +166,50 @@ fn what_was_pipelined_behind_a_lost_begin_does_not_run_outside_it() {
 }
 
 #[test]
+fn a_commit_is_not_called_rolled_back_when_its_server_is_lost_just_afterwards() {
+    let (cluster, front) = pair("", "");
+    let [mut holder, mut client] = [0; 2].map(|_| front.connect());
+    client.sql("begin; create table made ()");
+    // The catalog is read again between the commit and its ReadyForQuery.
+    assert_eq!(holder.sql("begin; lock pg_policy"), "C C ZT");
+    client.send(&[&query("commit")]);
+    let end = "select count(pg_terminate_backend(pid)) from pg_locks where not granted";
+    wait_until("the reading to wait", || holder.value(end) == "1");
+    holder.sql("rollback");
+    assert_eq!(client.ready(), "C ERROR:08007 ZI");
+    assert_eq!(cluster[0].sql("select count(*) from made"), "0");
+}
+
+#[test]
+fn a_block_that_followed_another_without_a_pause_fails_as_a_block() {
+    let (_cluster, front) = pair("", "");
+    for next in [&["commit and chain"][..], &["rollback", "begin"]] {
+        let mut client = front.connect();
+        client.sql("begin");
+        client.send(&[&next.iter().flat_map(|sql| query(sql)).collect::<Vec<_>>()]);
+        next.iter().for_each(|_| drop(client.ready()));
+        let seen = client.sql("select pg_terminate_backend(pg_backend_pid())");
+        assert!(seen.ends_with(" ZE"), "{seen}");
+        assert_eq!(client.sql("insert into t values (1)"), "ERROR:25P02 ZE");
+    }
+}
+
+#[test]
+fn a_script_that_ignores_errors_runs_nothing_outside_a_block_whose_begin_was_lost() {
+    let mut cluster = Cluster::builder().standbys(1).start();
+    let front = cluster.proxy("");
+    let mut client = front.connect();
+    front.write(&mut client, 0);
+    cluster[0].freeze();
+    assert_eq!(client.sql("BEGIN;"), "C ZT");
+    cluster[0].thaw();
+    assert_eq!(client.sql("insert into t values (1)"), "ERROR:40001 ZE");
+    assert_eq!(client.sql("insert into t values (2)"), "ERROR:25P02 ZE");
+    assert_eq!(client.sql("commit"), "C ZI");
+    assert_eq!(client.value("select count(*) from t"), "1");
+}
+
+#[test]
 fn a_copy_and_an_unsynced_batch_end_as_after_any_error() {
     let (mut cluster, front) = pair("", "");
     let [mut simple, mut extended, mut unsynced] = [0; 3].map(|_| front.connect());

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use crate::rig::{Cluster, Front, WHICH};
-use crate::support::wait_until;
+use crate::support::{Proxy, wait_until};
 use crate::wire::*;
 
 pub(crate) const ROUTED: &str = "route_reads = true";
@@ -258,6 +258,36 @@ fn a_read_on_a_standby_can_be_cancelled() {
     wait_for_sleeper(&cluster, 1);
     Wire::cancel(front.address("main"), &client.key);
     assert_eq!(client.ready(), "T ERROR:57014 ZI");
+}
+
+#[test]
+fn a_transaction_that_no_server_has_yet_is_timed_as_a_transaction() {
+    let cluster = Cluster::builder().standbys(1).start();
+    let front =
+        cluster.front(Proxy::start(&cluster.config("idle_transaction_timeout = '200ms'", ROUTED)));
+    let [mut idle, mut begun, mut unsynced] = [0; 3].map(|_| front.connect());
+    assert_eq!(begun.sql("begin read only"), "C ZT");
+    unsynced.send(&[&run(WHICH)]);
+    assert_eq!([begun.ready(), unsynced.ready()], ["FATAL:25P03 closed"; 2]);
+    assert_eq!(idle.value("select 1"), "1");
+}
+
+#[test]
+fn a_client_that_leaves_at_once_is_sent_its_read() {
+    let (_cluster, front) = pair("", "");
+    let mut client = front.connect();
+    client.send(&[&query("select 1"), TERMINATE]);
+    client.socket.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!([client.ready(), client.ready()], ["T [1] C ZI", "closed"]);
+}
+
+#[test]
+fn statement_pooling_routes_reads_and_refuses_an_open_block() {
+    let (_cluster, front) = pair("", "pool_mode = 'statement'");
+    let mut client = front.connect();
+    assert_eq!(front.reader(&mut client), 1);
+    assert_eq!(client.sql("begin read only; select 1; commit"), "C T [1] C C ZI");
+    assert_eq!(client.sql("begin read only"), "C FATAL:0A000 closed");
 }
 
 #[test]

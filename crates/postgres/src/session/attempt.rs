@@ -1,5 +1,6 @@
 //! What is particular to a lease of a server that a monitor watches. No I/O.
 
+use super::replies::Serial;
 use crate::routing::{Rerun, Touch};
 use crate::wire::error_field;
 
@@ -27,6 +28,10 @@ pub(super) struct Attempt {
     pub(super) shares_writes: bool,
     /// How many batches have been answered.
     pub(super) batches: u32,
+    /// The first request after those.
+    pub(super) answered_before: Serial,
+    /// The command tag of the first batch, if that is a Query which only begins a transaction.
+    pub(super) lone_begin: Option<&'static str>,
     pub(super) has_failed: bool,
     /// A transaction has ended.
     pub(super) is_spent: bool,

@@ -53,8 +53,11 @@ impl Loss {
         let counts_on_begin = batches > 1
             || !upstream.waiting().is_empty()
             || attempt.is_some_and(|attempt| attempt.is_borrowed);
-        let is_in_block =
-            is_open || batches > 0 && flags.contains(Flags::BEGINS) && counts_on_begin;
+        // Until the connection is idle, the flags also tell of earlier transactions.
+        let is_in_block = match may_end {
+            true => is_open && !conversation.is_ending(),
+            false => is_open || batches > 0 && flags.contains(Flags::BEGINS) && counts_on_begin,
+        };
         let is_pinned = conversation.is_session()
             || !connection.pins.is_empty()
             || state.statements.has_resident()
@@ -64,7 +67,7 @@ impl Loss {
             fate,
             unanswered,
             is_mid_batch,
-            status: if is_in_block && !may_end { FAILED } else { IDLE },
+            status: if is_in_block { FAILED } else { IDLE },
             can_go_on: !is_pinned && !is_unclear && conversation.downstream.is_between_messages(),
         }
     }

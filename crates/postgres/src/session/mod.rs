@@ -36,7 +36,6 @@ mod unserved;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 pub(crate) use connection::Connection;
 pub(crate) use lore::Lore;
@@ -94,11 +93,9 @@ pub(crate) async fn run(
 ) {
     let mut roaming = pool.servers().cluster.is_some().then(Box::<Roaming>::default);
     loop {
-        match listener.config.idle_client_timeout {
-            Some(timeout) => client.deadline.set_after(Instant::now(), timeout),
-            None => client.deadline.clear(),
-        }
-        let flow = match poll_fn(|context| session.poll_event(context, client)).await {
+        let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
+        phase(is_in_block).start(&listener.config, &mut client.deadline);
+        let flow = match poll_fn(|context| session.poll_event(context, client, is_in_block)).await {
             Event::Request => match &mut roaming {
                 None => recycled(attend::attend(listener, pool, client, session)).await,
                 Some(roaming) => {
@@ -117,6 +114,12 @@ pub(crate) async fn run(
     }
 }
 
+/// Of a client that has no server connection.
+#[inline]
+fn phase(is_in_block: bool) -> Phase {
+    if is_in_block { Phase::InTransaction(0, None) } else { Phase::Idle(0) }
+}
+
 impl Session {
     /// `inbox` holds whatever the client has sent beyond its login.
     pub(crate) fn new(profile: Profile, cancels: Registration, inbox: Buffer) -> Self {
@@ -124,7 +127,12 @@ impl Session {
     }
 
     #[inline]
-    fn poll_event(&mut self, context: &mut Context<'_>, client: &mut Client) -> Poll<Event> {
+    fn poll_event(
+        &mut self,
+        context: &mut Context<'_>,
+        client: &mut Client,
+        is_in_block: bool,
+    ) -> Poll<Event> {
         loop {
             match unserved::next_request(&mut self.upstream) {
                 Ok(Next::Request(_)) => return Poll::Ready(Event::Request),
@@ -147,9 +155,9 @@ impl Session {
             Poll::Ready(Ok(())) => Poll::Ready(Event::Notifications(bytes)),
             Poll::Ready(Err(failure)) => Poll::Ready(Event::Failure(failure)),
             // A client that listens is waiting, not idle.
-            Poll::Pending if listening.is_active() => Poll::Pending,
+            Poll::Pending if listening.is_active() && !is_in_block => Poll::Pending,
             Poll::Pending => {
-                client.deadline.poll(context).map(|()| Event::Failure(Phase::Idle(0).failure()))
+                client.deadline.poll(context).map(|()| Event::Failure(phase(is_in_block).failure()))
             }
         }
     }

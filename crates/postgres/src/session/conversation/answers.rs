@@ -194,6 +194,7 @@ impl Conversation<'_> {
         let Sides { state, connection, .. } = sides;
         if let Some(attempt) = &mut self.attempt {
             attempt.note_batch(connection.status == IDLE);
+            attempt.answered_before = connection.replies.oldest_owed();
         }
         if state.listening.is_active() && connection.status == IDLE {
             let delivered = state.listening.deliver(&connection.reports, self.downstream.insert());

@@ -104,6 +104,11 @@ impl Conversation<'_> {
         (whole, self.progress.is_mid_batch || connection.replies.is_copying_in() && whole == 0)
     }
 
+    /// Whether a batch that is unanswered has a statement that may end a transaction.
+    pub(super) fn is_ending(&self) -> bool {
+        self.attempt.as_ref().is_none_or(|it| self.progress.ends_at >= it.answered_before)
+    }
+
     /// A database that a request which is going out needs to have to itself.
     #[inline]
     pub(super) fn take_vacated(&mut self) -> Option<Name> {

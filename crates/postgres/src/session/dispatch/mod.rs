@@ -71,6 +71,8 @@ pub(super) struct Progress {
     pub(super) has_executed: bool,
     /// The client's last request was neither a Sync nor a batch of its own.
     pub(super) is_mid_batch: bool,
+    /// The last request that may end a transaction, or one just before it in its batch.
+    pub(super) ends_at: Serial,
     /// The server is a standby in place of the primary.
     pub(super) is_borrowed: bool,
     /// What every statement is taken to do.
@@ -194,7 +196,10 @@ impl Dispatch<'_> {
     /// Notes what a statement that goes out now may do.
     #[inline]
     pub(super) fn trace(&mut self, effects: &Effects) {
-        let Connection { traces, sequences, .. } = self.connection;
+        let Connection { traces, sequences, replies, .. } = self.connection;
+        if effects.flags.contains(Flags::ENDS) {
+            self.progress.ends_at = replies.next_serial();
+        }
         traces.note(effects);
         traces.flags |= self.progress.assumed;
         if let Some(details) = &effects.details {

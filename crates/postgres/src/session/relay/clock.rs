@@ -5,6 +5,7 @@ use std::task::Context;
 use std::time::{Duration, Instant};
 
 use stillwell_config::postgres as config;
+use stillwell_runtime::net::Deadline;
 
 use super::{Cancel, Relay, sides};
 use crate::failure::{Failure, Reason};
@@ -48,9 +49,10 @@ impl Relay<'_> {
         if self.phase.replace(phase) != Some(phase) {
             let is_listening =
                 matches!(phase, Phase::Idle(_)) && self.session.state.listening.is_active();
-            match phase.timeout(&self.listener.config).filter(|_| !is_listening) {
-                Some(timeout) => deadline.set_after(Instant::now(), timeout),
-                None => deadline.clear(),
+            if is_listening {
+                deadline.clear();
+            } else {
+                phase.start(&self.listener.config, deadline);
             }
             self.conversation.on_cancel = None;
             // Otherwise a server that has finished would look as if it were still at work.
@@ -96,11 +98,16 @@ impl Phase {
         }
     }
 
-    fn timeout(self, config: &config::Listener) -> Option<Duration> {
-        match self {
+    #[inline]
+    pub(in crate::session) fn start(self, config: &config::Listener, deadline: &mut Deadline) {
+        let timeout = match self {
             Self::Working(_) => config.query_timeout,
             Self::InTransaction(..) => config.idle_transaction_timeout,
             Self::Idle(_) => config.idle_client_timeout,
+        };
+        match timeout {
+            Some(timeout) => deadline.set_after(Instant::now(), timeout),
+            None => deadline.clear(),
         }
     }
 

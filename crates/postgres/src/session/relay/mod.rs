@@ -27,6 +27,7 @@ use crate::listener::Listener;
 use crate::server::{Lease, Pool};
 use crate::sql::Flags;
 use crate::wire::Lane;
+use crate::wire::tag::IDLE;
 
 pub(super) struct Relay<'a> {
     listener: &'a Listener,
@@ -105,7 +106,11 @@ impl<'a> Relay<'a> {
         let (state, out) = (&mut self.session.state, self.conversation.downstream.insert());
         let review =
             Review { pool: self.pool, client: self.client.id, state, lease: &mut self.lease, out };
-        review.run().await.map_err(Break::ServerFault)?;
+        if let Err(failure) = review.run().await {
+            // The client's transaction had ended, whatever has become of the errands since.
+            self.lease.state.status = IDLE;
+            return Err(Break::ServerFault(failure));
+        }
         self.conversation.resume(&mut sides(self.session, &mut self.lease))
     }
 

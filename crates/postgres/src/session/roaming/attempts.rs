@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Instant;
 
+use stillwell_config::postgres::PoolMode;
 use stillwell_config::routing::Scope;
 use stillwell_runtime::net::{Buffer, recycled};
 use stillwell_runtime::pool::CloseReason;
@@ -20,8 +21,9 @@ use crate::session::attend::{self, Queued, send};
 use crate::session::conversation::Break;
 use crate::session::loss::{Fate, Loss};
 use crate::session::relay::Relay;
-use crate::session::{errands, refusal};
-use crate::wire::tag::{FAILED, IDLE};
+use crate::session::{Session, errands, refusal};
+use crate::sql::Dialect;
+use crate::wire::tag::{FAILED, IDLE, OPEN};
 use crate::wire::{Lane, to_client};
 
 /// New connections that may end before they are ready, as when their server is going down.
@@ -125,7 +127,10 @@ impl<'a> Request<'a> {
         let is_borrowed = is_picked && self.routes_reads;
         // A read on the primary may be a write in disguise, so it is never sent again.
         let is_held = is_picked && plan.is_whole;
+        let Session { upstream, state, .. } = &*self.session;
         Attempt {
+            lone_begin: survey::lone_begin(upstream.waiting(), Dialect::of(&state.profile.told))
+                .filter(|_| self.roaming.block.is_none()),
             is_borrowed,
             is_single: is_borrowed || is_held || plan.syncs_at_flush,
             syncs_at_flush: plan.syncs_at_flush,
@@ -208,11 +213,21 @@ impl<'a> Request<'a> {
     /// Fails what the lost connection had not answered. `replies` are those that it had.
     async fn outlive(
         &mut self,
-        loss: Loss,
+        mut loss: Loss,
         cause: Failure,
         mut replies: Buffer,
         attempt: &Attempt,
     ) -> ControlFlow<()> {
+        // After a BEGIN that failed, a script would go on and commit each of its statements.
+        let is_alone = (attempt.batches, loss.unanswered, loss.is_mid_batch) == (0, 1, false);
+        if let Some(tag) = attempt
+            .lone_begin
+            .filter(|_| is_alone && replies.is_empty() && self.pool.mode == PoolMode::Transaction)
+        {
+            to_client::command_complete(&mut replies, tag);
+            to_client::ready(&mut replies, OPEN);
+            (loss.unanswered, loss.status) = (0, FAILED);
+        }
         let (failure, is_waiting) = (loss.error(&cause), loss.unanswered > 0 || loss.is_mid_batch);
         if loss.fate != Fate::None && is_waiting {
             self.listener.note(self.client, &failure);

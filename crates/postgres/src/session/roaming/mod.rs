@@ -43,6 +43,12 @@ pub(super) struct Roaming {
     block: Option<Block>,
 }
 
+impl Roaming {
+    pub(super) fn is_in_block(&self) -> bool {
+        self.block.is_some()
+    }
+}
+
 /// One request, until it has been answered or its lease has ended.
 struct Request<'a> {
     listener: &'a Listener,
@@ -110,7 +116,9 @@ impl<'a> Request<'a> {
         let (End::Missing(mut from), None) = (first.end, first.verdict.primary) else {
             return ControlFlow::Continue(first);
         };
+        let phase = Phase::InTransaction(0, None);
         loop {
+            phase.start(&self.listener.config, &mut self.client.deadline);
             let (Client { stream, deadline, .. }, session) =
                 (&mut *self.client, &mut *self.session);
             let read = poll_fn(|context| {
@@ -123,7 +131,7 @@ impl<'a> Request<'a> {
                 Ok(Ok(1..)) => {}
                 Ok(_) => return ControlFlow::Break(()),
                 Err(_) => {
-                    recycled(self.listener.dismiss(self.client, Phase::Idle(0).failure())).await;
+                    recycled(self.listener.dismiss(self.client, phase.failure())).await;
                     return ControlFlow::Break(());
                 }
             }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::routing::{self, Judge, Touch, Verdict, Why};
 use crate::session::statements::{Origin, Statements};
-use crate::sql::Dialect;
+use crate::sql::{self, Dialect, Verb};
 use crate::wire::tag::{client, object};
 use crate::wire::{Fields, Header, cut_name};
 
@@ -82,6 +82,22 @@ pub(super) fn fingerprint(bytes: &[u8], statements: &Statements, dialect: Dialec
         hasher.write_u64(routing::fingerprint(text, dialect));
     });
     run.unwrap_or(prepared).finish()
+}
+
+/// The command tag of the first message, if that is a Query which only begins a transaction.
+pub(super) fn lone_begin(bytes: &[u8], dialect: Dialect) -> Option<&'static str> {
+    let (tag, mut fields) = messages(bytes).next()?;
+    // Other queries are spared the lexer.
+    let may_begin = matches!(fields.0, [b'b' | b'B', ..] | [b's' | b'S', b't' | b'T', ..]);
+    let text = (tag == client::QUERY && may_begin).then(|| fields.text().ok())??;
+    let (mut count, mut found) = (0, None);
+    sql::statements(text, dialect, |statement| {
+        count += 1;
+        if let Verb::Begin { tag, .. } = statement.verb() {
+            found = Some(tag);
+        }
+    });
+    found.filter(|_| count == 1)
 }
 
 /// Forgets the statements that a batch may have made, so that it can be sent again.
