@@ -210,6 +210,16 @@ fn a_script_that_ignores_errors_runs_nothing_outside_a_block_whose_begin_was_los
 }
 
 #[test]
+fn a_failed_block_can_be_ended_before_there_is_a_primary() {
+    let (mut cluster, front) = pair("", "queue_timeout = '2s'");
+    let [mut told, mut untold] = [0; 2].map(|_| front.connect());
+    assert_eq!([told.sql("begin"), untold.sql("begin")], ["C ZT"; 2]);
+    cluster[0].stop();
+    assert_eq!(told.sql("select 1"), "ERROR:40001 ZE");
+    assert_eq!([told.sql("commit"), untold.sql("ROLLBACK;")], ["C ZI"; 2]);
+}
+
+#[test]
 fn a_copy_and_an_unsynced_batch_end_as_after_any_error() {
     let (mut cluster, front) = pair("", "");
     let [mut simple, mut extended, mut unsynced] = [0; 3].map(|_| front.connect());

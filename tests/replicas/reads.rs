@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::rig::{Cluster, Front, WHICH};
 use crate::support::{Proxy, wait_until};
@@ -273,6 +274,35 @@ fn a_transaction_that_no_server_has_yet_is_timed_as_a_transaction() {
 }
 
 #[test]
+fn a_read_that_runs_too_long_on_a_standby_is_not_run_again() {
+    let cluster = Cluster::builder().standbys(1).start();
+    let backend = format!("{ROUTED}\nread_functions = ['pg_sleep']");
+    let front = cluster.front(Proxy::start(&cluster.config("query_timeout = '1s'", &backend)));
+    front.wait_for_standby();
+    let mut client = front.connect();
+    assert_eq!(client.sql("begin read only"), "C ZT");
+    assert_eq!(client.sql("select pg_sleep(60)"), "T ERROR:57014 ZE");
+    assert_eq!(front.metrics().sum("stillwell_postgres_reruns_total", &[]), 0);
+}
+
+#[test]
+fn reads_go_on_while_the_primary_is_full_or_frozen() {
+    let (mut cluster, front) = pair("", "pool_size = 1\ncatalog_interval = '50ms'");
+    let [mut holder, mut reader] = [0; 2].map(|_| front.connect());
+    holder.sql("begin");
+    let mut read_for_some_intervals = || {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_millis(300) {
+            assert_eq!(front.reader(&mut reader), 1);
+        }
+    };
+    read_for_some_intervals();
+    holder.sql("commit");
+    cluster[0].freeze();
+    read_for_some_intervals();
+}
+
+#[test]
 fn a_client_that_leaves_at_once_is_sent_its_read() {
     let (_cluster, front) = pair("", "");
     let mut client = front.connect();
@@ -364,11 +394,7 @@ fn write_and_read(front: &Front, id: u32, pairs: u32) -> u32 {
     for n in 1..=pairs {
         assert_eq!(client.sql(&format!("update v set n = {n} where id = {id}")), "C ZI");
         // Time to think, in which a standby may or may not catch up.
-        thread::sleep(std::time::Duration::from_millis(if n % 8 == 0 {
-            u64::from(n % 29)
-        } else {
-            0
-        }));
+        thread::sleep(Duration::from_millis(if n % 8 == 0 { u64::from(n % 29) } else { 0 }));
         let row =
             client.value(&format!("select n, current_setting('port') from v where id = {id}"));
         let (seen, port) = row.split_once('|').unwrap();

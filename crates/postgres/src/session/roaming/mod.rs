@@ -102,7 +102,7 @@ impl<'a> Request<'a> {
         {
             return recycled(self.fail(failure.clone(), first)).await;
         }
-        if let Some(mut replies) = survey.and_then(|survey| self.defer_begin(survey)) {
+        if let Some(mut replies) = self.end_failed_block().or_else(|| self.defer_begin(survey?)) {
             return send(self.client, &mut replies).await;
         }
         let plan = self.plan(survey, is_of_standbys);
@@ -156,6 +156,19 @@ impl<'a> Request<'a> {
         survey::survey(self.session.upstream.waiting(), &state.statements, judge)
     }
 
+    /// There may be no server for a while, and an application rolls back before it reports an error.
+    fn end_failed_block(&mut self) -> Option<Buffer> {
+        let upstream = &mut self.session.upstream;
+        let is_failed = matches!(self.roaming.block, Some(Block::Failed { .. }));
+        if !(is_failed && survey::is_lone_end(upstream.waiting())) {
+            return None;
+        }
+        let header = upstream.next().ok()??;
+        self.roaming.block = None;
+        self.listener.transactions.count();
+        Some(self.answer(header, "ROLLBACK", IDLE))
+    }
+
     /// Answers a read-only BEGIN, and keeps it for the server that the next statement goes to. Until
     /// a result has been seen, the transaction can then go anywhere.
     fn defer_begin(&mut self, survey: Survey) -> Option<Buffer> {
@@ -167,13 +180,18 @@ impl<'a> Request<'a> {
         let tag = survey.verdict.lone_begin.filter(|_| is_deferrable)?;
         let header: Header = upstream.next().ok()??;
         self.roaming.block = Some(Block::Begun(upstream.body(header)?.to_vec()));
-        upstream.discard(header);
-        state.statements.close(b"");
+        Some(self.answer(header, tag, OPEN))
+    }
+
+    /// Takes the Query that is next, in place of a server.
+    fn answer(&mut self, header: Header, tag: &str, status: u8) -> Buffer {
+        self.session.upstream.discard(header);
+        self.session.state.statements.close(b"");
         self.session.turns += 1;
         let mut replies = Buffer::new();
         to_client::command_complete(&mut replies, tag);
-        to_client::ready(&mut replies, OPEN);
-        Some(replies)
+        to_client::ready(&mut replies, status);
+        replies
     }
 
     fn plan(&mut self, survey: Option<Survey>, is_of_standbys: bool) -> Plan<'a> {

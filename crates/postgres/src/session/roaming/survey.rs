@@ -100,6 +100,16 @@ pub(super) fn lone_begin(bytes: &[u8], dialect: Dialect) -> Option<&'static str>
     found.filter(|_| count == 1)
 }
 
+/// Whether the first message is a Query that only ends a transaction, in the one word that drivers use.
+pub(super) fn is_lone_end(bytes: &[u8]) -> bool {
+    let Some((client::QUERY, mut fields)) = messages(bytes).next() else { return false };
+    let text = fields.text().unwrap_or_default().trim_ascii();
+    let word = text.strip_suffix(b";").unwrap_or(text);
+    ["rollback", "abort", "commit", "end"]
+        .iter()
+        .any(|end| word.eq_ignore_ascii_case(end.as_bytes()))
+}
+
 /// Forgets the statements that a batch may have made, so that it can be sent again.
 pub(super) fn undo(bytes: &[u8], statements: &mut Statements) {
     for (_, mut fields) in messages(bytes).filter(|&(tag, _)| tag == client::PARSE) {
