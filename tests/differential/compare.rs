@@ -1,8 +1,10 @@
 //! What counts as a difference, and how one is shown.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use crate::client::Seen;
+use crate::direct::PINNING_WORDS;
 use crate::script::{Script, Step};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +31,12 @@ pub(crate) fn compare(step: &Step, direct: &Seen, pooled: &Seen) -> Verdict {
     if has_lost_sequence_value(step, pooled) {
         return if pooled.ends_idle { Verdict::Same } else { Verdict::Parted };
     }
+    // A startup value that is a list comes back by a query, which fixes the isolation level.
+    if step.mentions(&["reset search_path", "reset all", "search_path = default"])
+        && says(pooled, "must be called before any query")
+    {
+        return Verdict::Parted;
+    }
     Verdict::Different
 }
 
@@ -37,6 +45,38 @@ fn has_lost_sequence_value(step: &Step, pooled: &Seen) -> bool {
     step.mentions(&["currval", "lastval"])
         && !step.mentions(&["nextval"])
         && pooled.replies.iter().any(|reply| reply == "ERROR:55000")
+}
+
+/// Follows one script for the differences that the manual lists for a transaction on a standby.
+#[derive(Default)]
+pub(crate) struct Ties {
+    /// The clients that may be on it beyond a read-only transaction.
+    stranded: HashSet<usize>,
+}
+
+impl Ties {
+    /// To be told of every step. `was_busy` if it began inside a transaction.
+    pub(crate) fn excuse(&mut self, step: &Step, was_busy: bool, pooled: &Seen) -> bool {
+        let replies = &pooled.replies;
+        let is_inside = was_busy || replies.iter().any(|reply| reply.starts_with("Ready(T"));
+        let outlasts_transaction = replies.iter().enumerate().any(|(index, reply)| {
+            matches!(reply.as_str(), "<COMMIT>" | "<ROLLBACK>")
+                && replies.get(index + 1).is_none_or(|next| !next.starts_with("Ready"))
+        });
+        if is_inside && (outlasts_transaction || step.mentions(&PINNING_WORDS)) {
+            self.stranded.insert(step.client);
+        }
+        let is_stranded = self.stranded.contains(&step.client);
+        let is_refused = says(pooled, "during recovery")
+            || says(pooled, "on a standby")
+            || is_stranded && says(pooled, "read-only transaction");
+        // A standby shows sequences further on.
+        (is_inside || is_stranded) && (is_refused || step.mentions(&["last_value"]))
+    }
+}
+
+fn says(seen: &Seen, words: &str) -> bool {
+    seen.remarks.iter().any(|remark| remark.contains(words))
 }
 
 /// The last step of `script` is the one that differs.

@@ -12,7 +12,7 @@ use crate::stage::{Database, POOL_SIZE};
 use crate::support::PATIENCE;
 
 /// Every statement that can pin its client has one of these.
-const PINNING_WORDS: [&str; 4] = ["temp", "hold", "lock", "privileged"];
+pub(crate) const PINNING_WORDS: [&str; 4] = ["temp", "hold", "lock", "privileged"];
 
 const IS_PINNED: &str = "select
     exists (select from pg_depend

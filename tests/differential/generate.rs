@@ -5,19 +5,23 @@ use std::collections::{HashMap, HashSet};
 use fastrand::Rng;
 
 use crate::script::{Action, Message, Object, Script, Step};
-use crate::stage::POOL_SIZE;
-use crate::themes::{MISTAKES, PLAIN, STARTUPS, THEMES, TRANSACTIONS, Theme};
+use crate::stage::{Layout, POOL_SIZE};
+use crate::themes::{MISTAKES, PLAIN, READING, STARTUPS, THEMES, TRANSACTIONS, Theme};
 
 /// Few, so that they clash: between clients, and with those of PREPARE.
 const STATEMENTS: [&str; 5] = ["", "a", "b", "c", "c"];
 const PORTALS: [&str; 3] = ["", "", "p"];
 
-pub(crate) fn script(seed: u64) -> Script {
+pub(crate) fn script(seed: u64, layout: Layout) -> Script {
     let mut random = Rng::with_seed(seed);
     let clients = random.usize(2..=POOL_SIZE + 1);
     let startups = (0..clients).map(|_| random.choice(STARTUPS).unwrap()).collect();
     let user = random.choice(["owner", "member"]).unwrap();
-    let themes = (0..random.usize(1..=3)).map(|_| random.choice(THEMES).unwrap()).collect();
+    let mut themes: Vec<_> =
+        (0..random.usize(1..=3)).map(|_| random.choice(THEMES).unwrap()).collect();
+    if layout == Layout::Replicated {
+        themes.extend([&READING; 2]);
+    }
     let extended_share = random.choice([10, 50, 85]).unwrap();
     let mut writer = Writer {
         random,

@@ -1,5 +1,6 @@
 //! Random scripts of several clients, run directly and through a small pool, must look the same.
 //!
+//! They also run through a backend that sends reads to a standby.
 //! `STILLWELL_SEEDS=first..end` picks other seeds than the usual.
 
 #![allow(clippy::unwrap_used)]
@@ -24,7 +25,7 @@ use std::thread;
 
 use direct::Crash;
 use script::{Action, Message, Script, Step};
-use stage::Stage;
+use stage::{Layout, Stage};
 
 /// Scripts that run at once, each on a server of its own.
 const STAGES: usize = 2;
@@ -32,17 +33,31 @@ const MOST_REPORTS: usize = 8;
 
 #[test]
 fn clients_see_through_the_pool_what_they_see_directly() {
+    compare_scripts(Layout::Single, seeds(0..1000));
+}
+
+#[test]
+fn reading_from_a_standby_changes_nothing_that_clients_see() {
+    let seeds = seeds(0..250);
+    let on_standby = compare_scripts(Layout::Replicated, seeds.clone());
+    println!("{on_standby} requests went to the standby");
+    assert!(on_standby >= 2 * seeds.count(), "only {on_standby} requests went to the standby");
+}
+
+/// Gives how many of their requests went to a standby.
+fn compare_scripts(layout: Layout, seeds: Range<u64>) -> usize {
+    let on_standby = AtomicUsize::new(0);
     let (remaining, failed, crashes) =
-        (Mutex::new(seeds()), Mutex::new(Vec::new()), AtomicUsize::new(0));
+        (Mutex::new(seeds.clone()), Mutex::new(Vec::new()), AtomicUsize::new(0));
     let next_seed = || {
         let has_room = failed.lock().unwrap().len() < MOST_REPORTS;
         remaining.lock().unwrap().next().filter(|_| has_room)
     };
     let work = || {
-        let mut stage = Stage::start();
+        let mut stage = Stage::start(layout);
         notices_that_a_client_changes_connections(&mut stage);
         while let Some(seed) = next_seed() {
-            match stage.run(&generate::script(seed)) {
+            match stage.run(&generate::script(seed, layout)) {
                 Ok(None) => {}
                 Ok(Some(difference)) => {
                     eprintln!("=== seed {seed} ===\n{}", shrink::shrink(&mut stage, difference));
@@ -54,11 +69,13 @@ fn clients_see_through_the_pool_what_they_see_directly() {
                 }
             }
         }
+        on_standby.fetch_add(stage.standby_requests(), Ordering::Relaxed);
     };
     thread::scope(|scope| (0..STAGES).for_each(|_| drop(scope.spawn(work))));
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds show a difference: {failed:?}");
-    assert!(crashes.into_inner() <= seeds().count() / 100, "too few scripts could be compared");
+    assert!(crashes.into_inner() <= seeds.count() / 100, "too few scripts could be compared");
+    on_standby.into_inner()
 }
 
 /// The rest proves little unless clients do move, and a difference is reported.
@@ -79,8 +96,8 @@ fn notices_that_a_client_changes_connections(stage: &mut Stage) {
     assert!(stage.run(&script).unwrap().is_some(), "a client that should move stayed");
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("STILLWELL_SEEDS") else { return 0..1000 };
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("STILLWELL_SEEDS") else { return usual };
     let (first, end) = text.split_once("..").expect("STILLWELL_SEEDS is first..end");
     first.parse().unwrap()..end.parse().unwrap()
 }

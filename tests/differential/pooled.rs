@@ -6,13 +6,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::client::{Client, Seen};
-use crate::compare::{Difference, Verdict, compare};
+use crate::compare::{Difference, Ties, Verdict, compare};
 use crate::script::{Action, Message, Script, Step};
-use crate::stage::Database;
+use crate::stage::{Database, Layout};
 
 pub(crate) struct Pooled {
     address: SocketAddr,
     database: Database,
+    layout: Layout,
+    /// How many reads have been sent that no script has.
+    pub(crate) own_reads: usize,
 }
 
 /// The clients of one run.
@@ -25,8 +28,8 @@ struct Cast<'a> {
 }
 
 impl Pooled {
-    pub(crate) fn new(address: SocketAddr, database: Database) -> Self {
-        Self { address, database }
+    pub(crate) fn new(address: SocketAddr, database: Database, layout: Layout) -> Self {
+        Self { address, database, layout, own_reads: 0 }
     }
 
     pub(crate) fn run(
@@ -35,15 +38,21 @@ impl Pooled {
         direct: Vec<Seen>,
         patience: Duration,
     ) -> Option<Difference> {
-        let clients = HashMap::new();
+        let (clients, mut ties) =
+            (HashMap::new(), (self.layout == Layout::Replicated).then(Ties::default));
         let mut cast = Cast { pooled: self, script: &script, patience, clients, bystander: None };
         let (mut pooled, mut verdict) = (Vec::new(), Verdict::Same);
         for (step, expected) in script.steps.iter().zip(&direct) {
+            let was_busy = cast.is_busy(step.client);
             let seen = cast.perform(step, expected).unwrap_or_else(|trouble| Seen {
                 replies: vec![format!("({trouble})")],
                 ..Seen::default()
             });
             verdict = compare(step, expected, &seen);
+            let is_excused = ties.as_mut().is_some_and(|ties| ties.excuse(step, was_busy, &seen));
+            if verdict == Verdict::Different && is_excused {
+                verdict = Verdict::Parted;
+            }
             pooled.push(seen);
             if verdict != Verdict::Same {
                 break;
@@ -70,11 +79,31 @@ impl Cast<'_> {
         if step.moves {
             self.tell_bystander("begin")?;
         }
+        if self.pooled.layout == Layout::Replicated {
+            self.let_standby_catch_up(step)?;
+        }
         let seen = self.clients.get_mut(&step.client).unwrap().exchange(messages, Some(expected));
         if step.moves {
             self.tell_bystander("commit")?;
         }
         Ok(Seen { welcome, ..seen })
+    }
+
+    fn is_busy(&self, client: usize) -> bool {
+        self.clients.get(&client).is_some_and(|client| !client.is_idle())
+    }
+
+    /// A transaction sees only what its standby has. And a client that moves may move there, once
+    /// a new client's read has made the proxy look. Other steps race with replay.
+    fn let_standby_catch_up(&mut self, step: &Step) -> Result<(), String> {
+        if step.moves || self.is_busy(step.client) {
+            self.pooled.database.replicate();
+        }
+        if step.moves {
+            self.connect(None)?.sql("select 1");
+            self.pooled.own_reads += 1;
+        }
+        Ok(())
     }
 
     fn connect(&self, client: Option<usize>) -> Result<Client, String> {

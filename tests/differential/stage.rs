@@ -12,47 +12,79 @@ use crate::support::{PATIENCE, Postgres, Proxy};
 pub(crate) const POOL_SIZE: usize = 3;
 const SCRIPTS_BETWEEN_VACUUMS: usize = 500;
 
+/// With `pool`, a client is owed all that the others have written, as it is directly.
+const ROUTING: &str = "monitor = { user = 'postgres', timeout = '1m' }
+    route_reads = true
+    read_your_writes = 'pool'
+    max_replay_wait = '20ms'";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Layout {
+    Single,
+    /// The server has a standby, to which the proxy sends reads.
+    Replicated,
+}
+
 pub(crate) struct Stage {
+    layout: Layout,
     direct: Direct,
     pooled: Pooled,
-    _proxy: Proxy,
-    _server: Postgres,
+    proxy: Proxy,
+    _servers: Vec<Postgres>,
 }
 
 impl Stage {
-    pub(crate) fn start() -> Self {
+    pub(crate) fn start(layout: Layout) -> Self {
         // A vacuum would have statements parsed anew, at a moment of its own.
         let server = Postgres::builder().setting("autovacuum", "off");
         let server = server.setting("max_connections", "200").setting("jit", "off");
-        let server = server.setting("log_min_messages", "fatal").start();
+        let mut server = server.setting("log_min_messages", "fatal");
+        if layout == Layout::Replicated {
+            // Only a keeper's commits wait for the standby.
+            server = server.replicated().setting("synchronous_commit", "local");
+            server = server.setting("synchronous_standby_names", "*");
+        }
+        let server = server.start();
         server.sql(
             "create role bob; create role alice in role bob; create role owner login superuser;
              create role member login in role alice, bob; create database model",
         );
         server.sql_in("model", include_str!("schema.sql"));
         server.sql_in("model", "alter table shape owner to member");
+        let database = |name: &str, startup| {
+            server.sql(&format!("create database {name} template model"));
+            let keeper = Client::connect(server.address(), ("postgres", name), startup, PATIENCE);
+            Database { name: name.to_owned(), keeper: keeper.unwrap(), scripts: 0 }
+        };
+        let direct = Direct::new(server.address(), database("direct", &[]));
+        let (pooled, standby, routing) = match layout {
+            Layout::Single => (database("pooled", &[]), None, ""),
+            Layout::Replicated => {
+                let pooled = database("pooled", &[("synchronous_commit", "remote_apply")]);
+                (pooled, Some(server.standby()), ROUTING)
+            }
+        };
+        let servers: Vec<_> = [server].into_iter().chain(standby).collect();
+        let addresses: Vec<_> = servers.iter().map(|it| it.address().to_string()).collect();
         // With one worker, the same script is lent the same connections.
         let proxy = Proxy::start(&format!(
             "workers = 1\n\
              [postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
-             [postgres.backend.db]\nservers = ['{}']\npool_size = {POOL_SIZE}\n",
-            server.address()
+             [postgres.backend.db]\nservers = {addresses:?}\npool_size = {POOL_SIZE}\n{routing}"
         ));
-        let database = |name: &str| {
-            server.sql(&format!("create database {name} template model"));
-            let keeper = Client::connect(server.address(), ("postgres", name), &[], PATIENCE);
-            Database { name: name.to_owned(), keeper: keeper.unwrap(), scripts: 0 }
-        };
-        Self {
-            direct: Direct::new(server.address(), database("direct")),
-            pooled: Pooled::new(proxy.address("main"), database("pooled")),
-            _proxy: proxy,
-            _server: server,
-        }
+        let pooled = Pooled::new(proxy.address("main"), pooled, layout);
+        Self { layout, direct, pooled, proxy, _servers: servers }
     }
 
     pub(crate) fn run(&mut self, script: &Script) -> Result<Option<Difference>, Crash> {
         self.run_within(script, PATIENCE / 4)
+    }
+
+    /// Those of scripts alone.
+    pub(crate) fn standby_requests(&self) -> usize {
+        let routes = self.proxy.metrics();
+        let all = routes.sum("stillwell_postgres_routes_total", &[("route", "standby")]);
+        (all as usize).saturating_sub(self.pooled.own_reads)
     }
 
     /// `patience` is how long a reply through the pool may take.
@@ -61,7 +93,8 @@ impl Stage {
         script: &Script,
         patience: Duration,
     ) -> Result<Option<Difference>, Crash> {
-        let (script, expected) = self.direct.run(script).inspect_err(|_| *self = Self::start())?;
+        let (script, expected) =
+            self.direct.run(script).inspect_err(|_| *self = Self::start(self.layout))?;
         Ok(self.pooled.run(script, expected, patience))
     }
 }
@@ -78,6 +111,11 @@ impl Database {
             "select 'advisory locks', count(*) from pg_locks join pg_database on oid = database
              where locktype = 'advisory' and datname = current_database()",
         )
+    }
+
+    /// Returns once a standby, if there is one, has all that the server has written.
+    pub(crate) fn replicate(&mut self) {
+        self.keeper.sql("select pg_logical_emit_message(true, 'test', '')");
     }
 
     /// Undoes what the script may have done. Its clients must have left, and their locks are

@@ -53,6 +53,26 @@ pub(crate) const PLAIN: Theme = Theme {
     inspection: "select count(*), sum(x) from public.notes",
 };
 
+/// Mostly what a standby can run, with the writes that it must then see.
+pub(crate) const READING: Theme = Theme {
+    statements: &[
+        "select x from public.notes order by x",
+        "select count(*) from public.notes where x >= $1 <- {1|2}",
+        "select generate_series(1, 4)",
+        "{table public.place|values (1), (2)|show work_mem}",
+        "insert into public.notes values ({1|2})",
+        "{begin|start transaction|begin isolation level repeatable read,} read only",
+        "{set transaction read only|set local work_mem = '6MB'|commit|rollback}",
+        "{declare r cursor for select x from public.notes order by x|fetch r}",
+    ],
+    queries: &[
+        "{begin|start transaction|begin isolation level repeatable read,} read only",
+        "begin; set transaction read only{|; select count(*) from public.notes}{|; commit}",
+        "{commit|rollback}",
+    ],
+    inspection: PLAIN.inspection,
+};
+
 const PREPARED: Theme = Theme {
     statements: &[
         "prepare {a|b|A|\"A\"} as select {1|2|'three'}",
