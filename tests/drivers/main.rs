@@ -10,5 +10,6 @@ mod support;
 
 mod libraries;
 mod rig;
+mod standbys;
 mod tokio_client;
 mod tools;

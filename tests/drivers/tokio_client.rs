@@ -12,7 +12,7 @@ use crate::rig::Rig;
 
 const CLIENTS: i32 = 8;
 
-async fn connect(rig: &Rig) -> Client {
+pub(crate) async fn connect(rig: &Rig<'_>) -> Client {
     let (client, connection) =
         tokio_postgres::connect(&rig.connection_string(), NoTls).await.unwrap();
     tokio::spawn(connection);

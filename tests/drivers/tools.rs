@@ -7,7 +7,7 @@ use crate::rig::{Rig, SERVER};
 use crate::support::{Directory, Process, finish};
 
 /// pg_dump prepares a statement for most of these kinds of object.
-const SCHEMA: &str = r"
+pub(crate) const SCHEMA: &str = r"
 set role app;
 create schema shop;
 create type shop.mood as enum ('calm', 'rough');
@@ -80,7 +80,7 @@ fn pgbench_keeps_its_books_in_each_protocol() {
 }
 
 /// Without the lines that hold a random key.
-fn dumped(pg_dump: &mut Command) -> String {
+pub(crate) fn dumped(pg_dump: &mut Command) -> String {
     let dump = finish(pg_dump).success();
     let is_random =
         |line: &&str| line.starts_with(r"\restrict") || line.starts_with(r"\unrestrict");
