@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::rig::{Cluster, Front, WHICH};
+use crate::rig::{Cluster, Front, WHICH, start};
 use crate::support::{Proxy, wait_until};
 use crate::wire::*;
 
@@ -249,6 +249,35 @@ fn a_read_that_conflicts_with_replay_is_run_on_the_primary() {
 pub(crate) fn wait_for_sleeper(cluster: &Cluster, server: usize) {
     let sleepers = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
     wait_until("a query to sleep", || cluster[server].sql(sleepers) == "1");
+}
+
+#[test]
+fn a_slow_reading_of_the_catalog_holds_up_only_one_reader_and_is_finished() {
+    let (cluster, front) = pair("", "catalog_interval = '200ms'");
+    let [mut first, mut second] = [0; 2].map(|_| front.connect());
+    cluster[1].pause_replay();
+    let abandoned = || front.metric("stillwell_pool_closes_total", &[("reason", "abandoned")]);
+    let before = abandoned();
+    let mut locker = start(cluster[0].address(), &[]);
+    locker.ready();
+    assert_eq!(locker.sql("begin; lock pg_sequence"), "C C ZT");
+    let blocked = "select count(*) from pg_locks where not granted";
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                assert_eq!(front.reader(&mut first), 1);
+            }
+        });
+        wait_until("the reading to be held up", || locker.value(blocked) == "1");
+        is_over.store(true, Ordering::Relaxed);
+        // For longer than a login would wait for the same reading.
+        locker.sql("select pg_sleep(1.5)");
+        assert_eq!(front.reader(&mut second), 1);
+        assert_eq!(locker.value(blocked), "1");
+        locker.sql("rollback");
+    });
+    assert_eq!(abandoned(), before);
 }
 
 #[test]

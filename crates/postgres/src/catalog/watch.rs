@@ -85,6 +85,10 @@ impl Watch {
         self.is_due.load(Ordering::Acquire)
     }
 
+    pub(crate) fn is_being_read(&self) -> bool {
+        self.turn.try_lock().is_err()
+    }
+
     /// That of [`Self::current`].
     #[inline]
     pub(crate) fn generation(&self) -> u64 {

@@ -17,39 +17,48 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Reads the catalog, so that a new client is told of defaults that were changed directly.
 pub(crate) async fn look_for_changes(pool: &Pool) {
     let (servers, mut queued) = (pool.servers(), Deadline::new());
-    let checkout = async { servers.checkout(pool, WhenDown::Fail, &mut queued).await.ok() };
-    look(pool, checkout).await;
+    let look = async {
+        let lease = servers.checkout(pool, WhenDown::Fail, &mut queued).await.ok()?;
+        refresh_on(pool, lease).await;
+        Some(())
+    };
+    let _ = Deadline::after(PATIENCE).bound(look).await;
 }
 
-/// Reads are judged by the primary's catalog, but they don't queue for it. A standby's is better
-/// than none.
+/// Reads are judged by the primary's catalog, but they don't queue for it, and only one waits while
+/// it is read again. A standby's is better than none.
 pub(super) async fn refresh_for_routing(pool: &Pool, cluster: &Cluster) {
     let (servers, mut queued) = (pool.servers(), Deadline::new());
     let (primary, standby) = {
         let view = cluster.view();
         (view.primary, view.standbys.first().copied())
     };
-    match (primary, standby) {
-        (Some(_), _) if servers.has_room(pool) => look_for_changes(pool).await,
-        (None, Some(standby)) if pool.watch.generation() == 0 => {
-            let checkout =
-                async { servers.checkout_standby(pool, standby, &mut queued).await.ok()? };
-            look(pool, checkout).await;
+    let is_unread = pool.watch.generation() == 0;
+    let checkout = async {
+        match (primary, standby) {
+            (Some(_), _)
+                if servers.has_room(pool) && (is_unread || !pool.watch.is_being_read()) =>
+            {
+                servers.checkout(pool, WhenDown::Fail, &mut queued).await.ok()
+            }
+            (None, Some(standby)) if is_unread => {
+                servers.checkout_standby(pool, standby, &mut queued).await.ok()?
+            }
+            _ => None,
         }
-        _ => {}
+    };
+    let Ok(Some(lease)) = Deadline::after(PATIENCE).bound(checkout).await else { return };
+    tokio::select! {
+        () = refresh_on(pool, lease) => {}
+        () = cluster.until_moved(|view| primary.is_some() && view.primary != primary) => {}
     }
 }
 
-async fn look(pool: &Pool, checkout: impl Future<Output = Option<Lease<'_>>>) {
-    let look = async {
-        let mut lease = checkout.await?;
-        match catalog::refresh(pool.servers(), &pool.watch, &mut lease).await {
-            Ok(()) => lease.release(),
-            Err(_) => lease.close(CloseReason::ResetFailed),
-        }
-        Some(())
-    };
-    let _ = Deadline::after(PATIENCE).bound(look).await;
+async fn refresh_on(pool: &Pool, mut lease: Lease<'_>) {
+    match catalog::refresh(pool.servers(), &pool.watch, &mut lease).await {
+        Ok(()) => lease.release(),
+        Err(_) => lease.close(CloseReason::ResetFailed),
+    }
 }
 
 /// Replaces a guess at what the client is to be told by the server's own words. A login never
