@@ -1,8 +1,10 @@
 //! Finding out which server is which, and following the primary.
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
 use crate::rig::{self, Cluster, Front, WHICH};
 use crate::support::{Postgres, Proxy, wait_until};
-use crate::wire::{Wire, query};
+use crate::wire::{Wire, message, query};
 
 const HELD: &str = "stillwell_postgres_writes_held";
 const WAITERS: &str = "stillwell_pool_waiters";
@@ -30,6 +32,13 @@ fn assert_times_out(client: &mut Wire, cause: &str) {
     let answer = client.ready();
     let error = format!("{:?}", client.error);
     assert!(answer.contains("57P03") && error.contains(cause), "{answer}: {error}");
+}
+
+/// As `ann`, whose password is asked for in the clear.
+fn log_in_as_ann(front: &Front) -> Wire {
+    let mut client = rig::start(front.address("main"), &[("user", "ann")]);
+    client.send(&[&message(b'p', "secret\0")]);
+    client
 }
 
 /// With `user` for the monitor, and otherwise as the rig has it.
@@ -232,7 +241,7 @@ fn a_password_is_checked_by_a_standby_while_there_is_no_primary() {
     front.wait_for_metric(HELD, &[], 1);
     let mut client = rig::start(front.address("main"), &[("user", "ann")]);
     client.until('R');
-    assert_eq!(client.send(&[&crate::wire::message(b'p', "secret\0")]).ready(), "R0 ZI");
+    assert_eq!(client.send(&[&message(b'p', "secret\0")]).ready(), "R0 ZI");
     assert_eq!(front.reader(&mut client), 1);
 }
 
@@ -273,4 +282,83 @@ fn a_replication_client_reaches_the_primary_and_ends_with_its_term() {
     assert_eq!(client.value("SHOW port"), cluster[0].port().to_string());
     cluster[1].promote();
     assert_eq!(client.ready(), "closed");
+}
+
+#[test]
+fn a_login_that_times_out_in_an_outage_is_told_why_but_no_address() {
+    let mut cluster = pair();
+    cluster[0].stop();
+    for (listener, backend) in [("login_timeout = '1s'", ""), ("", "queue_timeout = '200ms'")] {
+        let config = cluster.config(listener, backend).replace("'trust'", "'server'");
+        let front = cluster.front(Proxy::start(&config));
+        front.wait_for_log("there is no primary");
+        let mut client = log_in_as_ann(&front);
+        assert_times_out(&mut client, "there is no primary");
+        assert!(!format!("{:?}", client.error).contains("127.0.0.1"), "{:?}", client.error);
+    }
+}
+
+#[test]
+fn a_lookup_waits_out_a_switchover_and_asks_the_new_primary() {
+    let mut cluster = Cluster::builder().standbys(1).sql("create role ann login").start();
+    cluster[0].sql("alter role ann password 'secret'");
+    cluster.catch_up();
+    let backend = "auth_user = 'app'\nauth_database = 'postgres'";
+    let config = cluster.config("auth_cache_ttl = '1ms'", backend).replace("'trust'", "'password'");
+    let front = cluster.front(Proxy::start(&config));
+    assert_eq!(log_in_as_ann(&front).ready(), "R3 R0 ZI");
+    cluster[0].stop();
+    front.wait_for_metric(HELD, &[], 1);
+    let mut client = log_in_as_ann(&front);
+    front.wait_for_metric("stillwell_postgres_lookups_total", &[], 2);
+    cluster[1].promote();
+    assert_eq!(client.ready(), "R3 R0 ZI", "{:?}", client.error);
+    assert_eq!(front.reader(&mut client), 1);
+}
+
+#[test]
+fn target_any_moves_to_a_standby_and_stays_there() {
+    let mut cluster = pair();
+    let front = cluster.proxy("target = 'any'");
+    let mut client = front.connect();
+    assert_eq!(front.reader(&mut client), 0);
+    cluster[0].stop();
+    wait_for_state(&front, &cluster[0], "down");
+    assert_eq!(front.reader(&mut client), 1);
+    cluster[0].restart();
+    wait_for_state(&front, &cluster[0], "primary");
+    assert_eq!(front.reader(&mut client), 1);
+}
+
+#[test]
+fn a_monitor_without_descriptors_loses_no_server() {
+    let cluster = pair();
+    let front = cluster.proxy("");
+    let mut client = front.connect();
+    let process = client.process();
+    let (proxy, usual) = (Pid::from_raw(front.id() as i32), getrlimit(Resource::Nofile));
+    let before = prlimit(proxy, Resource::Nofile, Rlimit { current: Some(3), ..usual }).unwrap();
+    cluster[0]
+        .sql("select pg_terminate_backend(pid) from pg_stat_activity where usename = 'monitor'");
+    front.wait_for_log("Too many open files");
+    assert_eq!(client.process(), process);
+    prlimit(proxy, Resource::Nofile, before).unwrap();
+    front.wait_for_metric("stillwell_postgres_server_monitored", &[], 2);
+    assert!(!front.log().contains("does not answer"), "{}", front.log());
+}
+
+#[test]
+fn a_crowd_that_waits_out_an_outage_is_served_once_each() {
+    let mut cluster = pair();
+    let front = cluster.proxy("pool_size = 4");
+    let mut clients: Vec<_> = (0..500).map(|_| front.connect()).collect();
+    cluster[0].stop();
+    wait_for_state(&front, &cluster[0], "down");
+    for client in &mut clients {
+        client.send(&[&query(INSERT)]);
+    }
+    front.wait_for_metric(WAITERS, &[], 500);
+    cluster[1].promote();
+    clients.iter_mut().for_each(|client| assert_served_by(client, &cluster[1]));
+    assert_eq!(cluster[1].sql("select count(*) from t"), "500");
 }

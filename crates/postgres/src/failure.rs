@@ -80,6 +80,14 @@ pub(crate) enum Severity {
     Fatal,
 }
 
+/// What Stillwell itself has found of a server that is unavailable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Symptom {
+    NoAnswer,
+    /// It did answer, but not with TLS that we could use.
+    UnusableTls,
+}
+
 /// An ErrorResponse to be. Boxed, so that it weighs nothing in the results of the warm path.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure(Box<Parts>);
@@ -92,6 +100,7 @@ struct Parts {
     detail: String,
     hint: String,
     routine: &'static str,
+    symptom: Option<Symptom>,
 }
 
 impl Failure {
@@ -104,6 +113,7 @@ impl Failure {
             detail: String::new(),
             hint: String::new(),
             routine: "",
+            symptom: None,
         }))
     }
 
@@ -133,6 +143,7 @@ impl Failure {
     pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
         Self::new(Reason::ServerUnavailable, format!("no server is available: {cause}"))
             .with_hint("Check that the backend's servers are running and can be reached.")
+            .with_symptom(Symptom::NoAnswer)
     }
 
     pub(crate) fn server_lost(cause: impl fmt::Display) -> Self {
@@ -170,6 +181,16 @@ impl Failure {
     pub(crate) fn with_routine(mut self, routine: &'static str) -> Self {
         self.0.routine = routine;
         self
+    }
+
+    pub(crate) fn with_symptom(mut self, symptom: Symptom) -> Self {
+        self.0.symptom = Some(symptom);
+        self
+    }
+
+    /// `None` for a server's own words.
+    pub(crate) fn symptom(&self) -> Option<Symptom> {
+        self.0.symptom
     }
 
     pub(crate) fn reason(&self) -> Reason {

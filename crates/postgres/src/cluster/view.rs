@@ -1,6 +1,5 @@
 //! What the workers know of a backend's servers.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 /// Numbers the monitor's readings of the primary's insert position, from 1.
@@ -17,17 +16,23 @@ pub(crate) struct View {
     /// Those that may take reads: up, on the primary's timeline, caught up since they joined,
     /// within `max_lag`, and with a weight.
     pub(crate) standbys: Vec<Standby>,
-    /// The last round whose reading has come. It stays 0 where positions are hidden.
-    pub(crate) latest: Round,
     /// Where the backend's `target` leads.
     pub(crate) destination: Option<Place>,
     /// Why it leads nowhere, if it does.
-    pub(crate) obstacle: Option<Arc<str>>,
+    pub(crate) obstacle: Option<Obstacle>,
     /// The servers that are running but keep the monitor out, so that only clients' logins can
     /// tell their roles.
     pub(crate) unwatched: Vec<usize>,
     /// Whether any server lets the monitor in.
     pub(crate) is_watched: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Obstacle {
+    /// It names no server, so anybody may be told.
+    pub(crate) gist: &'static str,
+    /// For clients that have logged in.
+    pub(crate) explanation: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,11 +13,10 @@ use stillwell_runtime::net::{self, Buffer, Deadline, Stream};
 use super::machine::{Contact, Finding};
 use super::survey::{Fault, Survey};
 use super::{Cluster, Round};
-use crate::failure::{Failure, Reason};
+use crate::failure::{Failure, Reason, Symptom};
 use crate::login::{Credential, Names};
 use crate::server::Servers;
 use crate::settings::Reports;
-use crate::tls;
 
 /// These outrank what a role or the owner of a database has set as defaults.
 const PARAMETERS: &[(&[u8], &[u8])] = &[
@@ -165,16 +164,10 @@ fn of_connect(error: io::Error) -> Finding {
 }
 
 fn of_login(failure: &Failure) -> Finding {
-    let contact = match failure.reason() {
-        _ if tls::is_refusal(failure) => Contact::Refusing,
-        Reason::ServerUnavailable if is_own(failure) => Contact::Silent,
-        Reason::ServerUnavailable => Contact::Unready,
+    let contact = match (failure.reason(), failure.symptom()) {
+        (Reason::ServerUnavailable, Some(Symptom::NoAnswer)) => Contact::Silent,
+        (Reason::ServerUnavailable, None) => Contact::Unready,
         _ => Contact::Refusing,
     };
     Finding::Missed(contact, failure.to_string())
-}
-
-/// Whether it is Stillwell's word for a login that was cut short, and not the server's 57P03.
-fn is_own(failure: &Failure) -> bool {
-    failure.message().starts_with(Failure::unavailable("").message())
 }

@@ -10,7 +10,9 @@ use super::scout;
 use super::server::{Request, Welcome};
 use crate::cluster::{Cluster, Place, Standby, Tether, View};
 use crate::failure::Failure;
-use crate::server::{Account, Admitted, Servers, dial_failure, is_down, no_server};
+use crate::server::{
+    Account, Admitted, Servers, dial_failure, is_down, no_server_for_login, queue_timeout,
+};
 use crate::wire::to_server;
 
 /// Before a server that is down is tried again, while the monitor has yet to agree.
@@ -68,7 +70,8 @@ async fn find(
     if let Some(cluster) = &servers.cluster {
         let search = Box::pin(follow(servers, cluster, request, takes_standby));
         let found = Deadline::after(servers.config.pooling.queue_timeout).bound(search).await;
-        return found.unwrap_or_else(|_| Err(no_server(cluster)));
+        let timeout = || no_server_for_login(cluster).unwrap_or_else(|| queue_timeout(None));
+        return found.unwrap_or_else(|_| Err(timeout()));
     }
     let mut answer = Err(DialError::TimedOut);
     for server in servers.in_order() {

@@ -46,7 +46,7 @@ use self::visitor::Visitor;
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::replication::Link;
-use crate::server::{Pool, Seat};
+use crate::server::{Pool, Seat, no_server_for_login};
 use crate::session::Session;
 use crate::wire::{Channel, ChannelError, Malformed, to_client};
 
@@ -88,7 +88,8 @@ pub(crate) async fn run(
         let Client { stream, deadline, peer, .. } = &mut *client;
         let mut channel = Channel::new(stream);
         channel.inbox = mem::take(&mut inbox);
-        deadline.bound(welcome(listener, channel, &startup, *peer)).await?
+        let welcomed = deadline.bound(welcome(listener, channel, &startup, *peer)).await;
+        welcomed.map_err(|elapsed| explain_timeout(listener, &startup, elapsed))?
     };
     match login.await {
         Ok(admitted) => {
@@ -152,6 +153,14 @@ async fn welcome<'a>(
             Ok(Admitted::Replication(Box::new(link), visitor.seat))
         }
     }
+}
+
+/// `login_timeout` is as a rule shorter than `queue_timeout`, so it is what ends a login in an outage.
+#[cold]
+fn explain_timeout(listener: &Listener, startup: &Startup, elapsed: Elapsed) -> Halt {
+    let target = Target::of(listener, &startup.names).ok();
+    let outage = target.and_then(|target| no_server_for_login(target.servers.cluster.as_ref()?));
+    outage.map_or_else(|| elapsed.into(), |it| it.with_reason(Reason::LoginTimeout).into())
 }
 
 /// Whether what a server said `at` that time holds for a client that `arrived` at that one.

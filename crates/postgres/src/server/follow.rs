@@ -191,9 +191,18 @@ impl<'a> Wait<'a, '_> {
 }
 
 /// For a client that has waited in vain for the view to lead somewhere.
-pub(crate) fn no_server(cluster: &Cluster) -> Failure {
-    let Some(obstacle) = cluster.view().obstacle.clone() else { return queue_timeout(None) };
-    let message = format!("timed out waiting for a server connection: {obstacle}");
+fn no_server(cluster: &Cluster) -> Failure {
+    let view = cluster.view();
+    view.obstacle.as_ref().map_or_else(|| queue_timeout(None), |it| held_up(&it.explanation))
+}
+
+/// The same, for one that may have proved nothing yet. `None` if the view does lead somewhere.
+pub(crate) fn no_server_for_login(cluster: &Cluster) -> Option<Failure> {
+    cluster.view().obstacle.as_ref().map(|obstacle| held_up(obstacle.gist))
+}
+
+fn held_up(cause: &str) -> Failure {
+    let message = format!("timed out waiting for a server connection: {cause}");
     Failure::new(Reason::QueueTimeout, message)
         .with_sqlstate("57P03")
         .with_hint("Nothing was sent to a server. Stillwell's log tells what became of each.")

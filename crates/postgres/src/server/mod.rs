@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use account::{Account, Profile};
 pub(crate) use driver::{Admitted, Driver};
-pub(crate) use follow::no_server;
+pub(crate) use follow::no_server_for_login;
 pub(crate) use identity::part_fixed;
 pub(crate) use pool::Pool;
 pub(crate) use pools::Pools;
@@ -247,7 +247,7 @@ fn checkout_failure(error: &CheckoutError<Failure>) -> Failure {
     }
 }
 
-fn queue_timeout(last_error: Option<&DialError<Failure>>) -> Failure {
+pub(crate) fn queue_timeout(last_error: Option<&DialError<Failure>>) -> Failure {
     let failure = Failure::new(Reason::QueueTimeout, "timed out waiting for a server connection");
     let Some(error) = last_error else {
         return failure.with_hint(

@@ -7,7 +7,7 @@ mod clients;
 mod servers;
 
 pub(crate) use clients::{Entrance, starts_handshake};
-pub(crate) use servers::{Encryption, Transport, is_refusal};
+pub(crate) use servers::{Encryption, Transport};
 use stillwell_config::postgres::Section;
 use stillwell_runtime::StartError;
 use stillwell_runtime::net::tls::{Connector, SetupError};

@@ -10,11 +10,9 @@ use stillwell_runtime::net::tls::{Connector, SetupError};
 use stillwell_runtime::net::{Buffer, Stream};
 
 use super::{AGREED, DECLINED, PROTOCOL};
-use crate::failure::Failure;
+use crate::failure::{Failure, Symptom};
 use crate::wire::tag::server;
 use crate::wire::to_server;
-
-const CANNOT_START: &str = "cannot start TLS";
 
 /// What one attempt to connect asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,13 +121,9 @@ async fn ask(stream: &mut Stream) -> Result<bool, Failure> {
     }
 }
 
-/// Whether a server that counts as unreachable did answer, but not with TLS that we could use.
-pub(crate) fn is_refusal(failure: &Failure) -> bool {
-    failure.message().starts_with(Failure::unavailable(CANNOT_START).message())
-}
-
 /// Another of the backend's servers may do better, so this one counts as unreachable.
 fn failure(cause: impl fmt::Display) -> Failure {
-    Failure::unavailable(format_args!("{CANNOT_START}: {cause}"))
+    Failure::unavailable(format_args!("cannot start TLS: {cause}"))
+        .with_symptom(Symptom::UnusableTls)
         .with_hint("Check the backend's tls table, and the server's certificate and log.")
 }

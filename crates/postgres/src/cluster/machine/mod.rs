@@ -73,6 +73,7 @@ pub(super) struct Machine {
     primary: Result<usize, Hold>,
     destination: Option<usize>,
     history: History,
+    /// The last round whose reading has come. It stays 0 where positions are hidden.
     latest: Round,
     terms: u64,
     /// The warnings that are given only once.
@@ -227,9 +228,8 @@ impl Machine {
         View {
             primary,
             standbys,
-            latest: self.latest,
             destination,
-            obstacle: destination.is_none().then(|| self.obstacle().into()),
+            obstacle: destination.is_none().then(|| self.obstacle()),
             unwatched: (0..self.members.len()).filter(is_unwatched).collect(),
             is_watched: self.members.iter().any(|member| member.contact == Contact::Answering),
         }

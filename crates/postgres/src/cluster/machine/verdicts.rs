@@ -5,6 +5,7 @@ use stillwell_config::cluster::Target;
 use super::election::Hold;
 use super::{Contact, Line, Machine, State};
 use crate::cluster::sight::Receiver;
+use crate::cluster::view::Obstacle;
 
 const HIDDEN_POSITIONS: &str = "WAL positions are hidden from the monitor, so lag is unknown and \
     writers' reads use the primary; let its user execute pg_current_wal_insert_lsn, \
@@ -117,21 +118,23 @@ impl Machine {
     }
 
     /// Why the backend's `target` leads nowhere.
-    pub(super) fn obstacle(&self) -> String {
+    pub(super) fn obstacle(&self) -> Obstacle {
         match (self.primary, self.target) {
             (Err(hold @ (Hold::Starting | Hold::Strangers)), _)
-            | (Err(hold), Target::Primary | Target::Any) => self.explain(hold),
-            _ => format!("there is no usable standby ({})", self.roll_call()),
+            | (Err(hold), Target::Primary | Target::Any) => {
+                Obstacle { gist: gist(hold), explanation: self.explain(hold) }
+            }
+            _ => {
+                let gist = "there is no usable standby";
+                Obstacle { gist, explanation: format!("{gist} ({})", self.roll_call()) }
+            }
         }
     }
 
     fn explain(&self, hold: Hold) -> String {
         let label = |server: usize| &self.members[server].label;
         match hold {
-            Hold::Starting => "the servers' roles are not known yet".to_owned(),
-            Hold::Strangers => {
-                "the servers' system identifiers differ, and none is the most common".to_owned()
-            }
+            Hold::Starting | Hold::Strangers => gist(hold).to_owned(),
             Hold::Rivals(one, other) => format!(
                 "{} and {} are both primaries, and neither supersedes the other",
                 label(one),
@@ -158,5 +161,17 @@ impl Machine {
 
     pub(super) fn warn(&mut self, server: Option<usize>, text: impl Into<String>) {
         self.outcome.lines.push(Line { is_warning: true, server, text: text.into() });
+    }
+}
+
+fn gist(hold: Hold) -> &'static str {
+    match hold {
+        Hold::Starting => "the servers' roles are not known yet",
+        Hold::Strangers => "the servers' system identifiers differ, and none is the most common",
+        Hold::Rivals(..) => "two servers are both primaries, and neither supersedes the other",
+        Hold::Unanswered(_) => "the primary does not answer",
+        Hold::Rumoured(_) => "a standby seems to have been promoted",
+        Hold::Superseded(_) => "there is no primary but one that is superseded",
+        Hold::Vacant => "there is no primary",
     }
 }

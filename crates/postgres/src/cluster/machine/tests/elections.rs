@@ -115,7 +115,7 @@ fn clients_are_believed_only_where_the_monitor_is_kept_out() {
     (0..2).for_each(|server| bench.miss(server, Contact::Refusing));
     assert_eq!((bench.view.primary, &bench.view.unwatched), (None, &vec![0, 1]));
     bench.look(1, Finding::Witnessed(primary(1, 100)));
-    assert_eq!((bench.view.primary, bench.view.latest), (Some(1), 0));
+    assert_eq!((bench.view.primary, bench.machine.latest), (Some(1), 0));
     bench.see(0, standby(1, 100));
     bench.look(0, Finding::Witnessed(primary(2, 100)));
     assert_eq!(bench.view.primary, None, "writes wait for the monitor's word");

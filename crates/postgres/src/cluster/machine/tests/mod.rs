@@ -124,7 +124,7 @@ impl Bench {
     }
 
     fn obstacle(&self) -> &str {
-        self.view.obstacle.as_deref().unwrap_or_default()
+        self.view.obstacle.as_ref().map_or("", |obstacle| &obstacle.explanation)
     }
 
     /// In milliseconds, from the beginning of its last look.

@@ -5,13 +5,13 @@ fn a_standby_has_replayed_the_last_round_whose_position_it_has_reached() {
     let mut bench = Bench::usual();
     let replayed = |bench: &Bench| bench.view.standbys[0].has_replayed;
     bench.see(0, primary(1, 100));
-    let level = bench.view.latest;
+    let level = bench.machine.latest;
     assert_eq!(replayed(&bench), level, "an idle primary's round needs no look at a standby");
     bench.see(0, primary(1, 200));
     bench.see(1, standby(1, 199));
     assert_eq!(replayed(&bench), level);
     bench.see(1, standby(1, 200));
-    assert_eq!(replayed(&bench), bench.view.latest);
+    assert_eq!(replayed(&bench), bench.machine.latest);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_position_on_another_timeline_counts_for_nothing() {
     assert!(bench.log.contains("grant pg_monitor"));
     bench.see(2, standby(2, 200));
     bench.see(2, detached(1, 200));
-    assert_eq!(bench.view.standbys[0].has_replayed, bench.view.latest, "the proof is kept");
+    assert_eq!(bench.view.standbys[0].has_replayed, bench.machine.latest, "the proof is kept");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn hidden_positions_leave_standbys_usable_and_marks_unanswered() {
     bench.see(1, standby(1, 100));
     bench.see(0, hidden());
     let standby = bench.view.standbys[0];
-    assert_eq!((standby.has_replayed, standby.delay, bench.view.latest), (0, Duration::MAX, 0));
+    assert_eq!((standby.has_replayed, standby.delay, bench.machine.latest), (0, Duration::MAX, 0));
     assert_eq!(bench.log.matches("writers' reads use the primary").count(), 1);
     assert_eq!(bench.pause(0, 9, true), 500);
 }
