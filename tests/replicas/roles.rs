@@ -335,6 +335,8 @@ fn a_monitor_without_descriptors_loses_no_server() {
     let cluster = pair();
     let front = cluster.proxy("");
     let mut client = front.connect();
+    // Idle connections are closed to make room.
+    client.sql("begin");
     let process = client.process();
     let (proxy, usual) = (Pid::from_raw(front.id() as i32), getrlimit(Resource::Nofile));
     let before = prlimit(proxy, Resource::Nofile, Rlimit { current: Some(3), ..usual }).unwrap();
@@ -344,7 +346,8 @@ fn a_monitor_without_descriptors_loses_no_server() {
     assert_eq!(client.process(), process);
     prlimit(proxy, Resource::Nofile, before).unwrap();
     front.wait_for_metric("stillwell_postgres_server_monitored", &[], 2);
-    assert!(!front.log().contains("does not answer"), "{}", front.log());
+    assert_eq!((client.sql("commit"), front.write(&mut client, 1)), ("C ZI".to_owned(), 0));
+    assert!(!front.log().contains("the server does not answer"), "{}", front.log());
 }
 
 #[test]
