@@ -23,12 +23,15 @@ impl Machine {
             return State::Unknown;
         }
         let is_proved = sight.timeline.is_none_or(|own| own >= self.highest_timeline);
-        // A receiver whose timeline is hidden has most likely followed the primary.
-        let is_likely = sight.receiver == Receiver::Running;
-        // That is enough where nothing is written, and the alternative is no server at all.
-        let is_presumed = is_likely
-            && self.target == Target::Standby
+        // A receiver whose timeline is hidden has most likely followed the primary, unless an old
+        // one is there to feed it.
+        let is_likely = sight.receiver == Receiver::Running
             && !self.members.iter().any(|it| it.is_reachable() && self.is_superseded(it));
+        // That is enough where nothing is written, and the alternative is no server at all.
+        let is_presumed = is_likely && self.target == Target::Standby;
+        // A receiver also outlasts a frozen primary, but then replay stops short.
+        let fork = self.reign.and_then(|reign| self.members[reign.server].replayed());
+        let is_past_fork = fork.zip(sight.replayed).is_none_or(|(fork, own)| fork < own);
         let proved = self.position_on_primarys_timeline(sight).filter(|_| is_watched);
         let replayed = proved.or(sight.replayed.filter(|_| is_watched && is_presumed));
         let is_ahead = self.history.latest().is_some_and(|reading| {
@@ -41,7 +44,7 @@ impl Machine {
         let progress = &mut member.progress;
         progress.is_astray |= is_ahead;
         progress.is_measured = proved.is_some();
-        if (is_proved || is_likely) && !progress.is_astray {
+        if (is_proved || is_likely && is_past_fork) && !progress.is_astray {
             member.following.get_or_insert_default().reign = reign.map(|reign| reign.number);
         }
         if !(is_proved || is_presumed) || progress.is_astray {

@@ -50,8 +50,7 @@ fn a_later_promotion_of_a_standby_that_never_followed_the_primary_is_a_rival() {
 
 #[test]
 fn a_standby_that_has_followed_the_primary_succeeds_it() {
-    let hidden = Sight { receiver: Receiver::Running, ..standby(1, 100) };
-    for (following, fork) in [(standby(2, 100), 100), (hidden, 100), (detached(1, 100), 200)] {
+    for (following, fork) in [(standby(2, 100), 100), (detached(1, 100), 200)] {
         let mut bench = Bench::usual();
         bench.see(1, Sight { replayed: Some(100), ..primary(2, 200) });
         bench.see(2, following);
@@ -134,4 +133,22 @@ fn any_stays_with_its_server_and_is_never_a_superseded_primary() {
     bench.see(1, primary(2, 100));
     bench.take_down(1);
     assert_eq!(destination(&bench), None);
+}
+
+#[test]
+fn a_hidden_receiver_that_may_be_on_the_old_primary_makes_no_heir() {
+    let blind = |position| Sight { receiver: Receiver::Running, ..standby(1, position) };
+    let promoted = |timeline, fork| Sight { replayed: Some(fork), ..primary(timeline, 900) };
+    for (is_old_running, position, successor) in
+        [(true, 150, None), (false, 100, None), (false, 150, Some(2))]
+    {
+        let mut bench = Bench::of([primary(1, 100), blind(100), blind(100)]);
+        if !is_old_running {
+            bench.take_down(0);
+        }
+        bench.see(1, promoted(2, 100));
+        bench.see(2, blind(position));
+        bench.see(2, promoted(3, position));
+        assert_eq!(bench.view.primary, successor, "{is_old_running} {position}");
+    }
 }
