@@ -176,7 +176,7 @@ impl Cluster {
             }
         }
         if let Some(commands) = &self.commands {
-            events.into_iter().for_each(|event| commands.announce(event));
+            commands.announce(events, machine.may_have_primary());
         }
         self.rounds.wake_watches();
     }

@@ -67,11 +67,13 @@ pub(super) struct Agenda {
     /// Those for which there is a command.
     kinds: Vec<Kind>,
     waiting: VecDeque<Job>,
+    /// Some server may be a primary, so nothing that promotes can begin, nor what comes after it.
+    pub(super) holds_promotions: bool,
 }
 
 impl Agenda {
     pub(super) fn new(servers: usize, kinds: Vec<Kind>) -> Self {
-        Self { servers, kinds, waiting: VecDeque::new() }
+        Self { servers, kinds, waiting: VecDeque::new(), holds_promotions: false }
     }
 
     /// Gives the jobs that will now never be run, each with the reason.
@@ -97,7 +99,7 @@ impl Agenda {
     }
 
     pub(super) fn next(&mut self) -> Option<Job> {
-        self.waiting.pop_front()
+        self.waiting.pop_front_if(|job| !(self.holds_promotions && job.may_promote()))
     }
 
     /// To pgpool-II, the main node is the first in the list that is up, whatever its role.
@@ -180,6 +182,16 @@ mod tests {
             assert_eq!(agenda.hear(event(change, (0, &[1, 2]), (Some(primary), &[2]))).len(), 1);
             assert!(due(&mut agenda).iter().all(|job| !job.starts_with("failover")));
         }
+    }
+
+    #[test]
+    fn a_promotion_waits_while_a_server_may_be_a_primary() {
+        let mut agenda = agenda();
+        agenda.hear(primary_is_lost());
+        agenda.holds_promotions = true;
+        assert!(due(&mut agenda).is_empty());
+        agenda.holds_promotions = false;
+        assert_eq!(due(&mut agenda), ["failover 0200"]);
     }
 
     #[test]

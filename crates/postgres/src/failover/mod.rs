@@ -3,7 +3,8 @@
 mod agenda;
 mod shell;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::mem;
+use std::sync::{Arc, Mutex};
 
 use stillwell_config::failover::Script;
 use stillwell_config::{Server, failover, postgres as config};
@@ -13,6 +14,7 @@ use tokio::sync::mpsc;
 use tracing::{Instrument, error_span, info, warn};
 
 use self::agenda::{Agenda, Job, Kind};
+use crate::lock;
 
 const RUNS: Metric = Metric::new(
     "stillwell_postgres_failover_commands_total",
@@ -93,9 +95,17 @@ impl Commands {
         Some(Self { runner, bell })
     }
 
-    /// Never waits, and may be called on any thread.
-    pub(crate) fn announce(&self, event: Event) {
-        let skipped = self.runner.agenda().hear(event);
+    /// Takes what one look at the servers has shown. While a server `may_be_primary`, nothing is
+    /// promoted. It never waits, and may be called on any thread.
+    pub(crate) fn announce(&self, events: Vec<Event>, may_be_primary: bool) {
+        let skipped: Vec<_> = {
+            let mut agenda = lock(&self.runner.agenda);
+            let was_holding = mem::replace(&mut agenda.holds_promotions, may_be_primary);
+            if events.is_empty() && was_holding == may_be_primary {
+                return;
+            }
+            events.into_iter().flat_map(|event| agenda.hear(event)).collect()
+        };
         for (job, reason) in skipped {
             self.runner.span(&job).in_scope(|| warn!(reason, "command is skipped"));
             self.runner.count(&job, Outcome::Skipped);
@@ -107,7 +117,7 @@ impl Commands {
 impl Runner {
     async fn work(self: Arc<Self>, mut rung: mpsc::Receiver<()>) {
         while !rung.is_closed() {
-            let job = self.agenda().next();
+            let job = lock(&self.agenda).next();
             match job {
                 Some(job) => self.run(&job).instrument(self.span(&job)).await,
                 None => drop(rung.recv().await),
@@ -138,10 +148,6 @@ impl Runner {
         if let Some((_, runs)) = self.runs.iter().find(|(kind, _)| *kind == job.kind) {
             runs.count(outcome);
         }
-    }
-
-    fn agenda(&self) -> MutexGuard<'_, Agenda> {
-        self.agenda.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -34,6 +34,12 @@ impl Machine {
         }
     }
 
+    /// Whether a server that was last seen as a rightful primary is running, or starting again.
+    pub(in crate::cluster) fn may_have_primary(&self) -> bool {
+        let is_rightful = |it: &&Member| !self.is_stranger(it) && !self.is_superseded(it);
+        self.members.iter().filter(is_rightful).any(|it| it.is_primary() && !it.is_down())
+    }
+
     /// For the reigning server, which is down. The log is told why not, if it is not.
     fn is_primary_lost(&mut self, server: usize) -> bool {
         let Some(why) = self.reprieve(&self.members[server]) else { return true };

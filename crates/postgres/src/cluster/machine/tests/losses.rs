@@ -34,6 +34,18 @@ fn a_full_or_starting_server_and_our_own_exhaustion_lose_nothing() {
 }
 
 #[test]
+fn a_lost_primary_that_is_starting_again_may_be_the_primary_until_it_is_seen() {
+    let mut bench = Bench::of([primary(1, 100), detached(1, 100)]);
+    bench.take_down(0);
+    bench.see(1, detached(1, 100));
+    assert_eq!((bench.changes(), bench.machine.may_have_primary()), (vec![Change::Lost(0)], false));
+    bench.miss(0, Contact::Unready);
+    assert!(bench.machine.may_have_primary());
+    bench.see(0, detached(1, 100));
+    assert!(!bench.machine.may_have_primary());
+}
+
+#[test]
 fn a_primary_is_not_lost_while_a_standby_streams_from_it() {
     let mut bench = Bench::usual();
     bench.take_down(0);
