@@ -8,7 +8,7 @@ use super::{Catalog, Watch};
 use crate::failure::Failure;
 use crate::server::{Lease, Servers};
 use crate::session::errands;
-use crate::wire::tag::{IDLE, server};
+use crate::wire::tag::server;
 use crate::wire::{Malformed, to_server};
 
 /// Sets aside, for one transaction, whatever settings a client has left.
@@ -51,7 +51,7 @@ pub(crate) async fn refresh(
     if !matches!(failure.sqlstate().get(..2), Some("42" | "0A")) {
         return Err(failure);
     }
-    roll_back(servers, lease).await?;
+    errands::roll_back(servers, lease).await?;
     if start.summary.is_some() || start.is_first {
         let database = String::from_utf8_lossy(&watch.database);
         tracing::warn!(
@@ -95,7 +95,7 @@ async fn ask(
     queries: &[impl AsRef<str>],
     mut hear: impl FnMut(&[u8]) -> Result<(), Malformed>,
 ) -> Result<(), Failure> {
-    roll_back(servers, lease).await?;
+    errands::roll_back(servers, lease).await?;
     let mut requests = Buffer::new();
     for sql in PREAMBLE.into_iter().chain(queries.iter().map(AsRef::as_ref)).chain(["COMMIT"]) {
         to_server::run(&mut requests, sql, &[]);
@@ -109,13 +109,4 @@ async fn ask(
     })
     .await?;
     Ok(heard?)
-}
-
-async fn roll_back(servers: &Servers, lease: &mut Lease<'_>) -> Result<(), Failure> {
-    if lease.state.status == IDLE {
-        return Ok(());
-    }
-    let mut request = Buffer::new();
-    to_server::query(&mut request, "ROLLBACK");
-    errands::run(servers, lease, request, |_, _| ()).await
 }

@@ -11,7 +11,7 @@ use super::{assign, outgoing};
 use crate::failure::{Failure, Reason};
 use crate::server::{Lease, Servers};
 use crate::settings::Settings;
-use crate::wire::tag::server;
+use crate::wire::tag::{IDLE, server};
 use crate::wire::{Channel, Message, to_server};
 
 /// A client's default of a deferrable transaction would have it wait for other clients' writers.
@@ -49,6 +49,16 @@ pub(super) async fn replay(
 /// other `temp_buffers`.
 pub(super) fn is_own_fault(failure: &Failure, settings: &Settings) -> bool {
     failure.reason() == Reason::BadSetting && settings.get(b"temp_buffers").is_none()
+}
+
+/// Ends the connection's transaction, if it has one.
+pub(crate) async fn roll_back(servers: &Servers, lease: &mut Lease<'_>) -> Result<(), Failure> {
+    if lease.state.status == IDLE {
+        return Ok(());
+    }
+    let mut request = Buffer::new();
+    to_server::query(&mut request, "ROLLBACK");
+    run(servers, lease, request, |_, _| ()).await
 }
 
 /// Runs one statement, and leaves the unnamed one alone. Its rows come in binary form.

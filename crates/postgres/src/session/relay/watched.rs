@@ -13,8 +13,6 @@ use crate::session::conversation::Break;
 use crate::session::errands;
 use crate::session::loss::Loss;
 use crate::sql::Flags;
-use crate::wire::tag::IDLE;
-use crate::wire::to_server;
 
 impl Relay<'_> {
     /// Before anything more is sent to the server.
@@ -76,12 +74,7 @@ impl Relay<'_> {
             && self.conversation.downstream.waiting().is_empty()
             && !self.conversation.needs_review(&self.lease.state)
             && matches!(self.cancel, Cancel::None);
-        if is_clean && self.lease.state.status != IDLE {
-            let mut request = Buffer::new();
-            to_server::query(&mut request, "ROLLBACK");
-            let _ = errands::run(self.pool.servers(), &mut self.lease, request, |_, _| ()).await;
-        }
-        if is_clean && self.lease.state.is_idle() {
+        if is_clean && errands::roll_back(self.pool.servers(), &mut self.lease).await.is_ok() {
             self.lease.state.portals.clear();
             self.release();
         } else {
