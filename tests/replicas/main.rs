@@ -7,6 +7,7 @@ mod support;
 
 mod classes;
 mod commands;
+mod freshness;
 mod losses;
 mod reads;
 mod rig;

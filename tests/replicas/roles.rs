@@ -3,6 +3,7 @@
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use crate::rig::{self, Cluster, Front, WHICH};
+use crate::support::certificates::{AUTHORITY, LOCALHOST};
 use crate::support::{Postgres, Proxy, wait_until};
 use crate::wire::{Wire, message, query};
 
@@ -364,4 +365,24 @@ fn a_crowd_that_waits_out_an_outage_is_served_once_each() {
     cluster[1].promote();
     clients.iter_mut().for_each(|client| assert_served_by(client, &cluster[1]));
     assert_eq!(cluster[1].sql("select count(*) from t"), "500");
+}
+
+#[test]
+fn the_monitor_and_readers_reach_servers_by_tls_and_scram() {
+    let cluster = Cluster::builder()
+        .standbys(1)
+        .hba("hostssl all monitor all scram-sha-256\nhostnossl all monitor,app all reject")
+        .setting("ssl", "on")
+        .setting("ssl_cert_file", &LOCALHOST.certificate)
+        .setting("ssl_key_file", &LOCALHOST.key_for_postgres())
+        .sql("alter role monitor password 'secret'")
+        .start();
+    let front = cluster.proxy(&format!(
+        "{ROUTED}\n{}\n[postgres.backend.db.tls]\nmode = 'verify-ca'\nca_file = '{}'",
+        monitor("user = 'monitor', password = 'secret'"),
+        AUTHORITY.certificate
+    ));
+    let mut client = front.connect();
+    assert_eq!(front.write(&mut client, 1), 0);
+    wait_until("the writer to read on the standby", || front.reader(&mut client) == 1);
 }
