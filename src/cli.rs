@@ -47,6 +47,10 @@ pub(crate) enum Command {
     Postgres(Postgres),
     /// Balance requests over HTTP servers, with no configuration file
     Http(Http),
+    /// Look into a running Stillwell, and change it
+    Ctl(crate::ctl::Arguments),
+    /// Print a man page, shell completions or the configuration's JSON Schema
+    Generate(crate::generate::Arguments),
     /// Watch surges of clients go through the proxy to built-in servers
     ///
     /// Starts HTTP servers and, if initdb is installed, a throwaway PostgreSQL. Everything listens

@@ -9,7 +9,7 @@ use crate::output::{caution, say};
 use crate::proxy;
 
 pub(crate) fn run(file: &Path) -> Result<()> {
-    proxy::serve(&Config::load(file)?, |_| {})
+    proxy::serve(&Config::load(file)?, Some(file), |_| {})
 }
 
 pub(crate) fn check(file: &Path, print: bool) -> Result<()> {

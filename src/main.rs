@@ -1,8 +1,10 @@
 //! The `stillwell` command: arguments, signals, and the wiring of the crates.
 
 mod cli;
+mod ctl;
 mod demo;
 mod file;
+mod generate;
 mod output;
 mod proxy;
 mod quick;
@@ -20,6 +22,8 @@ fn main() -> ExitCode {
         Command::Check { file, print } => file::check(&file, print),
         Command::Postgres(arguments) => quick::postgres::run(&arguments),
         Command::Http(arguments) => quick::http::run(&arguments),
+        Command::Ctl(arguments) => ctl::run(&arguments),
+        Command::Generate(arguments) => generate::run(&arguments),
         Command::Demo { seconds } => demo::run(seconds),
     };
     match outcome {

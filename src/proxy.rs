@@ -6,36 +6,76 @@ use std::thread;
 
 use anyhow::Result;
 use stillwell_config::{Address, Config};
-use stillwell_runtime::Runtime;
+use stillwell_runtime::log::{self, Logs};
+use stillwell_runtime::operations::ProcessCommand;
+use stillwell_runtime::{Phase, Runtime, Wanted};
 use tracing::{info, warn};
 
-use crate::output;
 use crate::signals::{Received, Signals};
 
 /// Stops when it is dropped.
 pub(crate) struct Proxy {
+    admin: stillwell_admin::Deployment,
+    postgres: stillwell_postgres::Deployment,
+    http: stillwell_http::Deployment,
     pub(crate) runtime: Runtime,
-    admin: Vec<Address>,
 }
 
 /// Runs `config` until a signal stops it. `announce` is called once clients can connect.
-pub(crate) fn serve(config: &Config, announce: impl FnOnce(&Proxy)) -> Result<()> {
-    output::start_log(config.log.level);
+pub(crate) fn serve(
+    config: &Config,
+    file: Option<&std::path::Path>,
+    announce: impl FnOnce(&Proxy),
+) -> Result<()> {
+    Logs::open(config)?.install();
     for caution in config.cautions() {
         warn!("{caution}");
     }
     let (executor, mut signals) = Signals::install()?;
-    let proxy = Proxy::start(config)?;
+    let mut proxy = Proxy::start(config)?;
     announce(&proxy);
-    loop {
-        match executor.block_on(signals.next()) {
-            Received::Hangup => warn!("ignoring SIGHUP: the configuration is read only at start"),
-            signal => {
-                info!(%signal, "stopping");
-                return Ok(());
+    let operations = proxy.runtime.operations().clone();
+    executor.block_on(async {
+        loop {
+            let (command, reply) = tokio::select! {
+                signal = signals.next() => match signal {
+                    Received::Hangup => (ProcessCommand::Reload, None),
+                    signal => {
+                        info!(%signal, "stopping");
+                        if signal == Received::Terminate {
+                            proxy.runtime.close_doors(false).await;
+                            for _ in 0..300 {
+                                if proxy.runtime.clients() == 0 { break }
+                                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+                            }
+                        }
+                        break;
+                    }
+                },
+                (command, reply) = operations.next_request() => (command, Some(reply)),
+            };
+            if command != ProcessCommand::Reload {
+                break;
             }
+            let reload = async {
+                let config = file.map_or_else(|| Ok(config.clone()), Config::load)?;
+                let logs = Logs::open(&config)?;
+                proxy.apply(&config)?.await;
+                logs.install();
+                anyhow::Ok("reloaded".to_owned())
+            };
+            let outcome = reload.await.map_err(|error| format!("{error:#}"));
+            match &outcome {
+                Ok(_) => info!("reloaded"),
+                Err(error) => warn!(?error, "cannot reload"),
+            }
+            log::reopen();
+            reply.map(|reply| reply.send(outcome));
         }
-    }
+        proxy.admin.finished().await;
+    });
+    log::flush();
+    Ok(())
 }
 
 impl Proxy {
@@ -44,13 +84,25 @@ impl Proxy {
         let cpus = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let workers = config.workers.unwrap_or_else(cpus);
         let runtime = Runtime::start(workers)?;
-        runtime.names().configure(&config.dns);
-        stillwell_postgres::start(&runtime, &config.postgres)?;
-        stillwell_http::start(&runtime, &config.http)?;
-        stillwell_http::tcp::start(&runtime, &config.tcp)?;
-        let admin = stillwell_admin::start(&runtime, &config.admin)?;
+        let (admin, postgres, http) = Default::default();
+        let mut proxy = Self { admin, postgres, http, runtime };
+        drop(proxy.apply(config)?);
+        proxy.runtime.lifecycle().enter(Phase::Serving);
         info!(version = %env!("CARGO_PKG_VERSION"), workers, "ready");
-        Ok(Self { runtime, admin })
+        Ok(proxy)
+    }
+
+    fn apply(&mut self, config: &Config) -> Result<impl Future<Output = ()> + use<>> {
+        stillwell_postgres::check_certificates(&config.postgres)?;
+        stillwell_http::check_certificates(config)?;
+        let mut wanted = Wanted::by(config);
+        wanted.extend(config.admin.iter().flat_map(stillwell_admin::Deployment::wanted));
+        let mut rollout = self.runtime.roll_out(&wanted)?;
+        self.runtime.names().configure(&config.dns);
+        self.postgres.apply(&mut rollout, &config.postgres)?;
+        self.http.apply(&mut rollout, config)?;
+        self.admin.apply(&mut rollout, config.admin.as_ref());
+        Ok(rollout.finish())
     }
 
     /// Where a client on this machine reaches the first listener of `protocol`.
@@ -63,7 +115,7 @@ impl Proxy {
     }
 
     pub(crate) fn admin_address(&self) -> Option<Address> {
-        self.admin.first().cloned()
+        self.address(stillwell_admin::NAME)
     }
 }
 

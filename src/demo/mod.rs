@@ -19,7 +19,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use self::clients::Crowd;
 use self::readings::Readings;
 use self::view::View;
-use crate::output::{self, say};
+use crate::output::say;
 use crate::proxy::Proxy;
 use crate::signals::Signals;
 
@@ -63,7 +63,9 @@ impl Weather {
 }
 
 pub(crate) fn run(seconds: Option<u32>) -> Result<()> {
-    output::start_log(LogLevel::Warn);
+    let mut quiet = Config::default();
+    quiet.log.level = LogLevel::Warn;
+    stillwell_runtime::log::Logs::open(&quiet)?.install();
     let (executor, mut signals) = Signals::install()?;
     let database = servers::start_postgres()?;
     let web = executor.block_on(servers::start_http(HTTP_SERVERS))?;
@@ -119,7 +121,7 @@ async fn watch(proxy: &Proxy, crowds: &mut [Crowd], view: &mut View, seconds: Op
 
 fn config(web: Vec<SocketAddr>, database: Option<SocketAddr>) -> Config {
     let any_port = || Address::Ip((Ipv4Addr::LOCALHOST, 0).into());
-    let mut config = Config { admin: Some(Admin { address: any_port() }), ..Config::default() };
+    let mut config = Config { admin: Some(Admin::new(any_port())), ..Config::default() };
     // A few are enough for this load, and each worker needs descriptors of its own.
     config.workers = std::num::NonZeroUsize::new(2);
 

@@ -7,7 +7,7 @@ pub(crate) mod postgres;
 mod url;
 
 use anyhow::{Context, Result, bail};
-use stillwell_config::{Admin, Config, Log};
+use stillwell_config::{Admin, Config};
 
 use crate::cli::Common;
 use crate::output::say;
@@ -21,12 +21,10 @@ const ADMIN_PORT: u16 = 9464;
 /// The part of a configuration that does not depend on the protocol.
 fn base(common: &Common) -> Result<Config> {
     let admin = common.admin.as_deref().map(|text| addresses::listener(text, ADMIN_PORT));
-    Ok(Config {
-        workers: common.workers,
-        log: Log { level: common.log_level },
-        admin: admin.transpose().context("--admin")?.map(|address| Admin { address }),
-        ..Config::default()
-    })
+    let admin = admin.transpose().context("--admin")?.map(Admin::new);
+    let mut config = Config { workers: common.workers, admin, ..Config::default() };
+    config.log.level = common.log_level;
+    Ok(config)
 }
 
 /// Holds `config` to the rules of a file, runs it, and prints what `instructions` returns.
@@ -35,7 +33,7 @@ fn serve(config: &Config, instructions: impl FnOnce(&Proxy) -> Option<String>) -
         let help = violation.help.map(|help| format!("; {help}"));
         bail!("{}{}", violation.message, help.unwrap_or_default());
     }
-    proxy::serve(config, |proxy| {
+    proxy::serve(config, None, |proxy| {
         let mut text = instructions(proxy).unwrap_or_default();
         if let Some(admin) = proxy.admin_address() {
             text += &format!("\nMetrics:\n\n    {}\n", connect::curl(&admin, "/metrics"));

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use stillwell_config::Listening;
 use stillwell_runtime::net::Buffer;
-use stillwell_runtime::{Client, Runtime, Service};
+use stillwell_runtime::{Client, Runtime, Service, Wanted};
 
 thread_local! {
     static TALLY: Cell<Option<&'static AtomicU64>> = const { Cell::new(None) };
@@ -52,7 +52,11 @@ impl Service for Enlist {
 pub(crate) fn count_workers(runtime: &Runtime) -> &'static AtomicU64 {
     let tally = Box::leak(Box::default());
     let listening = Listening::new(vec!["127.0.0.1:0".parse().unwrap()], "none");
-    runtime.listen("test", "enlist", &listening, Arc::new(Enlist(tally))).unwrap();
+    let (address, binding) = (&listening.addresses[0], Default::default());
+    let wanted = Wanted { protocol: "test", listener: "enlist", address, binding };
+    let mut rollout = runtime.roll_out(&[wanted]).unwrap();
+    rollout.listen("test", "enlist", &listening, Arc::new(Enlist(tally)));
+    drop(rollout.finish());
     let address = runtime.listeners().pop().unwrap().address.to_string();
     // Clients that are connected at the same time get a worker each.
     let clients: Vec<_> =

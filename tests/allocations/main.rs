@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use stillwell_config::{Config, Surroundings};
-use stillwell_runtime::Runtime;
+use stillwell_runtime::{Runtime, Wanted};
 use support::{PATIENCE, Postgres};
 
 const CLIENTS: usize = 4;
@@ -106,8 +106,12 @@ impl Warm {
         let config = Config::parse(config.as_bytes(), surroundings).unwrap();
         let runtime = Runtime::start(NonZeroUsize::new(2).unwrap()).unwrap();
         let allocations = counting::count_workers(&runtime);
-        stillwell_postgres::start(&runtime, &config.postgres).unwrap();
-        stillwell_http::start(&runtime, &config.http).unwrap();
+        let mut rollout = runtime.roll_out(&Wanted::by(&config)).unwrap();
+        let mut deployments =
+            <(stillwell_postgres::Deployment, stillwell_http::Deployment)>::default();
+        deployments.0.apply(&mut rollout, &config.postgres).unwrap();
+        deployments.1.apply(&mut rollout, &config).unwrap();
+        drop(rollout.finish());
         let address = runtime.listeners().pop().unwrap().address.to_string();
         let clients: Vec<_> = (0..CLIENTS).map(|_| TcpStream::connect(&address).unwrap()).collect();
         clients.iter().for_each(|client| client.set_read_timeout(Some(PATIENCE)).unwrap());

@@ -30,11 +30,8 @@ impl Proxy {
     }
 
     pub fn builder(config: &str) -> Builder {
-        let has = |start| config.lines().any(|line| line.trim_start().starts_with(start));
-        let workers = if has("workers") { "" } else { "workers = 2\n" };
-        let admin = if has("[admin]") { "" } else { "\n[admin]\naddress = \"127.0.0.1:0\"\n" };
         Builder {
-            config: format!("{workers}{config}{admin}"),
+            config: completed(config),
             directory: Directory::new().unwrap(),
             command: stillwell(),
             variables: Vec::new(),
@@ -120,6 +117,31 @@ impl Proxy {
         self.process.signal(signal);
     }
 
+    /// Replaces the file, with the additions that [`Proxy::start`] makes.
+    pub fn rewrite(&self, config: &str) {
+        fs::write(self.directory().join("stillwell.toml"), completed(config)).unwrap();
+    }
+
+    /// Runs `config` from now on, or gives the log's line on why not.
+    #[track_caller]
+    pub fn try_reload(&self, config: &str) -> Result<(), String> {
+        let outcomes = || {
+            let is_outcome =
+                |line: &&str| line.contains(" reloaded") || line.contains("cannot reload");
+            self.log().lines().filter(is_outcome).map(str::to_owned).collect::<Vec<_>>()
+        };
+        let before = outcomes().len();
+        self.rewrite(config);
+        self.signal(Signal::HUP);
+        let line = wait_for("a reload", || outcomes().into_iter().nth(before));
+        if line.contains("cannot reload") { Err(line) } else { Ok(()) }
+    }
+
+    #[track_caller]
+    pub fn reload(&self, config: &str) {
+        self.try_reload(config).unwrap();
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.status().is_none()
     }
@@ -150,6 +172,13 @@ impl Proxy {
         let address = addresses.iter().find_map(|address| address.parse().ok());
         address.expect("the log shows no such listener on an IP address")
     }
+}
+
+fn completed(config: &str) -> String {
+    let has = |start| config.lines().any(|line| line.trim_start().starts_with(start));
+    let workers = if has("workers") { "" } else { "workers = 2\n" };
+    let admin = if has("[admin]") { "" } else { "\n[admin]\naddress = \"127.0.0.1:0\"\n" };
+    format!("{workers}{config}{admin}")
 }
 
 impl Builder {

@@ -9,7 +9,7 @@ use stillwell_scratch::{find_program, postgres_directory};
 use crate::run;
 
 /// Each with its Debian package. PostgreSQL's server is looked for apart from these.
-const PROGRAMS: [(&str, &str); 18] = [
+const PROGRAMS: [(&str, &str); 22] = [
     ("psql", "postgresql"),
     ("pgbench", "postgresql"),
     ("pg_dump", "postgresql"),
@@ -23,6 +23,10 @@ const PROGRAMS: [(&str, &str); 18] = [
     ("haproxy", "haproxy"),
     // Its service starts only where there is a configuration for it, and the package brings none.
     ("patroni", "patroni"),
+    ("promtool", "prometheus"),
+    ("prometheus-pgbouncer-exporter", "prometheus-pgbouncer-exporter"),
+    ("chromium", "chromium"),
+    ("chromedriver", "chromium-driver"),
     ("ip", "iproute2"),
     ("ss", "iproute2"),
     ("python3", "python3"),

@@ -1,49 +1,69 @@
 //! The admin listener, which serves the metrics from the control thread.
 
+mod dashboard;
 mod prometheus;
 
 use std::io;
 use std::os::fd::AsFd;
-use std::pin::Pin;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use stillwell_config::{Address, Admin, TcpOptions};
-use stillwell_runtime::net::Listener;
-use stillwell_runtime::{Metrics, Runtime, StartError};
+use stillwell_config::{Address, Admin};
+use stillwell_runtime::net::{Binding, Listener};
+use stillwell_runtime::{Metrics, Rollout, Stop, Wanted};
 use tokio::net::{TcpListener, UnixListener};
 
-/// Starts the admin listener if there is one, and tells where it listens.
-pub fn start(runtime: &Runtime, admin: &Option<Admin>) -> Result<Vec<Address>, StartError> {
-    let Some(Admin { address }) = admin else { return Ok(Vec::new()) };
-    let routes =
-        Router::new().route("/metrics", get(metrics)).with_state(runtime.metrics().clone());
-    let _on_control = runtime.control().enter();
-    Listener::bind(address, None, &TcpOptions::default(), false)
-        .and_then(|sockets| {
-            sockets.into_iter().map(|socket| serve(socket, routes.clone())).collect()
-        })
-        .map_err(|error| StartError::Admin { address: address.clone(), error })
+/// The protocol and the name of the admin listener.
+pub const NAME: &str = "admin";
+
+/// The `[admin]` table, running.
+#[derive(Default)]
+pub struct Deployment {}
+
+impl Deployment {
+    pub fn wanted(admin: &Admin) -> Vec<Wanted<'_>> {
+        vec![Wanted {
+            protocol: NAME,
+            listener: NAME,
+            address: &admin.address,
+            binding: Binding::default(),
+        }]
+    }
+
+    pub fn apply(&mut self, rollout: &mut Rollout<'_>, _admin: Option<&Admin>) {
+        let runtime = rollout.runtime();
+        let routes = Router::new().route("/metrics", get(metrics)).merge(dashboard::routes());
+        let routes = routes.with_state(runtime.metrics().clone());
+        let _on_control = runtime.control().enter();
+        rollout.serve(NAME, NAME, |socket, stop| {
+            if let Err(error) = serve(socket, routes.clone(), stop) {
+                tracing::error!(%error, "cannot watch the admin listener");
+            }
+        });
+    }
+
+    /// Ready once the requests that it had when its sockets were taken have been answered.
+    pub async fn finished(&self) {}
 }
 
-fn serve(socket: Listener, routes: Router) -> io::Result<Address> {
+fn serve(socket: Arc<Listener>, routes: Router, stop: Stop) -> io::Result<()> {
     let (address, descriptor) = (socket.address().clone(), socket.as_fd().try_clone_to_owned()?);
-    let serving: Pin<Box<dyn Future<Output = io::Result<()>> + Send>> = match address {
-        Address::Unix(_) => {
-            Box::pin(axum::serve(UnixListener::from_std(descriptor.into())?, routes).into_future())
-        }
-        _ => Box::pin(axum::serve(TcpListener::from_std(descriptor.into())?, routes).into_future()),
+    let stop = async move {
+        stop.wait().await;
+        drop(socket);
     };
-    tokio::spawn(async move {
-        // Dropped with the task, which removes a Unix socket's file.
-        let _socket = socket;
-        serving.await
-    });
-    tracing::info!(protocol = %"admin", listener = %"admin", %address, "listening");
-    Ok(address)
+    if let Address::Unix(_) = address {
+        let serving = axum::serve(UnixListener::from_std(descriptor.into())?, routes);
+        tokio::spawn(serving.with_graceful_shutdown(stop).into_future());
+    } else {
+        let serving = axum::serve(TcpListener::from_std(descriptor.into())?, routes);
+        tokio::spawn(serving.with_graceful_shutdown(stop).into_future());
+    }
+    Ok(())
 }
 
 async fn metrics(State(metrics): State<Metrics>) -> Result<impl IntoResponse, StatusCode> {

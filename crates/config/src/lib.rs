@@ -8,6 +8,7 @@
 //! printing and suggestions follow from that line, and a test asks for its row in the manual.
 
 mod address;
+pub mod admin;
 pub mod balance;
 mod cautions;
 pub mod cluster;
@@ -18,6 +19,7 @@ pub mod failover;
 pub mod hba;
 pub mod health;
 pub mod http;
+pub mod log;
 mod login_rules;
 mod model;
 mod native;
@@ -34,9 +36,11 @@ pub mod transport;
 mod users;
 
 pub use address::{Address, AddressError};
+pub use admin::Admin;
 pub use common::{Listening, Pooling, Server, TcpOptions, WhenFull};
 pub use diagnostic::{Diagnostic, Diagnostics};
-pub use model::{Admin, Config, Log, LogLevel, Section};
+pub use log::{Log, LogLevel};
+pub use model::{Config, Section};
 pub use native::Surroundings;
 pub use rules::{KeyPath, Violation};
 pub use secret::Secret;

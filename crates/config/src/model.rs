@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use strum::{Display, EnumString, VariantNames};
-
 use crate::dns::Dns;
-use crate::{Address, http, postgres, tcp};
+use crate::{Admin, Log, http, postgres, tcp};
 
 /// Everything that a running proxy is told.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,27 +38,4 @@ impl<L, B> Default for Section<L, B> {
     fn default() -> Self {
         Self { listener: BTreeMap::new(), backend: BTreeMap::new() }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Log {
-    pub level: LogLevel,
-}
-
-/// The least severe kind of message that is written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum LogLevel {
-    Error,
-    Warn,
-    #[default]
-    Info,
-    Debug,
-    Trace,
-}
-
-/// The listener that serves metrics.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Admin {
-    pub address: Address,
 }

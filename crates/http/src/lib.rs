@@ -17,41 +17,36 @@ mod metrics;
 mod reuse;
 mod rules;
 mod session;
-pub mod tcp;
+mod tcp;
 mod transaction;
 mod transport;
 mod tunnel;
 mod waiting;
 mod wire;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use stillwell_config::Config;
+use stillwell_runtime::{Rollout, StartError};
 
-use stillwell_config::{Section, http};
-use stillwell_runtime::{Runtime, StartError};
-
-use crate::backend::Backend;
-use crate::listener::Listener;
-use crate::rules::Rulebooks;
+use crate::backend::Backends;
+use crate::listener::Listeners;
 pub use crate::transport::check_certificates;
 
 const PROTOCOL: &str = "http";
 
-type Backends<'a> = BTreeMap<&'a str, Arc<Backend>>;
+/// The `[http]` and `[tcp]` sections, running.
+#[derive(Default)]
+pub struct Deployment {
+    backends: Backends,
+    listeners: Listeners,
+    tcp: tcp::Deployment,
+}
 
-/// Starts every backend and binds every listener of the `[http]` section.
-pub fn start(
-    runtime: &Runtime,
-    section: &Section<http::Listener, http::Backend>,
-) -> Result<(), StartError> {
-    let mut backends = Backends::new();
-    for (name, config) in &section.backend {
-        backends.insert(name, Arc::new(Backend::start(runtime, name, config)?));
+impl Deployment {
+    /// Makes the backends and listeners those of `config`, whose certificates have been checked.
+    pub fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<(), StartError> {
+        self.backends.apply(rollout.runtime(), &config.http.backend)?;
+        rollout.runtime().operations().apply_overrides();
+        self.listeners.apply(rollout, &config.http, &self.backends)?;
+        self.tcp.apply(rollout, &config.tcp)
     }
-    let rulebooks = Rulebooks::new(section);
-    for (name, config) in &section.listener {
-        let listener = Listener::new(runtime, name, config, &backends, &rulebooks)?;
-        runtime.listen(PROTOCOL, name, &config.listening, Arc::new(listener))?;
-    }
-    Ok(())
 }

@@ -2,14 +2,33 @@
 
 use std::sync::Arc;
 
-use stillwell_config::http;
-use stillwell_runtime::{Runtime, StartError};
+use stillwell_config::{Section, http};
+use stillwell_runtime::{Rollout, Runtime, StartError};
 
 use crate::Backends;
 use crate::backend::Backend;
 use crate::metrics::ListenerCounters;
 use crate::rules::{Rulebooks, Rules};
 use crate::transport::Entrance;
+
+#[derive(Default)]
+pub(crate) struct Listeners {}
+
+impl Listeners {
+    pub(crate) fn apply(
+        &mut self,
+        rollout: &mut Rollout<'_>,
+        section: &Section<http::Listener, http::Backend>,
+        backends: &Backends,
+    ) -> Result<(), StartError> {
+        let rulebooks = Rulebooks::new(section);
+        for (name, config) in &section.listener {
+            let listener = Listener::new(rollout.runtime(), name, config, backends, &rulebooks)?;
+            rollout.listen(crate::PROTOCOL, name, &config.listening, Arc::new(listener));
+        }
+        Ok(())
+    }
+}
 
 pub(crate) struct Listener {
     pub(crate) config: http::Listener,
@@ -26,7 +45,7 @@ impl Listener {
         runtime: &Runtime,
         name: &str,
         config: &http::Listener,
-        backends: &Backends<'_>,
+        backends: &Backends,
         rulebooks: &Rulebooks<'_>,
     ) -> Result<Self, StartError> {
         let backend = config.listening.backend.as_deref().map(|backend| {

@@ -179,7 +179,7 @@ impl Session {
             }
         }
         self.input.compact();
-        if self.client.poll_shed(context, idle_since).is_ready() {
+        if self.client.poll_shed(idle_since).is_ready() {
             return Poll::Ready(false);
         }
         self.client.deadline.poll(context).map(|()| false)

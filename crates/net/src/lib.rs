@@ -4,6 +4,7 @@
 //! built for the warm path: once a worker has run for a moment, using them allocates nothing and
 //! makes no system call other than the `recv` or `send` that was asked for.
 
+mod acceptor;
 mod buffer;
 mod connect;
 mod deadline;
@@ -23,14 +24,17 @@ mod stock;
 mod stream;
 pub mod tls;
 
+pub use acceptor::{Accepted, Acceptor, Peer};
 pub use buffer::Buffer;
 pub use connect::connect;
 pub use deadline::{Deadline, Elapsed, sleep, sleep_until};
 pub use descriptors::{is_exhaustion, open_descriptors, raise_descriptor_limit};
-pub use event_loop::{Background, EventLoop, Handle, block_on, enter_background, spawn, yield_now};
+pub use event_loop::{
+    Background, EventLoop, Handle, Task, block_on, enter_background, spawn, yield_now,
+};
 pub use host::{interfaces, user_name};
 pub use kernel_queue::{KernelQueue, backlog_limit};
-pub use listener::{Accepted, Acceptor, Listener, Peer};
+pub use listener::{Binding, Listener};
 pub use offload::Offload;
 pub use pipe::Pipe;
 pub use prefetch::prefetch;

@@ -1,49 +1,122 @@
-//! Listening sockets, and the clients that they accept.
+//! Listening sockets.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
-use std::path::Path;
-use std::task::{Context, Poll, ready};
-use std::{fmt, io};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::event::epoll::EventFlags;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, sockopt};
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType, sockopt};
 use stillwell_config::{Address, TcpOptions};
 
-use crate::event_loop::{Readiness, Registration};
 use crate::kernel_queue::{self, KernelQueue};
-use crate::{Stream, options};
+use crate::options;
 
-/// One listening socket. Dropping a Unix listener removes its file.
+/// One listening socket. Dropping a Unix listener removes its file, if that is its own.
 #[derive(Debug)]
 pub struct Listener {
     socket: OwnedFd,
     address: Address,
     /// Tells our socket file from one that a later process has put in its place.
     inode: Option<u64>,
+    owns_file: AtomicBool,
+}
+
+/// How an address is listened on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binding {
+    /// `None` is the kernel's limit.
+    pub backlog: Option<u32>,
+    pub tcp: TcpOptions,
+    /// Whether `[::]` leaves IPv4 alone.
+    pub v6_only: bool,
+    /// The permissions of a Unix socket's file.
+    pub mode: u32,
+}
+
+impl Default for Binding {
+    /// A Unix socket is as open as a loopback port: the directory's permissions decide who may connect.
+    fn default() -> Self {
+        Self { backlog: None, tcp: TcpOptions::default(), v6_only: false, mode: 0o777 }
+    }
+}
+
+impl Binding {
+    fn backlog(&self) -> i32 {
+        self.backlog.and_then(|backlog| i32::try_from(backlog).ok()).unwrap_or(i32::MAX)
+    }
 }
 
 impl Listener {
     /// Listens on `address`: with one socket, or for a host name one per address that this host has.
     ///
-    /// Without a `backlog` the kernel's limit applies. `[::]` takes IPv4 clients too, unless `v6_only`.
-    pub fn bind(
-        address: &Address,
-        backlog: Option<u32>,
-        tcp: &TcpOptions,
-        v6_only: bool,
-    ) -> io::Result<Vec<Self>> {
-        let backlog = backlog.and_then(|backlog| i32::try_from(backlog).ok()).unwrap_or(i32::MAX);
-        let bind_tcp = |address| Self::bind_tcp(address, backlog, tcp, v6_only);
+    /// It may overlap the addresses of the sockets that are `leaving`, which the caller then closes.
+    pub fn bind(address: &Address, binding: &Binding, leaving: &[&Self]) -> io::Result<Vec<Self>> {
+        let bind_tcp = |address: SocketAddr| {
+            let rivals = leaving.iter().filter(|it| it.address.port() == Some(address.port()));
+            let share = |is_on| {
+                rivals.clone().try_for_each(|it| sockopt::set_socket_reuseport(&it.socket, is_on))
+            };
+            share(true)?;
+            let bound = Self::bind_tcp(address, binding, rivals.clone().next().is_some());
+            share(false)?;
+            bound
+        };
         match address {
             Address::Ip(address) => Ok(vec![bind_tcp(*address)?]),
             Address::Host { name, port } => Self::bind_host(name, *port, bind_tcp),
-            Address::Unix(path) => Ok(vec![Self::bind_unix(path, backlog)?]),
+            Address::Unix(path) => Ok(vec![Self::bind_unix(path, binding)?]),
         }
+    }
+
+    /// Takes on a socket that another process has made. Its file is not its own until [`Self::own_file`].
+    pub fn adopt(socket: OwnedFd) -> io::Result<Self> {
+        if !sockopt::socket_acceptconn(&socket)?
+            || sockopt::socket_type(&socket)? != SocketType::STREAM
+        {
+            return Err(io::Error::other("it is not a listening stream socket"));
+        }
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+        let name = net::getsockname(&socket)?;
+        let (address, inode) = if name.address_family() == AddressFamily::UNIX {
+            let name = SocketAddrUnix::try_from(name)?;
+            let path = name.path_bytes().ok_or_else(|| io::Error::other("it has no path"))?;
+            let path = PathBuf::from(OsStr::from_bytes(path));
+            let inode = fs::symlink_metadata(&path).ok().map(|file| file.ino());
+            (Address::Unix(path), inode)
+        } else {
+            (Address::Ip(name.try_into()?), None)
+        };
+        Ok(Self { socket, address, inode, owns_file: false.into() })
+    }
+
+    /// Gives a socket that is listening all of `binding` but `v6_only`.
+    pub fn tune(&self, binding: &Binding) -> io::Result<()> {
+        match &self.address {
+            Address::Unix(path) if self.owns_file() => {
+                let mode = fs::metadata(path)?.permissions().mode() & 0o777;
+                if mode != binding.mode {
+                    fs::set_permissions(path, Permissions::from_mode(binding.mode))?;
+                }
+            }
+            Address::Unix(_) => {}
+            _ => options::reset_tcp(&self.socket, &binding.tcp)?,
+        }
+        Ok(net::listen(&self.socket, binding.backlog())?)
+    }
+
+    pub fn owns_file(&self) -> bool {
+        self.owns_file.load(Ordering::Relaxed)
+    }
+
+    pub fn own_file(&self, is_own: bool) {
+        self.owns_file.store(is_own, Ordering::Relaxed);
     }
 
     fn bind_host(
@@ -75,24 +148,21 @@ impl Listener {
         if listeners.is_empty() { Err(missing.into()) } else { Ok(listeners) }
     }
 
-    fn bind_tcp(
-        address: SocketAddr,
-        backlog: i32,
-        tcp: &TcpOptions,
-        v6_only: bool,
-    ) -> io::Result<Self> {
-        let socket = options::tcp_socket(address, tcp)?;
+    fn bind_tcp(address: SocketAddr, binding: &Binding, overlaps: bool) -> io::Result<Self> {
+        let socket = options::tcp_socket(address, &binding.tcp)?;
         sockopt::set_socket_reuseaddr(&socket, true)?;
+        sockopt::set_socket_reuseport(&socket, overlaps)?;
         if address.is_ipv6() {
-            sockopt::set_ipv6_v6only(&socket, v6_only)?;
+            sockopt::set_ipv6_v6only(&socket, binding.v6_only)?;
         }
         net::bind(&socket, &address)?;
-        net::listen(&socket, backlog)?;
+        net::listen(&socket, binding.backlog())?;
+        sockopt::set_socket_reuseport(&socket, false)?;
         let address = Address::Ip(net::getsockname(&socket)?.try_into()?);
-        Ok(Self { socket, address, inode: None })
+        Ok(Self { socket, address, inode: None, owns_file: false.into() })
     }
 
-    fn bind_unix(path: &Path, backlog: i32) -> io::Result<Self> {
+    fn bind_unix(path: &Path, binding: &Binding) -> io::Result<Self> {
         let (socket, name) = (options::socket(AddressFamily::UNIX)?, SocketAddrUnix::new(path)?);
         if let Ok(file) = fs::symlink_metadata(path) {
             if !file.file_type().is_socket() {
@@ -109,10 +179,10 @@ impl Listener {
         }
         net::bind(&socket, &name)?;
         let inode = Some(fs::symlink_metadata(path)?.ino());
-        let listener = Self { socket, address: Address::Unix(path.to_owned()), inode };
-        // As open as a loopback port: the directory's permissions decide who may connect.
-        fs::set_permissions(path, Permissions::from_mode(0o777))?;
-        net::listen(&listener.socket, backlog)?;
+        let address = Address::Unix(path.to_owned());
+        let listener = Self { socket, address, inode, owns_file: true.into() };
+        // Nobody can connect before it listens, which is after it has its permissions.
+        listener.tune(binding)?;
         Ok(listener)
     }
 
@@ -129,14 +199,6 @@ impl Listener {
         }
         .ok()
     }
-
-    /// Registers the socket with the calling worker.
-    pub fn acceptor(&self) -> io::Result<Acceptor<'_>> {
-        Ok(Acceptor {
-            registration: Registration::new(self.as_fd(), EventFlags::empty())?,
-            socket: &self.socket,
-        })
-    }
 }
 
 impl AsFd for Listener {
@@ -148,105 +210,10 @@ impl AsFd for Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         if let Address::Unix(path) = &self.address
+            && self.owns_file()
             && fs::symlink_metadata(path).is_ok_and(|file| Some(file.ino()) == self.inode)
         {
             let _ = fs::remove_file(path);
-        }
-    }
-}
-
-/// Takes clients from a [`Listener`].
-pub struct Acceptor<'a> {
-    socket: &'a OwnedFd,
-    registration: Registration,
-}
-
-impl Acceptor<'_> {
-    /// Ready when a client is waiting, which stays in the kernel's queue.
-    pub fn poll_waiting(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        loop {
-            ready!(self.registration.poll(Readiness::Readable, context));
-            if poll(&mut [PollFd::new(self.socket, PollFlags::IN)], Some(&Timespec::default()))? > 0
-            {
-                return Poll::Ready(Ok(()));
-            }
-            self.registration.used_up(EventFlags::all());
-        }
-    }
-
-    pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
-        loop {
-            ready!(self.registration.poll(Readiness::Readable, context));
-            match net::acceptfrom_with(self.socket, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC) {
-                Ok((socket, address)) => {
-                    let address = address.and_then(|address| SocketAddr::try_from(address).ok());
-                    return Poll::Ready(Ok(Accepted {
-                        socket,
-                        peer: address.map_or(Peer::Unix, Peer::from),
-                    }));
-                }
-                Err(Errno::AGAIN) => self.registration.used_up(EventFlags::all()),
-                // The client left while it was in the kernel's queue.
-                Err(Errno::CONNABORTED | Errno::PROTO) => {}
-                Err(error) => return Poll::Ready(Err(error.into())),
-            }
-        }
-    }
-}
-
-impl Drop for Acceptor<'_> {
-    fn drop(&mut self) {
-        let _ = self.registration.withdraw(self.socket.as_fd());
-    }
-}
-
-/// A client that belongs to no worker yet.
-#[derive(Debug)]
-pub struct Accepted {
-    socket: OwnedFd,
-    pub peer: Peer,
-}
-
-impl Accepted {
-    /// Gives the client to the calling worker.
-    pub fn into_stream(self) -> io::Result<Stream> {
-        Stream::register(self.socket)
-    }
-}
-
-/// Where a client connects from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Peer {
-    Ip(SocketAddr),
-    Unix,
-}
-
-impl Peer {
-    pub fn ip(&self) -> Option<std::net::IpAddr> {
-        if let Self::Ip(address) = self { Some(address.ip()) } else { None }
-    }
-
-    /// Whether the client's bytes never leave this host.
-    pub fn is_local(&self) -> bool {
-        match self {
-            Self::Ip(address) => address.ip().is_loopback(),
-            Self::Unix => true,
-        }
-    }
-}
-
-/// An IPv4 client of a dual-stack listener is an IPv4 peer.
-impl From<SocketAddr> for Peer {
-    fn from(address: SocketAddr) -> Self {
-        Self::Ip(SocketAddr::new(address.ip().to_canonical(), address.port()))
-    }
-}
-
-impl fmt::Display for Peer {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ip(address) => address.fmt(formatter),
-            Self::Unix => formatter.write_str("unix"),
         }
     }
 }

@@ -28,19 +28,33 @@ pub(crate) fn tcp_socket(
 ) -> io::Result<OwnedFd> {
     let socket =
         socket(if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 })?;
-    sockopt::set_tcp_nodelay(&socket, true)?;
+    set_tcp(&socket, options)?;
+    Ok(socket)
+}
+
+pub(crate) fn set_tcp(socket: &OwnedFd, options: &TcpOptions) -> io::Result<()> {
+    sockopt::set_tcp_nodelay(socket, true)?;
     if let Some(silence) = options.keepalive {
-        sockopt::set_socket_keepalive(&socket, true)?;
-        sockopt::set_tcp_keepidle(&socket, silence.clamp(SHORTEST, LONGEST))?;
-        sockopt::set_tcp_keepintvl(&socket, (silence / PROBES).clamp(SHORTEST, LONGEST))?;
+        sockopt::set_socket_keepalive(socket, true)?;
+        sockopt::set_tcp_keepidle(socket, silence.clamp(SHORTEST, LONGEST))?;
+        sockopt::set_tcp_keepintvl(socket, (silence / PROBES).clamp(SHORTEST, LONGEST))?;
     }
     match options.user_timeout {
         // This also decides when unanswered probes end the connection, in place of their count.
         Some(timeout) => {
             let milliseconds = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX).max(1);
-            sockopt::set_tcp_user_timeout(&socket, milliseconds.unsigned_abs())?;
+            sockopt::set_tcp_user_timeout(socket, milliseconds.unsigned_abs())?;
         }
-        None => sockopt::set_tcp_keepcnt(&socket, PROBES)?,
+        None => sockopt::set_tcp_keepcnt(socket, PROBES)?,
     }
-    Ok(socket)
+    Ok(())
+}
+
+/// Like [`set_tcp`], for a socket that may have had other options.
+pub(crate) fn reset_tcp(socket: &OwnedFd, options: &TcpOptions) -> io::Result<()> {
+    sockopt::set_socket_keepalive(socket, options.keepalive.is_some())?;
+    if options.user_timeout.is_none() {
+        sockopt::set_tcp_user_timeout(socket, 0)?;
+    }
+    set_tcp(socket, options)
 }

@@ -27,7 +27,8 @@ fn run<T: 'static>(test: impl Future<Output = T> + 'static) -> T {
 }
 
 fn listen(address: &str, backlog: Option<u32>) -> Listener {
-    Listener::bind(&address.parse().unwrap(), backlog, &TCP, false).unwrap().remove(0)
+    let binding = stillwell_net::Binding { backlog, tcp: TCP, ..Default::default() };
+    Listener::bind(&address.parse().unwrap(), &binding, &[]).unwrap().remove(0)
 }
 
 async fn accept(listener: &Listener) -> (Stream, Peer) {
@@ -182,7 +183,7 @@ fn the_kernel_reports_depth_and_overflows() {
 fn a_unix_listener_replaces_a_stale_socket_but_not_a_live_one_or_a_file() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("socket");
-    let bind = || Listener::bind(&Address::Unix(path.clone()), Some(8), &TCP, false);
+    let bind = || Listener::bind(&Address::Unix(path.clone()), &Default::default(), &[]);
 
     drop(UnixListener::bind(&path).unwrap());
     let listener = bind().unwrap().remove(0);

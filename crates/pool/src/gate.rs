@@ -5,19 +5,32 @@ use std::collections::VecDeque;
 use crate::{Budget, GroupKind, Wait};
 
 pub(crate) struct Gate {
-    limit: u32,
+    pub(crate) limit: u32,
     pub(crate) used: u32,
+    /// Of what is used, the sockets that are not closing.
+    pub(crate) kept: u32,
     /// Between calls, keys stand here only while the gate is shut, so nobody can pass them.
     pub(crate) line: VecDeque<usize>,
 }
 
 impl Gate {
     pub(crate) fn new(limit: Option<u32>) -> Self {
-        Self { limit: limit.unwrap_or(u32::MAX), used: 0, line: VecDeque::new() }
+        Self { limit: limit.unwrap_or(u32::MAX), used: 0, kept: 0, line: VecDeque::new() }
+    }
+
+    /// Tells whether that is a change.
+    pub(crate) fn set_limit(&mut self, limit: Option<u32>) -> bool {
+        let limit = limit.unwrap_or(u32::MAX);
+        std::mem::replace(&mut self.limit, limit) != limit
     }
 
     pub(crate) fn has_room(&self) -> bool {
         self.used < self.limit
+    }
+
+    /// Only a limit that has been lowered can be.
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.kept > self.limit
     }
 }
 

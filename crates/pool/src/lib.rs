@@ -30,11 +30,11 @@ pub use call::{Action, Call, Closed, Closing, Dial};
 pub use group::{Group, GroupKind};
 pub use key::Key;
 pub use lease::Lease;
-pub use ledger::Census;
+pub use ledger::{Census, KeyReport};
 pub use pool::{Checkout, Polled, Pool, Ticket};
 pub use reach::Reach;
 pub use reason::{CloseReason, DialReason, Fault, Miss, Source, Wait};
-pub use settings::{Budget, KeyLimits, Settings};
+pub use settings::{Budget, KeyLimits, Settings, Terms};
 pub use want::{Accept, Patience, Prefer, Want};
 
 /// The types that a pool carries without looking inside them.

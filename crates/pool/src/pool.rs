@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
@@ -11,7 +11,7 @@ use crate::multiplexed::Multiplexed;
 use crate::sync::{Mutex, MutexGuard, Summons, lock};
 use crate::{
     Budget, Call, Cargo, Census, CloseReason, Closed, Dial, Fault, Group, GroupKind, Key,
-    KeyLimits, Lease, Miss, Settings, Source, Wait, Want,
+    KeyLimits, KeyReport, Lease, Miss, Settings, Source, Terms, Wait, Want,
 };
 
 pub struct Pool<T: Cargo> {
@@ -63,8 +63,40 @@ impl<T: Cargo> Pool<T> {
         self.ledger().add_key(server, identity, limits, groups)
     }
 
-    pub fn add_group(&self, kind: GroupKind, connections: u32) -> Group {
-        self.ledger().add_group(kind, connections)
+    /// The group of that kind and name, which is made with a limit of `connections` if there is none.
+    pub fn group(&self, kind: GroupKind, name: &[u8], connections: u32) -> Group {
+        self.ledger().group(kind, name, connections)
+    }
+
+    /// Under a limit that is raised, waiters are served at once. Over one that is lowered, idle
+    /// connections are closed at once, and others as they come back.
+    pub fn set_terms(&self, call: &mut Call<T>, terms: Terms) {
+        self.ledger().set_terms(call, terms);
+    }
+
+    /// See [`Self::set_terms`].
+    pub fn set_server_budget(&self, call: &mut Call<T>, server: usize, budget: Budget) {
+        self.ledger().set_server_budget(call, server, budget);
+    }
+
+    /// See [`Self::set_terms`].
+    pub fn set_group_limit(&self, call: &mut Call<T>, group: &Group, connections: u32) {
+        self.ledger().set_group_limit(call, group, connections);
+    }
+
+    /// See [`Self::set_terms`].
+    pub fn set_key_limits(&self, call: &mut Call<T>, key: &Key<T>, limits: KeyLimits) {
+        self.ledger().set_key_limits(call, key.id, limits);
+    }
+
+    /// Retires the connections of the keys that `paused` picks, now or when they are made, and has
+    /// their waiters wait until a call that leaves them out. `paused` must not call the pool.
+    pub fn set_paused(
+        &self,
+        call: &mut Call<T>,
+        paused: impl Fn(&Key<T>) -> bool + Send + 'static,
+    ) {
+        self.ledger().set_paused(call, Box::new(paused));
     }
 
     /// Returns its number, which follows those of [`Settings::servers`].
@@ -289,6 +321,10 @@ impl<T: Cargo> Pool<T> {
     /// The sum over all keys.
     pub fn census(&self) -> Census {
         self.ledger().census()
+    }
+
+    pub fn reports(&self, now: Instant) -> Vec<KeyReport<T>> {
+        self.ledger().reports(now)
     }
 
     pub fn census_of(&self, key: &Key<T>) -> Census {

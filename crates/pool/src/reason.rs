@@ -54,6 +54,8 @@ pub enum Wait {
     FirstCheck,
     /// No server has the role that the work needs.
     NoServer,
+    /// An operator has paused the backend or the database.
+    Paused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -87,6 +89,8 @@ pub enum CloseReason {
     MakeRoom,
     /// Many were idle, and yet another had to be dialled.
     Surplus,
+    /// A limit was lowered to fewer than were open.
+    OverLimit,
     /// The process is out of descriptors.
     Shed,
     /// Its key is no longer in use, or the connections that it had were to be replaced.

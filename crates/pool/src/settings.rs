@@ -1,4 +1,4 @@
-//! What a pool is told when it is made.
+//! What a pool is told.
 
 use std::time::Duration;
 
@@ -19,15 +19,21 @@ pub struct KeyLimits {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub workers: usize,
-    pub backend: Budget,
     /// One for each server. Servers are named by their index here.
     pub servers: Vec<Budget>,
+    /// Seeds the jitter.
+    pub seed: u64,
+    pub terms: Terms,
+}
+
+/// The settings that may change while the pool is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub backend: Budget,
     /// Dials in flight to one server.
     pub max_dials: u32,
     pub queue_timeout: Duration,
     pub idle_timeout: Option<Duration>,
     /// Each connection gets 80 to 100% of this, so that those dialled together don't end together.
     pub max_lifetime: Option<Duration>,
-    /// Seeds the jitter.
-    pub seed: u64,
 }

@@ -44,13 +44,15 @@ impl Rig {
     fn new(connections: u32) -> Self {
         let pool = Arc::new(Pool::new(Settings {
             workers: 3,
-            backend: Budget { connections: Some(connections) },
             servers: vec![Budget::default()],
-            max_dials: 8,
-            queue_timeout: Duration::from_secs(30),
-            idle_timeout: None,
-            max_lifetime: None,
             seed: 1,
+            terms: Terms {
+                backend: Budget { connections: Some(connections) },
+                max_dials: 8,
+                queue_timeout: Duration::from_secs(30),
+                idle_timeout: None,
+                max_lifetime: None,
+            },
         }));
         Self {
             keys: [(); 2].map(|()| pool.add_key(0, (), KeyLimits::default())),

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use stillwell_config::postgres as config;
 use stillwell_runtime::net::{Buffer, recycled};
-use stillwell_runtime::{Client, Counter, Counters, Metric, Metrics, Service, StartError};
+use stillwell_runtime::{Client, Counter, Counters, Metric, Runtime, Service, StartError};
 
+use crate::console::Console;
 use crate::failure::{Failure, Reason, Severity};
 use crate::login::{self, Users};
 use crate::server::{Rules, Servers};
@@ -42,6 +43,8 @@ pub(crate) struct Listener {
     /// For a database that names no backend of its own.
     pub(crate) servers: Arc<Servers>,
     pub(crate) rules: Arc<Rules>,
+    #[allow(dead_code)]
+    pub(crate) console: Arc<Console>,
     pub(crate) transactions: Counter,
     pub(crate) logins: Counters<login::Outcome>,
     pub(crate) errors: Counters<Reason>,
@@ -51,13 +54,14 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(crate) fn new(
-        metrics: &Metrics,
+        runtime: &Runtime,
         name: &str,
         config: &config::Listener,
         servers: Arc<Servers>,
         rules: Arc<Rules>,
+        console: Arc<Console>,
     ) -> Result<Self, StartError> {
-        let labels = vec![("listener", name.to_owned())];
+        let (metrics, labels) = (runtime.metrics(), vec![("listener", name.to_owned())]);
         Ok(Self {
             name: name.to_owned(),
             config: config.clone(),
@@ -65,6 +69,7 @@ impl Listener {
             users: Users::new(config),
             servers,
             rules,
+            console,
             transactions: metrics.counter(TRANSACTIONS, &labels),
             logins: metrics.counters(LOGINS, &labels, "outcome"),
             errors: metrics.counters(ERRORS, &labels, "reason"),
@@ -88,7 +93,7 @@ impl Listener {
     /// Counts and logs an error that the client has been given.
     pub(crate) fn note(&self, client: &Client, failure: &Failure) {
         self.errors.count(failure.reason());
-        let (listener, peer, error) = (&self.name, client.peer, failure.message());
+        let (listener, peer, error) = (&self.name, client.peer(), failure.message());
         let reason: &str = failure.reason().into();
         tracing::info!(%listener, %peer, %reason, ?error, "gave a client an error");
     }
@@ -115,11 +120,12 @@ impl Service for Listener {
     #[expect(clippy::manual_async_fn, reason = "an async fn would hold `client` twice")]
     fn serve(self: Arc<Self>, mut client: Client) -> impl Future<Output = ()> + 'static {
         async move {
-            let Some((pool, mut session, _seat)) = recycled(login::run(&self, &mut client)).await
+            let Some((pool, mut session, seat)) = recycled(login::run(&self, &mut client)).await
             else {
                 return;
             };
-            session::run(&self, &pool, &mut client, &mut session).await;
+            let mut footing = session::Footing { listener: self, pool, _seat: seat };
+            session::run(&mut footing, &mut client, &mut session).await;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Workers, admission, checkout and counters, once for every protocol.
+//! Workers, admission, checkout, counters and operations, once for every protocol.
 //!
 //! A protocol implements [`Service`] to talk to clients and [`Driver`] to open and close server
 //! connections. Everything between the two is here.
@@ -6,18 +6,29 @@
 mod backend;
 mod descriptors;
 pub mod health;
+mod lifecycle;
 mod listener;
+pub mod log;
 mod metrics;
 pub mod names;
+pub mod operations;
 mod runtime;
+pub mod succession;
 mod worker;
 
 pub use backend::balanced;
 pub use backend::{
     Backend, Checkout, CheckoutError, Connection, DialError, Driver, Engine, Greeted, Key, Lease,
-    Link, Multiplexed,
+    Link, Multiplexed, Overseer, PoolName,
 };
-pub use listener::{Bound, Client, Departure, HalfClose, NotAdmitted, Origin, Service};
-pub use metrics::{Counter, Counters, Family, Kind, Label, Labels, Metric, Metrics, Snapshot};
+pub use lifecycle::{Lifecycle, Phase};
+pub use listener::{
+    Activity, Bound, Card, Client, Departure, HalfClose, NotAdmitted, Note, Order, Origin, Purpose,
+    Rollout, Service, Stop, Wanted,
+};
+pub use metrics::{
+    BOUNDS, Counter, Counters, Distribution, Family, Histogram, Histograms, Kind, Label, Labels,
+    Metric, Metrics, Snapshot,
+};
 pub use runtime::{Runtime, StartError};
 pub use {stillwell_net as net, stillwell_pool as pool};

@@ -2,19 +2,25 @@
 
 use std::io;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use stillwell_config::{Address, Listening};
+use stillwell_config::Address;
 use tokio::runtime::Handle;
 
+use crate::backend::Pooled;
 use crate::descriptors::Descriptors;
-use crate::listener::{self, Bound, Service};
-use crate::metrics::{Metric, Metrics};
+use crate::lifecycle::Lifecycle;
+use crate::listener::Listeners;
+use crate::metrics::{Metric, Metrics, Snapshot};
 use crate::names::Names;
+use crate::operations::Operations;
+use crate::succession::Succession;
 use crate::worker::{Thread, Workers};
 
 const WORKER_CLIENTS: Metric =
     Metric::new("stillwell_worker_clients", "Client connections held by each worker");
+const DESCRIPTOR_LIMIT: Metric =
+    Metric::new("stillwell_descriptor_limit", "File descriptors that the process may have open");
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -33,15 +39,16 @@ pub enum StartError {
         name: String,
         error: stillwell_net::tls::SetupError,
     },
-    #[error("the admin listener cannot listen on {address}: {error}")]
-    Admin { address: Address, error: io::Error },
+    #[error("cannot open the log {destination}: {error}")]
+    Log { destination: String, error: io::Error },
 }
 
 /// The workers and the control thread. Dropping it ends them, with every connection and listener.
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
     metrics: Metrics,
-    bound: Mutex<Vec<Bound>>,
+    pub(crate) listeners: Arc<Mutex<Listeners>>,
+    operations: Operations,
     control: Handle,
     /// Started for the first backend that has checks.
     checks: Mutex<Option<(Thread, stillwell_net::Handle)>>,
@@ -54,6 +61,10 @@ pub(crate) struct Shared {
     pub(crate) workers: Workers,
     pub(crate) descriptors: Descriptors,
     pub(crate) names: Names,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) succession: Succession,
+    /// With those that a reload has removed, for as long as they have clients.
+    pub(crate) backends: Mutex<Vec<Weak<dyn Pooled>>>,
 }
 
 impl Runtime {
@@ -66,41 +77,37 @@ impl Runtime {
             started.collect::<io::Result<_>>().map_err(StartError::Thread)?;
         threads.push(control_thread);
         let metrics = Metrics::new(workers.get());
-        let descriptors = Descriptors::new(descriptor_limit, &metrics);
-        let names = Names::new(control.clone(), &metrics);
-        let shared = Arc::new(Shared { workers: Workers::new(handles), descriptors, names });
-
-        let observed = Arc::clone(&shared);
-        metrics.observe(move |snapshot| {
-            for (worker, clients) in observed.workers.loads().enumerate() {
-                snapshot.gauge(
-                    WORKER_CLIENTS,
-                    vec![("worker", worker.to_string())],
-                    clients as u64,
-                );
-            }
+        let shared = Arc::new(Shared {
+            workers: Workers::new(handles),
+            descriptors: Descriptors::new(descriptor_limit),
+            names: Names::new(control.clone(), &metrics),
+            lifecycle: Lifecycle::default(),
+            succession: Succession::default(),
+            backends: Mutex::default(),
         });
-        let (bound, checks) = Default::default();
-        Ok(Self { shared, metrics, bound, control, checks, _threads: threads })
+        let (listeners, checks) = (Arc::<Mutex<Listeners>>::default(), Mutex::default());
+        metrics.observe(&shared, Shared::measure);
+        metrics.observe(&listeners, |listeners, snapshot| lock(listeners).measure(snapshot));
+        crate::log::observe(&metrics);
+        let operations = Operations::new(&shared, &listeners, &metrics, &control);
+        Ok(Self { shared, metrics, listeners, operations, control, checks, _threads: threads })
     }
 
-    /// Binds a listener's addresses, and from then on hands each of its clients to `service`.
-    pub fn listen(
-        &self,
-        protocol: &'static str,
-        name: &str,
-        config: &Listening,
-        service: Arc<impl Service>,
-    ) -> Result<(), StartError> {
-        let mut bound = lock(&self.bound);
-        let first_worker = bound.len();
-        bound.extend(listener::start(self, protocol, name, config, &service, first_worker)?);
-        Ok(())
+    pub fn operations(&self) -> &Operations {
+        &self.operations
     }
 
-    /// Every listening socket, in the order of binding.
-    pub fn listeners(&self) -> Vec<Bound> {
-        lock(&self.bound).clone()
+    pub fn lifecycle(&self) -> &Lifecycle {
+        &self.shared.lifecycle
+    }
+
+    pub fn succession(&self) -> &Succession {
+        &self.shared.succession
+    }
+
+    /// Client connections, whatever they are doing.
+    pub fn clients(&self) -> usize {
+        self.shared.workers.loads().sum()
     }
 
     pub fn workers(&self) -> usize {
@@ -129,6 +136,21 @@ impl Runtime {
             None => Thread::checks(self.control.clone()).map_err(StartError::Thread)?,
         };
         Ok(checks.insert(started).1.clone())
+    }
+}
+
+impl Shared {
+    pub(crate) fn backends(&self) -> Vec<Arc<dyn Pooled>> {
+        let mut backends = lock(&self.backends);
+        backends.retain(|backend| backend.strong_count() > 0);
+        backends.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn measure(&self, snapshot: &mut Snapshot) {
+        snapshot.gauge(DESCRIPTOR_LIMIT, Vec::new(), self.descriptors.limit);
+        for (worker, clients) in self.workers.loads().enumerate() {
+            snapshot.gauge(WORKER_CLIENTS, vec![("worker", worker.to_string())], clients as u64);
+        }
     }
 }
 

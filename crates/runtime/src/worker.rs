@@ -15,13 +15,19 @@ use tokio::sync::oneshot;
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
 thread_local! {
-    static INDEX: Cell<usize> = const { Cell::new(0) };
+    static ROW: Cell<usize> = const { Cell::new(0) };
 }
 
-/// The calling worker's number. Other threads, which touch counters and pools rarely, pass for worker 0.
+/// The calling worker's number. Other threads, which touch pools rarely, pass for worker 0.
 #[inline]
 pub(crate) fn current() -> usize {
-    INDEX.get()
+    row().saturating_sub(1)
+}
+
+/// One more than the calling worker's number, and 0 on any other thread.
+#[inline]
+pub(crate) fn row() -> usize {
+    ROW.get()
 }
 
 /// Stops its thread, and waits for it, when it is dropped.
@@ -49,7 +55,7 @@ impl Thread {
         index: usize,
         control: tokio::runtime::Handle,
     ) -> io::Result<(Self, Handle)> {
-        Self::with_event_loop(format!("worker-{index}"), index, control)
+        Self::with_event_loop(format!("worker-{index}"), index + 1, control)
     }
 
     pub(crate) fn checks(control: tokio::runtime::Handle) -> io::Result<(Self, Handle)> {
@@ -58,14 +64,14 @@ impl Thread {
 
     fn with_event_loop(
         name: String,
-        index: usize,
+        row: usize,
         control: tokio::runtime::Handle,
     ) -> io::Result<(Self, Handle)> {
         let event_loop = EventLoop::new()?;
         let (handle, stopper) = (event_loop.handle(), event_loop.handle());
         handle.spawn(keep_house);
         let run = move || {
-            INDEX.set(index);
+            ROW.set(row);
             let _entered = control.enter();
             if let Err(error) = event_loop.run() {
                 // Clients would still be handed to this worker, and never served.
@@ -129,6 +135,27 @@ impl Workers {
 
     pub(crate) fn run(&self, worker: usize, work: impl FnOnce() + Send + 'static) {
         self.handles[worker].run(work);
+    }
+
+    /// Has every worker call `work`, after the tasks that have been woken so far have run. They do
+    /// so whether or not the answers are awaited.
+    pub(crate) fn on_each<T: Send + 'static, W: FnOnce() -> T + Clone + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Vec<T>> + Send + use<T, W> {
+        let ask = |handle: &Handle| {
+            let (work, (reply, answer)) = (work.clone(), oneshot::channel());
+            handle.spawn(async move || drop(reply.send(work())));
+            answer
+        };
+        let answers: Vec<_> = self.handles.iter().map(ask).collect();
+        async move {
+            let mut all = Vec::new();
+            for answer in answers {
+                all.extend(answer.await.ok());
+            }
+            all
+        }
     }
 
     pub(crate) fn loads(&self) -> impl Iterator<Item = usize> {

@@ -1,18 +1,15 @@
-//! Every key of the TOML form, with its field and the values that it takes.
+//! How keys of the TOML form are named, each with its field and the values that it takes.
 //!
 //! A key's default is whatever the model's constructor puts in its field.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use super::forms::{Addresses, Choice, Form, Identifier, Name, OrOff, OrUnset, Socket};
-use super::login_forms::{HBA, IDENT, USERS, Verbatim};
+use super::forms::{Addresses, Choice, Form, Name, OrOff, OrUnset};
 use super::server_keys::{self, pooling};
-use super::units::{Count, Flag, Size, Time, Workers};
-use super::{cluster_keys, failover_keys, health_keys, policy_keys, routing_keys, transport_keys};
-use crate::{
-    Address, Admin, Config, Listening, Log, Secret, Section, Server, TcpOptions, http, postgres,
-};
+use super::units::{Count, Flag, Size, Time};
+use super::{health_keys, policy_keys, transport_keys};
+use crate::{Address, Listening, Secret, Section, Server, TcpOptions, http};
 
 /// A part of the model that is one TOML table.
 pub(super) trait Table {
@@ -56,42 +53,6 @@ pub(super) fn placeholder() -> Address {
     Address::Ip((Ipv4Addr::LOCALHOST, 0).into())
 }
 
-impl Table for Config {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.key("workers", &mut self.workers, OrUnset(Workers));
-        keys.table("log", &mut self.log);
-        keys.optional_table("admin", &mut self.admin);
-        keys.table("dns", &mut self.dns);
-        keys.table("postgres", &mut self.postgres);
-        keys.table("http", &mut self.http);
-        keys.table("tcp", &mut self.tcp);
-    }
-}
-
-impl Table for Log {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.key("level", &mut self.level, Choice::new());
-    }
-}
-
-impl Table for Admin {
-    fn blank() -> Self {
-        Self { address: placeholder() }
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.required("address", &mut self.address, Socket);
-    }
-}
-
 impl<L: Table, B: Table> Table for Section<L, B> {
     fn blank() -> Self {
         Self::default()
@@ -100,123 +61,6 @@ impl<L: Table, B: Table> Table for Section<L, B> {
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.named_tables("listener", &mut self.listener);
         keys.named_tables("backend", &mut self.backend);
-    }
-}
-
-impl Table for postgres::Section {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.named_tables("listener", &mut self.listener);
-        keys.named_tables("backend", &mut self.backend);
-        keys.named_tables("database", &mut self.database);
-        keys.named_tables("user", &mut self.user);
-    }
-}
-
-impl Table for postgres::Listener {
-    fn blank() -> Self {
-        Self::new(Vec::new(), "")
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        listening(&mut self.listening, keys, |backend, keys| {
-            keys.required("backend", backend, OrUnset(Name));
-        });
-        keys.key("other_databases", &mut self.other_databases, Choice::new());
-        keys.key("auth", &mut self.auth, Choice::new());
-        keys.key("users_file", &mut self.users, OrUnset(USERS));
-        keys.key("hba_file", &mut self.hba, OrUnset(HBA));
-        keys.key("ident_file", &mut self.ident, OrUnset(IDENT));
-        keys.secret("salt_key", "salt_key_file", &mut self.salt_key);
-        keys.key("auth_cache_ttl", &mut self.auth_cache_ttl, Time::FROM_ZERO);
-        keys.key("login_timeout", &mut self.login_timeout, Time::POSITIVE);
-        keys.key("query_timeout", &mut self.query_timeout, OrOff(Time::POSITIVE));
-        keys.key(
-            "idle_transaction_timeout",
-            &mut self.idle_transaction_timeout,
-            OrOff(Time::POSITIVE),
-        );
-        keys.key("idle_client_timeout", &mut self.idle_client_timeout, OrOff(Time::POSITIVE));
-        keys.key(
-            "max_prepared_bytes_per_client",
-            &mut self.max_prepared_bytes_per_client,
-            Size::MEMORY,
-        );
-        keys.optional_table("tls", &mut self.tls);
-    }
-}
-
-impl Table for postgres::Backend {
-    fn blank() -> Self {
-        Self::new(NO_SERVERS)
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        pooling(&mut self.pooling, keys);
-        keys.key("pool_mode", &mut self.pool_mode, Choice::new());
-        keys.key("pool_size", &mut self.pool_size, Count::POSITIVE);
-        keys.key("min_pool_size", &mut self.min_pool_size, Count::FROM_ZERO);
-        keys.secret("password", "password_file", &mut self.password);
-        keys.key("auth_user", &mut self.auth_user, OrUnset(Identifier));
-        keys.secret("auth_password", "auth_password_file", &mut self.auth_password);
-        keys.key("auth_database", &mut self.auth_database, OrUnset(Identifier));
-        keys.key("auth_query", &mut self.auth_query, OrUnset(Verbatim));
-        keys.key("auth_rate", &mut self.auth_rate, Count::POSITIVE);
-        keys.key("max_prepared_bytes", &mut self.max_prepared_bytes, Size::MEMORY);
-        keys.key(
-            "max_prepared_per_connection",
-            &mut self.max_prepared_per_connection,
-            Count::POSITIVE,
-        );
-        keys.key("probe_every_transaction", &mut self.probe_every_transaction, Flag);
-        keys.key("catalog_interval", &mut self.catalog_interval, Time::POSITIVE);
-        keys.key("max_notification_backlog", &mut self.max_notification_backlog, Size::MEMORY);
-        routing_keys::routing(&mut self.routing, keys);
-        failover_keys::commands(&mut self.commands, keys);
-        cluster_keys::cluster(&mut self.cluster, keys);
-        keys.table("tls", &mut self.tls);
-    }
-}
-
-impl Table for postgres::Database {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.key("backend", &mut self.backend, OrUnset(Name));
-        keys.key("dbname", &mut self.dbname, OrUnset(Identifier));
-        keys.key("user", &mut self.user, OrUnset(Identifier));
-        keys.secret("password", "password_file", &mut self.password);
-        keys.key("pool_mode", &mut self.pool_mode, OrUnset(Choice::new()));
-        keys.key("pool_size", &mut self.pool_size, OrUnset(Count::POSITIVE));
-        keys.key("min_pool_size", &mut self.min_pool_size, OrUnset(Count::FROM_ZERO));
-        keys.key("max_connections", &mut self.max_connections, LIMIT);
-        keys.key("max_clients", &mut self.max_clients, LIMIT);
-    }
-
-    fn broken_rule(name: &str) -> Option<&'static str> {
-        (!Identifier::is_valid(name)).then_some(Identifier::RULE)
-    }
-}
-
-impl Table for postgres::User {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.key("pool_mode", &mut self.pool_mode, OrUnset(Choice::new()));
-        keys.key("pool_size", &mut self.pool_size, OrUnset(Count::POSITIVE));
-        keys.key("max_connections", &mut self.max_connections, LIMIT);
-        keys.key("max_clients", &mut self.max_clients, LIMIT);
-    }
-
-    fn broken_rule(name: &str) -> Option<&'static str> {
-        (!Identifier::is_valid(name)).then_some(Identifier::RULE)
     }
 }
 

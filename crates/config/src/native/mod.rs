@@ -3,6 +3,7 @@
 //! `keys` and its kin name every key once. The reader, the writer and the catalogue are three walks over them.
 //! Serde would stop at the first problem; the reader goes on, and keeps the place of every key.
 
+mod admin_keys;
 mod catalogue;
 mod cluster_keys;
 mod excerpt;
@@ -11,9 +12,11 @@ mod failover_keys;
 mod forms;
 mod health_keys;
 mod keys;
+mod log_keys;
 mod login_forms;
 mod node;
 mod policy_keys;
+mod postgres_keys;
 mod reader;
 #[cfg(test)]
 mod reference;
@@ -22,6 +25,7 @@ mod server_keys;
 mod syntax;
 mod tcp_keys;
 mod tls_keys;
+mod top_keys;
 mod transport_keys;
 mod units;
 mod writer;

@@ -38,7 +38,7 @@ impl Config {
             rules.listener("tcp", name, &listener.listening, &self.tcp.backend);
         }
         if let Some(admin) = &self.admin {
-            rules.admin(&admin.address);
+            rules.admin(admin);
         }
         for (name, backend) in &self.postgres.backend {
             let table = KeyPath::of(&["postgres", "backend", name]);
@@ -129,15 +129,10 @@ impl<'a> Rules<'a> {
         self.at_most(&table, minimum, ("max_connections", database.max_connections));
     }
 
-    fn admin(&mut self, address: &'a Address) {
-        let table = KeyPath::of(&["admin"]);
-        self.claim(Claim::new(address, &[], &table));
-        if !address.is_local() {
-            let message =
-                "the admin listener asks for no credential, so it must stay on this machine";
-            let help = "use a loopback address, such as `127.0.0.1:9464`, or a Unix socket";
-            self.broken.push(Violation::new(table.join("address"), message).help(help));
-        }
+    fn admin(&mut self, admin: &'a crate::Admin) {
+        let (table, addresses) = (KeyPath::of(&["admin"]), admin.addresses());
+        addresses.iter().for_each(|address| self.claim(Claim::new(address, &[], &table)));
+        self.broken.extend(admin.violations(&table));
     }
 
     fn claim(&mut self, claim: Claim<'a>) {

@@ -5,6 +5,7 @@ mod driver;
 mod loss;
 mod sticky;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,27 @@ const RETRIES: Metric =
     Metric::new("stillwell_http_retries_total", "Further attempts to get a request to a server");
 
 pub(crate) type Lease<'a> = stillwell_runtime::Lease<'a, Servers>;
+
+/// By name. One that a reload has not changed stays the same `Arc`.
+#[derive(Default)]
+pub(crate) struct Backends(BTreeMap<String, Arc<Backend>>);
+
+impl Backends {
+    pub(crate) fn apply(
+        &mut self,
+        runtime: &Runtime,
+        configs: &BTreeMap<String, http::Backend>,
+    ) -> Result<(), StartError> {
+        for (name, config) in configs {
+            self.0.insert(name.clone(), Arc::new(Backend::start(runtime, name, config)?));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Backend>> {
+        self.0.get(name)
+    }
+}
 
 pub(crate) struct Backend {
     pub(crate) members: Balanced<Servers>,
@@ -159,13 +181,13 @@ impl Backend {
         client: u64,
         affinity: &mut Affinity,
         is_logged_in: bool,
-    ) {
+    ) -> Instant {
         lease.state.has_served = true;
         let is_login = is_logged_in || affinity.login(self).is_some();
         if !is_login && self.reuse != Reuse::Never {
             return lease.release();
         }
         affinity.note(self, lease.key().server() as u32, is_login);
-        lease.release_private(client);
+        lease.release_private(client)
     }
 }

@@ -156,7 +156,7 @@ impl Session {
         }
         let timeout = match self.phase {
             Phase::Open if refusal.is_some() => FAREWELL,
-            Phase::Open if client.poll_shed(context, idle_since.get()).is_ready() => Duration::ZERO,
+            Phase::Open if client.poll_shed(idle_since.get()).is_ready() => Duration::ZERO,
             Phase::Open => listener.config.idle_timeout,
             Phase::Closing if self.connection.has_streams() || pipe.has_output() => {
                 listener.config.body_timeout

@@ -80,7 +80,7 @@ impl Rules {
         runtime: &Runtime,
         name: &str,
         config: &http::Listener,
-        backends: &Backends<'_>,
+        backends: &Backends,
         books: &Rulebooks<'_>,
     ) -> Result<Option<Self>, StartError> {
         let route = |wanted: &Option<String>| {

@@ -1,6 +1,8 @@
 //! Getting a new connection to one of a TCP backend's servers.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use stillwell_config::balance::Method;
 use stillwell_config::tcp;
@@ -20,6 +22,27 @@ const RETRIES: Metric =
     Metric::new("stillwell_tcp_retries_total", "Further attempts to get a client to a server");
 
 pub(super) type Lease<'a> = stillwell_runtime::Lease<'a, Servers>;
+
+/// By name. One that a reload has not changed stays the same `Arc`.
+#[derive(Default)]
+pub(super) struct Backends(BTreeMap<String, Arc<Backend>>);
+
+impl Backends {
+    pub(super) fn apply(
+        &mut self,
+        runtime: &Runtime,
+        configs: &BTreeMap<String, tcp::Backend>,
+    ) -> Result<(), StartError> {
+        for (name, config) in configs {
+            self.0.insert(name.clone(), Arc::new(Backend::start(runtime, name, config)?));
+        }
+        Ok(())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Arc<Backend>> {
+        self.0.get(name)
+    }
+}
 
 pub(super) struct Backend {
     pub(super) members: Balanced<Servers>,

@@ -1,14 +1,15 @@
 //! What the clients of one TCP listener share, and which backend each of them gets.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use stillwell_config::tcp;
+use stillwell_config::{Section, tcp};
 use stillwell_runtime::net::Buffer;
 use stillwell_runtime::net::tls::{Hello, HelloScan};
-use stillwell_runtime::{Client, Counters, Metric, Origin, Runtime, StartError};
+use stillwell_runtime::{Client, Counters, Metric, Origin, Rollout, Runtime, StartError};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::backend::Backend;
@@ -29,6 +30,24 @@ pub(super) enum Direction {
     ToClient,
 }
 
+#[derive(Default)]
+pub(super) struct Listeners {}
+
+impl Listeners {
+    pub(super) fn apply(
+        &mut self,
+        rollout: &mut Rollout<'_>,
+        section: &Section<tcp::Listener, tcp::Backend>,
+        backends: &Backends,
+    ) -> Result<(), StartError> {
+        for (name, config) in &section.listener {
+            let listener = Listener::new(rollout.runtime(), name, config, backends)?;
+            rollout.listen(PROTOCOL, name, &config.listening, Arc::new(listener));
+        }
+        Ok(())
+    }
+}
+
 /// Aligned to keep it off the cache line of its reference count, which every new client changes.
 #[repr(align(128))]
 pub(super) struct Listener {
@@ -41,7 +60,7 @@ pub(super) struct Listener {
     hello_timeout: Option<Duration>,
     backend: Option<Arc<Backend>>,
     /// Those that rules name.
-    backends: Backends,
+    backends: BTreeMap<String, Arc<Backend>>,
 }
 
 impl Listener {

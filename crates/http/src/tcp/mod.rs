@@ -8,31 +8,28 @@ mod ending;
 mod listener;
 mod session;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use stillwell_config::{Section, tcp};
-use stillwell_runtime::{Runtime, StartError};
+use stillwell_runtime::{Rollout, StartError};
 
-use self::backend::Backend;
-use self::listener::Listener;
+use self::backend::Backends;
+use self::listener::Listeners;
 
 pub(crate) const PROTOCOL: &str = "tcp";
 
-type Backends = BTreeMap<String, Arc<Backend>>;
+#[derive(Default)]
+pub(crate) struct Deployment {
+    backends: Backends,
+    listeners: Listeners,
+}
 
-/// Starts every backend and binds every listener of the `[tcp]` section.
-pub fn start(
-    runtime: &Runtime,
-    section: &Section<tcp::Listener, tcp::Backend>,
-) -> Result<(), StartError> {
-    let mut backends = Backends::new();
-    for (name, config) in &section.backend {
-        backends.insert(name.clone(), Arc::new(Backend::start(runtime, name, config)?));
+impl Deployment {
+    pub(crate) fn apply(
+        &mut self,
+        rollout: &mut Rollout<'_>,
+        section: &Section<tcp::Listener, tcp::Backend>,
+    ) -> Result<(), StartError> {
+        self.backends.apply(rollout.runtime(), &section.backend)?;
+        rollout.runtime().operations().apply_overrides();
+        self.listeners.apply(rollout, section, &self.backends)
     }
-    for (name, config) in &section.listener {
-        let listener = Listener::new(runtime, name, config, &backends)?;
-        runtime.listen(PROTOCOL, name, &config.listening, Arc::new(listener))?;
-    }
-    Ok(())
 }

@@ -27,7 +27,7 @@ impl Service for Listener {
         async move {
             let ending = run(&self, &mut client).await;
             self.endings.count(ending);
-            tracing::debug!(client = client.id, peer = %client.peer, ending = <&str>::from(ending), "a connection ended");
+            tracing::debug!(client = client.id, peer = %client.peer(), ending = <&str>::from(ending), "a connection ended");
         }
     }
 }

@@ -121,7 +121,7 @@ impl Entrance {
         let _behind_running_clients = enter_background().await;
         let has_spoken = poll_fn(|context| match client.stream.poll_read(context, input) {
             Poll::Ready(read) => Poll::Ready(Ok(matches!(read, Ok(1..)))),
-            Poll::Pending if self.is_for_http && client.poll_shed(context, since).is_ready() => {
+            Poll::Pending if self.is_for_http && client.poll_shed(since).is_ready() => {
                 Poll::Ready(Ok(false))
             }
             Poll::Pending => client.deadline.poll(context).map(|()| Err(timed_out())),

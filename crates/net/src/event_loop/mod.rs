@@ -20,7 +20,7 @@ use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 pub(crate) use sources::{Readiness, Registration};
 pub(crate) use tasks::use_share;
-pub use tasks::{Background, enter_background, spawn, yield_now};
+pub use tasks::{Background, Task, enter_background, spawn, yield_now};
 pub(crate) use timers::Timer;
 
 use self::mailbox::{Mailbox, Message};

@@ -26,7 +26,7 @@ const POLLS_PER_BACKGROUND_POLL: usize = 4;
 /// What an idle client's task takes. Asking a task for its size would be a miss of its own.
 const USUAL_SIZE: usize = 448;
 
-type Task = Pin<Box<dyn Future<Output = ()>>>;
+type Work = Pin<Box<dyn Future<Output = ()>>>;
 
 struct Tasks {
     slots: Slab<Slot>,
@@ -36,7 +36,7 @@ struct Tasks {
 
 struct Slot {
     /// Taken out while it is polled.
-    task: Option<Task>,
+    task: Option<Work>,
     is_queued: bool,
     is_in_background: bool,
 }
@@ -49,8 +49,37 @@ thread_local! {
 
 /// Adds a task to the calling thread's loop.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
-    let slot = Slot { task: Some(Box::pin(task)), is_queued: false, is_in_background: false };
-    queue(TASKS.with_borrow_mut(|tasks| tasks.slots.insert(slot)) as u32);
+    Task::spawn(task);
+}
+
+/// A task of this thread's loop. Once it has ended, its number passes to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task(u32, PhantomData<*const ()>);
+
+impl Task {
+    /// Stands for one that is yet to be made. Nothing can be done to it.
+    pub const NONE: Self = Self(u32::MAX, PhantomData);
+
+    pub fn spawn(task: impl Future<Output = ()> + 'static) -> Self {
+        let slot = Slot { task: Some(Box::pin(task)), is_queued: false, is_in_background: false };
+        let number = TASKS.with_borrow_mut(|tasks| tasks.slots.insert(slot)) as u32;
+        queue(number);
+        Self(number, PhantomData)
+    }
+
+    pub fn wake(self) {
+        queue(self.0);
+    }
+
+    /// Drops its future, unless it is the calling task.
+    pub fn abort(self) {
+        let work = TASKS.with_borrow_mut(|tasks| {
+            let work = tasks.slots.get_mut(self.0 as usize)?.task.as_mut()?;
+            Some(mem::replace(work, Box::pin(async {})))
+        });
+        self.wake();
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(work)));
+    }
 }
 
 /// Lets the other tasks run, and the loop look at its sockets.

@@ -34,6 +34,9 @@ enum Step {
 impl<T: Cargo> Ledger<T> {
     /// Does everything that an event on `key` has made possible. Those in line go before the key itself.
     pub(super) fn settle(&mut self, call: &mut Call<T>, key: usize) {
+        if self.is_trimming {
+            self.trim(call, key);
+        }
         let wide_first = self.shared_scopes(key).rev();
         for limit in wide_first.map(Limit::Sockets) {
             self.move_line(call, Turn { limit, giver: key });
@@ -43,7 +46,7 @@ impl<T: Cargo> Ledger<T> {
         if self.starving > 0 {
             self.give_away_idle(call, key);
         }
-        self.signals.starved.set(self.starving > 0);
+        self.signals.starved.set(self.starving > 0 || self.is_trimming);
         self.publish_reachability(call.now, key);
     }
 
@@ -116,12 +119,16 @@ impl<T: Cargo> Ledger<T> {
         };
         self.stand(key, obstacle);
         let account = &self.keys[key];
-        account.key.summons.set(!account.queue.is_empty() || !account.multiplexed.is_empty());
+        let is_quiet = account.queue.is_empty() && account.multiplexed.is_empty();
+        account.key.summons.set(!is_quiet || account.is_paused);
     }
 
     fn step(&mut self, call: &mut Call<T>, key: usize, turn: Option<Turn>) -> Step {
         let account = &self.keys[key];
-        if account.queue.is_empty() || self.servers[account.key.server()].is_lobby {
+        if account.queue.is_empty()
+            || account.is_paused
+            || self.servers[account.key.server()].is_lobby
+        {
             return Step::Done;
         }
         let covered = account.claims() as usize * account.capacity as usize;
@@ -270,6 +277,7 @@ impl<T: Cargo> Ledger<T> {
     pub(super) fn obstacle(&self, now: Instant, key: usize) -> Wait {
         let account = &self.keys[key];
         match account.line {
+            _ if account.is_paused => Wait::Paused,
             Some(Limit::Dials) if self.is_backing_off(now, key) => Wait::BackOff,
             Some(limit) => limit.into(),
             None if self.servers[account.key.server()].is_lobby => Wait::NoServer,

@@ -3,17 +3,21 @@
 //! Each event changes the books and then calls `settle`, which does whatever has become possible.
 //! So between calls no waiter could be served, dialled for or made room for.
 
+mod changes;
 mod dispatch;
+mod reports;
 mod sockets;
 mod upkeep;
 mod waiting;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use reports::{Census, KeyReport};
 use slab::Slab;
-pub use upkeep::Census;
 
+use self::changes::Choice;
 use crate::back_off::BackOff;
 use crate::gate::{Gate, Limit, Scope};
 use crate::multiplexed::Multiplexed;
@@ -28,10 +32,15 @@ pub(crate) struct Ledger<T: Cargo> {
     backend: Gate,
     servers: Vec<ServerAccount<T>>,
     groups: Slab<GroupAccount>,
+    group_names: HashMap<Box<[u8]>, usize>,
     keys: Slab<KeyAccount<T>>,
     waiters: Waiters<T>,
     /// Keys in the line of a socket budget that they share with others.
     starving: usize,
+    /// Set from when a limit changes until a sweep finds no gate overdrawn.
+    is_trimming: bool,
+    /// Picks the keys that lend nothing.
+    paused: Choice<T>,
     next_id: u64,
     /// The key that last gave up a spare connection; the search for the next starts after it.
     last_giver: usize,
@@ -41,7 +50,7 @@ pub(crate) struct Ledger<T: Cargo> {
 /// What the ledger tells the workers without their taking its lock.
 #[repr(align(128))]
 pub(crate) struct Signals {
-    /// Raised while a key waits for any other to give up a connection.
+    /// Raised while a key waits for any other to give up a connection, or a limit may be exceeded.
     pub(crate) starved: Summons,
 }
 
@@ -98,6 +107,7 @@ struct KeyAccount<T: Cargo> {
     back_off: BackOff,
     last_error: Option<T::Error>,
     rejected: bool,
+    is_paused: bool,
     /// What every checkout fails with, while the key is out of service.
     suspension: Option<T::Error>,
 }
@@ -116,16 +126,19 @@ impl<T: Cargo> KeyAccount<T> {
 
 impl<T: Cargo> Ledger<T> {
     pub(crate) fn new(settings: Settings, signals: Arc<Signals>) -> Self {
-        let servers =
-            settings.servers.iter().map(|&budget| ServerAccount::new(budget, settings.max_dials));
+        let max_dials = settings.terms.max_dials;
+        let servers = settings.servers.iter().map(|&budget| ServerAccount::new(budget, max_dials));
         Self {
             signals,
-            backend: settings.backend.into(),
+            backend: settings.terms.backend.into(),
             servers: servers.collect(),
             groups: Slab::new(),
+            group_names: HashMap::new(),
             keys: Slab::new(),
             waiters: Slab::new(),
             starving: 0,
+            is_trimming: false,
+            paused: Box::new(|_| false),
             next_id: 0,
             last_giver: 0,
             random: fastrand::Rng::with_seed(settings.seed),
@@ -134,7 +147,7 @@ impl<T: Cargo> Ledger<T> {
     }
 
     pub(crate) fn add_server(&mut self, budget: Budget) -> usize {
-        self.servers.push(ServerAccount::new(budget, self.settings.max_dials));
+        self.servers.push(ServerAccount::new(budget, self.settings.terms.max_dials));
         self.servers.len() - 1
     }
 
@@ -149,10 +162,15 @@ impl<T: Cargo> Ledger<T> {
         (account.capacity, account.suspension) = (capacity.max(1), Some(error));
     }
 
-    pub(crate) fn add_group(&mut self, kind: GroupKind, connections: u32) -> Group {
+    pub(crate) fn group(&mut self, kind: GroupKind, name: &[u8], connections: u32) -> Group {
+        let name = [&[kind as u8], name].concat().into_boxed_slice();
+        if let Some(&id) = self.group_names.get(&name) {
+            return self.groups[id].handle.clone();
+        }
         let handle = Group { kind, id: Arc::new(self.groups.vacant_key()) };
         let sockets = Gate::new(Some(connections));
-        self.groups.insert(GroupAccount { handle: handle.clone(), sockets });
+        let id = self.groups.insert(GroupAccount { handle: handle.clone(), sockets });
+        self.group_names.insert(name, id);
         handle
     }
 
@@ -168,6 +186,8 @@ impl<T: Cargo> Ledger<T> {
         let workers = self.settings.workers;
         let (id, reach) = (self.keys.vacant_key(), Arc::clone(&self.servers[server].reach));
         let key = Arc::new(Key::new(id, server, reach, identity, workers));
+        let is_paused = (self.paused)(&key);
+        key.summons.set(is_paused);
         self.keys.insert(KeyAccount {
             key: Arc::clone(&key),
             sockets: limits.budget.into(),
@@ -185,6 +205,7 @@ impl<T: Cargo> Ledger<T> {
             back_off: BackOff::default(),
             last_error: None,
             rejected: false,
+            is_paused,
             suspension: None,
         });
         key
@@ -257,6 +278,17 @@ impl<T: Cargo> Ledger<T> {
 
     fn count_socket(&mut self, key: usize, change: i32) {
         self.count(key, self.scopes(key).map(Limit::Sockets), change);
+    }
+
+    fn count_kept(&mut self, key: usize, change: i32) {
+        for scope in self.scopes(key) {
+            let gate = self.gate_mut(key, Limit::Sockets(scope));
+            gate.kept = gate.kept.strict_add_signed(change);
+        }
+    }
+
+    fn key_ids(&self) -> Vec<usize> {
+        self.keys.iter().map(|(key, _)| key).collect()
     }
 
     /// While `giver`'s connection closes, it holds `heir`'s room in the budgets that they share. In

@@ -24,6 +24,7 @@ impl<T: Cargo> Ledger<T> {
     ) {
         self.count_dial(key, 1);
         self.count_socket(key, 1);
+        self.count_kept(key, 1);
         self.publish_reachability(call.now, key);
         call.actions.push(Action::Dial(Dial {
             key: Arc::clone(&self.keys[key].key),
@@ -49,7 +50,7 @@ impl<T: Cargo> Ledger<T> {
         account.capacity = 1;
         self.next_id += 1;
         let lifetime =
-            self.settings.max_lifetime.map(|lifetime| jittered(lifetime, &mut self.random));
+            self.settings.terms.max_lifetime.map(|lifetime| jittered(lifetime, &mut self.random));
         Box::new(Entry {
             connection: connection(self.next_id),
             id: self.next_id,
@@ -98,6 +99,7 @@ impl<T: Cargo> Ledger<T> {
         let key = dial.key.id;
         self.count_dial(key, -1);
         self.count_socket(key, -1);
+        self.count_kept(key, -1);
         let (server, account) = (&mut self.servers[dial.key.server()], &mut self.keys[key]);
         let mut affected = vec![key];
         let (back_off, last_error) = if fault == Fault::Unreachable {
@@ -250,6 +252,7 @@ impl<T: Cargo> Ledger<T> {
         heir: Option<usize>,
     ) {
         self.keys[key].open -= 1;
+        self.count_kept(key, -1);
         call.actions.push(Action::Close(Closing { entry, reason, receipt: Closed { key, heir } }));
     }
 

@@ -1,4 +1,4 @@
-//! What happens with time rather than with traffic, and the figures that operators see.
+//! What happens with time rather than with traffic.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,17 +10,10 @@ use crate::lease::Entry;
 use crate::queue::State;
 use crate::{Call, Cargo, CloseReason, DialReason};
 
-/// Connections by state, and the waiters for them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
-    pub opening: usize,
-    pub busy: usize,
-    pub idle: usize,
-    pub waiting: usize,
-}
-
 impl<T: Cargo> Ledger<T> {
     pub(crate) fn sweep(&mut self, call: &mut Call<T>) {
+        self.is_trimming =
+            self.is_trimming && self.keys.iter().any(|(key, _)| self.is_overdrawn(key));
         for key in self.key_ids() {
             let is_retired = Arc::strong_count(&self.keys[key].key) == 1;
             self.close_stale(call, key, is_retired);
@@ -34,6 +27,7 @@ impl<T: Cargo> Ledger<T> {
             }
         }
         self.groups.retain(|_, group| Arc::strong_count(&group.handle.id) > 1);
+        self.group_names.retain(|_, &mut id| self.groups.contains(id));
     }
 
     pub(crate) fn retire(&mut self, call: &mut Call<T>, key: usize, rest: Duration) {
@@ -63,8 +57,7 @@ impl<T: Cargo> Ledger<T> {
     pub(crate) fn resume(&mut self, call: &mut Call<T>, key: usize) {
         let account = &mut self.keys[key];
         if account.suspension.take().is_some() {
-            let server = &mut self.servers[account.key.server()];
-            (server.back_off, server.last_error) = (BackOff::default(), None);
+            self.forgive_server(self.server_of(key));
             self.settle(call, key);
         }
     }
@@ -76,14 +69,21 @@ impl<T: Cargo> Ledger<T> {
     }
 
     pub(crate) fn forgive(&mut self, call: &mut Call<T>, server: usize) {
+        self.forgive_server(server);
+        self.keys_of(server).into_iter().for_each(|key| self.forgive_key(call, key));
+    }
+
+    pub(super) fn forgive_key(&mut self, call: &mut Call<T>, key: usize) {
+        self.forgive_server(self.server_of(key));
+        let account = &mut self.keys[key];
+        (account.back_off, account.last_error, account.rejected) =
+            (BackOff::default(), None, false);
+        self.settle(call, key);
+    }
+
+    fn forgive_server(&mut self, server: usize) {
         let account = &mut self.servers[server];
         (account.back_off, account.last_error) = (BackOff::default(), None);
-        for key in self.keys_of(server) {
-            let account = &mut self.keys[key];
-            (account.back_off, account.last_error, account.rejected) =
-                (BackOff::default(), None, false);
-            self.settle(call, key);
-        }
     }
 
     pub(crate) fn keep_warm_only(&mut self, servers: &[usize]) {
@@ -97,7 +97,7 @@ impl<T: Cargo> Ledger<T> {
     }
 
     fn close_stale(&mut self, call: &mut Call<T>, key: usize, is_retired: bool) {
-        let (now, idle_timeout) = (call.now, self.settings.idle_timeout);
+        let (now, idle_timeout) = (call.now, self.settings.terms.idle_timeout);
         let mut surplus = self.keys[key].open.saturating_sub(self.warm_minimum(key));
         let account = &mut self.keys[key];
         let mut is_stale = |entry: &Entry<T::Connection>| {
@@ -130,6 +130,7 @@ impl<T: Cargo> Ledger<T> {
             let may_dial = account.share() < self.warm_minimum(key)
                 && account.rests_until.is_none_or(|until| until <= call.now)
                 && !account.rejected
+                && !account.is_paused
                 && account.suspension.is_none()
                 && account.back_off.allows(account.claims(), call.now)
                 && !self.is_backing_off(call.now, key)
@@ -158,44 +159,7 @@ impl<T: Cargo> Ledger<T> {
         shed
     }
 
-    pub(crate) fn census(&self) -> Census {
-        self.keys.iter().map(|(key, _)| self.census_of(key)).fold(Census::default(), |sum, key| {
-            Census {
-                opening: sum.opening + key.opening,
-                busy: sum.busy + key.busy,
-                idle: sum.idle + key.idle,
-                waiting: sum.waiting + key.waiting,
-            }
-        })
-    }
-
-    pub(crate) fn census_of(&self, key: usize) -> Census {
-        let account = &self.keys[key];
-        let open = account.open as usize;
-        // A connection that moves between shards during the count can be seen twice.
-        let idle = open.min(
-            account.key.idle()
-                + account.multiplexed.iter().filter(|shared| shared.is_idle()).count(),
-        );
-        Census {
-            opening: account.dials as usize,
-            busy: open - idle,
-            idle,
-            waiting: account.queue.len(),
-        }
-    }
-
-    pub(crate) fn lent(&self, key: usize) -> usize {
-        let shared = self.keys[key].multiplexed.iter();
-        let beyond_the_first = shared.map(|shared| shared.lent().saturating_sub(1) as usize);
-        self.census_of(key).busy + beyond_the_first.sum::<usize>()
-    }
-
     fn keys_of(&self, server: usize) -> Vec<usize> {
         self.key_ids().into_iter().filter(|&key| self.server_of(key) == server).collect()
-    }
-
-    fn key_ids(&self) -> Vec<usize> {
-        self.keys.iter().map(|(key, _)| key).collect()
     }
 }

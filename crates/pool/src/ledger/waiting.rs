@@ -40,14 +40,11 @@ impl<T: Cargo> Ledger<T> {
             None => {}
         }
         let Waiter { key, since, .. } = self.waiters[ticket.0];
-        if call.now.saturating_duration_since(since) < self.settings.queue_timeout {
+        if call.now.saturating_duration_since(since) < self.settings.terms.queue_timeout {
             return Polled::Waiting(ticket);
         }
-        let last_error = self.keys[key]
-            .last_error
-            .as_ref()
-            .or(self.servers[self.server_of(key)].last_error.as_ref());
-        let timed_out = Polled::TimedOut(self.obstacle(call.now, key), last_error.cloned());
+        let timed_out =
+            Polled::TimedOut(self.obstacle(call.now, key), self.last_error(key).cloned());
         self.dequeue(call, ticket.0);
         timed_out
     }

@@ -50,7 +50,7 @@ impl World {
             );
         }
         for server in 0..self.settings.servers.len() {
-            assert!(self.dials_to(server) <= self.settings.max_dials, "too many dials");
+            assert!(self.dials_to(server) <= self.settings.terms.max_dials, "too many dials");
         }
     }
 
@@ -92,7 +92,7 @@ impl World {
             let server = self.keys[waiter.key].0.server();
             let is_under_way = self.dials.iter().any(|dial| *dial.key.identity() == waiter.key)
                 || self.dials_to(server)
-                    >= if self.has_failed_dials { 1 } else { self.settings.max_dials }
+                    >= if self.has_failed_dials { 1 } else { self.settings.terms.max_dials }
                 || !self.closing.is_empty()
                 || self.reminders.iter().any(|(key, _)| key.server() == server);
             let is_all_in_use = |scope: &Scope| {
@@ -150,7 +150,7 @@ impl World {
         });
         keys.chain(groups)
             .chain(servers)
-            .chain([Scope { budget: self.settings.backend, keys: all.clone().collect() }])
+            .chain([Scope { budget: self.settings.terms.backend, keys: all.clone().collect() }])
             .collect()
     }
 

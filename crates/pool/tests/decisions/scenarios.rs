@@ -7,7 +7,7 @@ use stillwell_pool::*;
 
 use crate::invariants::LOCAL_PREFERENCE;
 use crate::world::Outcome::{Failed, Served, TimedOut, Waiting};
-use crate::world::{World, settings};
+use crate::world::{TERMS, World, settings};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ fn world(budget: Budget) -> World {
 
 /// Keys 0 and 1 share `backend`.
 fn two_keys(backend: Budget) -> World {
-    let mut world = World::new(Settings { backend, ..settings(1, 1) });
+    let mut world = World::new(Settings { terms: Terms { backend, ..TERMS }, ..settings(1, 1) });
     world.add_key(0, KeyLimits::default());
     world.add_key(0, KeyLimits::default());
     world
@@ -129,7 +129,7 @@ fn a_waiter_that_left_is_passed_over_and_one_that_stayed_too_long_is_told_why() 
     let [holder, leaver, next, last] = [(); 4].map(|()| world.take(0, 0, Want::ANY));
     world.leave(leaver);
     world.release(holder);
-    world.pass(world.settings.queue_timeout);
+    world.pass(world.settings.terms.queue_timeout);
     assert_eq!(world.outcomes[next], Served(Source::OwnIdle));
     assert_eq!(world.outcomes[last], TimedOut(Wait::PoolConnectionLimit, None));
 }
@@ -282,7 +282,10 @@ fn an_unreachable_server_is_shunned_until_a_dial_is_due() {
 
 #[test]
 fn the_warm_minimum_is_dialled_and_outlasts_the_idle_timeout() {
-    let mut world = World::new(Settings { idle_timeout: Some(SECOND), ..settings(2, 1) });
+    let mut world = World::new(Settings {
+        terms: Terms { idle_timeout: Some(SECOND), ..TERMS },
+        ..settings(2, 1)
+    });
     world.add_key(0, KeyLimits { warm: 2, ..KeyLimits::default() });
     world.sweep();
     assert_eq!(world.pool.census().idle, 2);
@@ -300,7 +303,10 @@ fn the_warm_minimum_is_dialled_and_outlasts_the_idle_timeout() {
 
 #[test]
 fn connections_dialled_together_end_apart_and_within_their_lifetime() {
-    let mut world = World::new(Settings { max_lifetime: Some(100 * SECOND), ..settings(1, 1) });
+    let mut world = World::new(Settings {
+        terms: Terms { max_lifetime: Some(100 * SECOND), ..TERMS },
+        ..settings(1, 1)
+    });
     world.add_key(0, KeyLimits::default());
     [(); 40]
         .map(|()| world.take(0, 0, Want::ANY))

@@ -42,12 +42,14 @@ fn random_world(random: &mut Rng) -> World {
     let timeout =
         |random: &mut Rng| random.bool().then(|| Duration::from_millis(random.u64(50..3000)));
     let mut world = World::new(Settings {
-        backend: budget(random, 10),
         servers: (0..random.usize(1..4)).map(|_| budget(random, 6)).collect(),
-        max_dials: random.u32(1..5),
-        queue_timeout: Duration::from_secs(random.u64(3..20)),
-        idle_timeout: timeout(random),
-        max_lifetime: timeout(random),
+        terms: Terms {
+            backend: budget(random, 10),
+            max_dials: random.u32(1..5),
+            queue_timeout: Duration::from_secs(random.u64(3..20)),
+            idle_timeout: timeout(random),
+            max_lifetime: timeout(random),
+        },
         ..settings(random.usize(1..5), 0)
     });
     let kinds = [GroupKind::Pool, GroupKind::Database, GroupKind::User].map(|kind| {

@@ -80,17 +80,16 @@ pub(crate) struct World {
     pub(crate) suspended: BTreeSet<usize>,
 }
 
+pub(crate) const TERMS: Terms = Terms {
+    backend: Budget { connections: None },
+    max_dials: 8,
+    queue_timeout: Duration::from_secs(30),
+    idle_timeout: None,
+    max_lifetime: None,
+};
+
 pub(crate) fn settings(workers: usize, servers: usize) -> Settings {
-    Settings {
-        workers,
-        backend: Budget::default(),
-        servers: vec![Budget::default(); servers],
-        max_dials: 8,
-        queue_timeout: Duration::from_secs(30),
-        idle_timeout: None,
-        max_lifetime: None,
-        seed: 1,
-    }
+    Settings { workers, servers: vec![Budget::default(); servers], seed: 1, terms: TERMS }
 }
 
 impl World {
@@ -132,7 +131,8 @@ impl World {
     }
 
     pub(crate) fn add_group(&mut self, kind: GroupKind, limit: u32) -> usize {
-        self.groups.push((self.pool.add_group(kind, limit), limit, Vec::new()));
+        let group = self.pool.group(kind, &self.groups.len().to_be_bytes(), limit);
+        self.groups.push((group, limit, Vec::new()));
         self.groups.len() - 1
     }
 
@@ -227,7 +227,7 @@ impl World {
         ),
     ) {
         let (request, lease) = self.leases.remove(&number).unwrap();
-        let may_drain = self.settings.max_lifetime.is_some()
+        let may_drain = self.settings.terms.max_lifetime.is_some()
             || self.waiters().any(|other| other.key != request.key);
         self.call(request.worker, |world, call| {
             let socket = world.sockets.get_mut(&*lease).unwrap();
@@ -286,9 +286,9 @@ impl World {
         loop {
             let reminder =
                 self.reminders.iter().enumerate().map(|(index, (_, at))| (*at, Ok(index)));
-            let deadline = self
-                .waiters()
-                .map(|waiter| (waiter.since + self.settings.queue_timeout, Err(waiter.number)));
+            let deadline = self.waiters().map(|waiter| {
+                (waiter.since + self.settings.terms.queue_timeout, Err(waiter.number))
+            });
             let Some((at, event)) = reminder.chain(deadline).min().filter(|(at, _)| *at <= end)
             else {
                 break;

@@ -77,7 +77,7 @@ impl Cluster {
             commands: Commands::start(runtime, name, config),
             servers: OnceLock::new(),
         });
-        stats::observe(runtime.metrics(), Arc::downgrade(&cluster));
+        stats::observe(runtime.metrics(), &cluster);
         Some(cluster)
     }
 

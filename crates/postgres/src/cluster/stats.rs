@@ -1,6 +1,6 @@
 //! What the metrics say of a backend's servers.
 
-use std::sync::Weak;
+use std::sync::Arc;
 
 use stillwell_runtime::{Labels, Metric, Metrics, Snapshot};
 use strum::VariantArray;
@@ -34,9 +34,8 @@ const ROUNDS: Metric = Metric::new(
     "Looks that the monitor has taken at servers that may be the primary",
 );
 
-pub(super) fn observe(metrics: &Metrics, cluster: Weak<Cluster>) {
-    metrics.observe(move |snapshot| {
-        let Some(cluster) = cluster.upgrade() else { return };
+pub(super) fn observe(metrics: &Metrics, cluster: &Arc<Cluster>) {
+    metrics.observe(cluster, |cluster, snapshot| {
         let labels = vec![("backend", cluster.name.clone())];
         let machine = &lock(&cluster.books).machine;
         snapshot.counter(CHANGES, labels.clone(), machine.primary_changes);

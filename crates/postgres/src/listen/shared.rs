@@ -62,8 +62,8 @@ pub(super) struct Presence(Arc<AtomicU64>);
 impl Gauge {
     fn new(metrics: &Metrics, metric: Metric, labels: &Labels) -> Self {
         let count = Arc::new(AtomicU64::new(0));
-        let (observed, labels) = (Arc::clone(&count), labels.clone());
-        metrics.observe(move |snapshot| {
+        let labels = labels.clone();
+        metrics.observe(&count, move |observed, snapshot| {
             snapshot.gauge(metric, labels.clone(), observed.load(Ordering::Relaxed));
         });
         Self(count)

@@ -85,10 +85,11 @@ pub(crate) async fn run(
         let startup = read_startup(listener, client, &mut inbox).await?;
         started = true;
         admit(listener, client).await?;
-        let Client { stream, deadline, peer, .. } = &mut *client;
+        let peer = client.peer();
+        let Client { stream, deadline, .. } = &mut *client;
         let mut channel = Channel::new(stream);
         channel.inbox = mem::take(&mut inbox);
-        let welcomed = deadline.bound(welcome(listener, channel, &startup, *peer)).await;
+        let welcomed = deadline.bound(welcome(listener, channel, &startup, peer)).await;
         welcomed.map_err(|elapsed| explain_timeout(listener, &startup, elapsed))?
     };
     match login.await {

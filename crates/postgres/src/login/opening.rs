@@ -19,7 +19,8 @@ pub(super) async fn read_startup(
     client: &mut Client,
     inbox: &mut Buffer,
 ) -> Result<Startup, Halt> {
-    let Client { stream, deadline, peer, .. } = client;
+    let peer = &client.peer();
+    let Client { stream, deadline, .. } = client;
     deadline.set_after(Instant::now(), listener.config.login_timeout);
     let mut channel = Channel::new(stream);
     // As on the server, a Unix socket is never encrypted.

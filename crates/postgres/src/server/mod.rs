@@ -77,7 +77,7 @@ impl Servers {
         let driver = Driver::new(name, config, runtime.names(), cluster.clone())?;
         let backend = Backend::start(runtime, PROTOCOL, name, &config.pooling, driver)?;
         if cluster.is_some() {
-            backend.add_lobby();
+            backend.add_server(None);
         }
         let labels = vec![("backend", name.to_owned())];
         let site = sites.of(config);
@@ -188,7 +188,7 @@ impl Servers {
     pub(crate) fn settle_on(&self, server: usize) {
         if self.cluster.is_none() && self.current.swap(server, Ordering::Relaxed) != server {
             self.backend.keep_warm_only(&[server]);
-            tracing::warn!(server = %self.backend.address(server), "moving to another PostgreSQL server");
+            tracing::warn!(server = %self.address(server), "moving to another PostgreSQL server");
         }
     }
 
@@ -220,12 +220,16 @@ impl Servers {
 
     /// For anything that Stillwell asks of a server on its own account.
     pub(crate) fn errand_deadline(&self) -> Deadline {
-        Deadline::after(self.backend.config().connect_timeout)
+        Deadline::after(self.config.pooling.connect_timeout)
+    }
+
+    pub(crate) fn address(&self, server: usize) -> &stillwell_config::Address {
+        &self.config.pooling.servers[server].address
     }
 
     #[inline]
     fn count(&self) -> usize {
-        self.backend.config().servers.len()
+        self.config.pooling.servers.len()
     }
 }
 

@@ -48,21 +48,28 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    /// `twin` is a pool that differs only in its fixed settings.
     pub(super) fn new(
         servers: Arc<Servers>,
         account: Arc<Account>,
         terms: &Terms,
         fixed: Settings,
-        twin: Option<&Self>,
     ) -> Self {
         let (backend, mut limits) = (&servers.backend, terms.limits(&servers.config));
         if !fixed.is_empty() {
             limits.warm = 0;
         }
-        let size =
-            |_| backend.group(GroupKind::Pool, limits.budget.connections.unwrap_or(u32::MAX));
-        let sizes = || (0..servers.count()).map(size).collect();
+        let size = |server| {
+            let (names, address) = (&account.names, servers.address(server).to_string());
+            let name = [&names.database[..], &names.user[..], &terms.name(), address.as_bytes()];
+            backend.group(
+                GroupKind::Pool,
+                &name.join(&0),
+                limits.budget.connections.unwrap_or(u32::MAX),
+            )
+        };
+        let group =
+            |(kind, table, limit): (_, &str, _)| backend.group(kind, table.as_bytes(), limit);
+        let sizes = (0..servers.count()).map(size).collect();
         let identity = Identity {
             account: Arc::clone(&account),
             fixed,
@@ -79,8 +86,8 @@ impl Pool {
             account,
             terms: terms.clone(),
             limits,
-            groups: terms.shared_limits().map(|limit| servers.pools.group(limit)).collect(),
-            sizes: twin.map_or_else(sizes, |twin| twin.sizes.clone()),
+            groups: terms.shared_limits().map(group).collect(),
+            sizes,
             keys: (0..=servers.count()).map(|_| OnceLock::new()).collect(),
             shunned: (0..servers.count()).map(|_| AtomicU64::new(0)).collect(),
             made: Instant::now(),

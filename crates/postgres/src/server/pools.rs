@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use stillwell_runtime::pool::{Group, GroupKind};
 use stillwell_runtime::{Backend, Labels, Metric, Runtime};
 
 use super::{Account, Driver, Pool, Servers, Terms};
@@ -19,13 +18,10 @@ const POOLS: Metric =
 const KEEP: Duration = Duration::from_mins(10);
 
 pub(crate) struct Pools {
-    backend: Arc<Backend<Driver>>,
     pub(super) servers: Weak<Servers>,
     /// By their names on the servers. Handles are made only under this lock, so a pool that has no
     /// other here is not in use, and no two pools ever are alike.
     by_names: Mutex<HashMap<Names, Family>>,
-    /// For each `max_connections` of a database or a user, by the name of its table.
-    groups: Mutex<HashMap<(GroupKind, String), Group>>,
 }
 
 /// The pools of one database and user, which differ in their terms or fixed settings. They share an
@@ -58,17 +54,10 @@ impl Pools {
         backend: &Arc<Backend<Driver>>,
         servers: Weak<Servers>,
     ) -> Arc<Self> {
-        let pools = Arc::new(Self {
-            backend: Arc::clone(backend),
-            servers,
-            by_names: Mutex::default(),
-            groups: Mutex::default(),
-        });
-        let (observed, labels) = (Arc::downgrade(&pools), labels.clone());
-        runtime.metrics().observe(move |snapshot| {
-            if let Some(pools) = observed.upgrade() {
-                snapshot.gauge(POOLS, labels.clone(), lock(&pools.by_names).len() as u64);
-            }
+        let pools = Arc::new(Self { servers, by_names: Mutex::default() });
+        let labels = labels.clone();
+        runtime.metrics().observe(&pools, move |pools, snapshot| {
+            snapshot.gauge(POOLS, labels.clone(), lock(&pools.by_names).len() as u64);
         });
         let keep = backend.config().idle_timeout.unwrap_or(KEEP);
         runtime.control().spawn(sweep(Arc::downgrade(&pools), keep));
@@ -100,15 +89,9 @@ impl Pools {
             None => Arc::new(Account::new(names.clone())),
         };
         let servers = self.servers.upgrade().expect("pools are reached through their servers");
-        let pool = Arc::new(Pool::new(servers, account, terms, fixed, twin.map(Arc::as_ref)));
+        let pool = Arc::new(Pool::new(servers, account, terms, fixed));
         family.pools.push(Arc::clone(&pool));
         pool
-    }
-
-    /// The one group for the limit that a database's or a user's table sets.
-    pub(super) fn group(&self, (kind, table, limit): (GroupKind, &str, u32)) -> Group {
-        let new = || self.backend.group(kind, limit);
-        lock(&self.groups).entry((kind, table.to_owned())).or_insert_with(new).clone()
     }
 
     /// After a failed login, and once its handle is dropped, so that strangers leave nothing behind.

@@ -129,6 +129,12 @@ impl Terms {
         Ok((seat.0 != Self::default()).then(|| Box::new(seat)))
     }
 
+    /// Tells it from other terms, also in another process.
+    pub(super) fn name(&self) -> Vec<u8> {
+        let database = self.database.as_ref().map_or("", |rule| &rule.name);
+        [database, self.user.as_ref().map_or("", |rule| &rule.name)].join("\0").into()
+    }
+
     pub(super) fn forces_user(&self) -> bool {
         self.database.as_ref().is_some_and(|database| database.config.user.is_some())
     }

@@ -24,6 +24,7 @@ mod probe;
 mod reclaim;
 mod refusal;
 mod relay;
+mod renewal;
 mod replies;
 mod review;
 mod roaming;
@@ -40,10 +41,11 @@ use std::task::{Context, Poll};
 pub(crate) use connection::Connection;
 pub(crate) use lore::Lore;
 pub(crate) use pins::Cause as PinCause;
+pub(crate) use renewal::Footing;
 pub(crate) use startup::{look_for_changes, vet_startup};
 pub(crate) use statements::Store;
-use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, recycled};
+use stillwell_runtime::{Client, Order};
 
 use self::relay::Phase;
 use self::roaming::Roaming;
@@ -53,8 +55,7 @@ use self::unserved::Next;
 use crate::cancel::{self, Registration};
 use crate::failure::Failure;
 use crate::listen::Listening;
-use crate::listener::Listener;
-use crate::server::{Pool, Profile};
+use crate::server::Profile;
 use crate::settings::Settings;
 use crate::wire::Lane;
 
@@ -79,23 +80,22 @@ struct State {
 
 /// Why a client without a server connection needs attention.
 enum Event {
+    /// A reload has replaced its listener.
+    Renewed,
     Request,
     Notifications(Buffer),
     Failure(Failure),
     Gone,
 }
 
-pub(crate) async fn run(
-    listener: &Listener,
-    pool: &Pool,
-    client: &mut Client,
-    session: &mut Session,
-) {
-    let mut roaming = pool.servers().cluster.is_some().then(Box::<Roaming>::default);
+pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mut Session) {
+    let mut roaming = footing.pool.servers().cluster.is_some().then(Box::<Roaming>::default);
     loop {
+        let Footing { listener, pool, .. } = &*footing;
         let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
         phase(is_in_block).start(&listener.config, &mut client.deadline);
         let flow = match poll_fn(|context| session.poll_event(context, client, is_in_block)).await {
+            Event::Renewed => recycled(footing.renew(client, session, &mut roaming)).await,
             Event::Request => match &mut roaming {
                 None => recycled(attend::attend(listener, pool, client, session)).await,
                 Some(roaming) => {
@@ -133,6 +133,9 @@ impl Session {
         client: &mut Client,
         is_in_block: bool,
     ) -> Poll<Event> {
+        if client.card.has(Order::Renew) {
+            return Poll::Ready(Event::Renewed);
+        }
         loop {
             match unserved::next_request(&mut self.upstream) {
                 Ok(Next::Request(_)) => return Poll::Ready(Event::Request),

@@ -56,7 +56,7 @@ pub(super) async fn refresh_for_routing(pool: &Pool, cluster: &Cluster) {
 
 async fn refresh_on(pool: &Pool, mut lease: Lease<'_>) {
     match catalog::refresh(pool.servers(), &pool.watch, &mut lease).await {
-        Ok(()) => lease.release(),
+        Ok(()) => _ = lease.release(),
         Err(_) => lease.close(CloseReason::ResetFailed),
     }
 }

@@ -231,7 +231,7 @@ mod tests {
         ) {
             const DISCARD: u8 = 0;
             const INSERT_BEFORE: u8 = 1;
-            let (mut input, mut expected) = (Vec::new(), Vec::new());
+            let (mut input, mut expected) = (Vec::<u8>::new(), Vec::<u8>::new());
             for (index, &(tag, length)) in messages.iter().enumerate() {
                 let message = framed(tag, &vec![index as u8; length]);
                 input.extend(&message);

@@ -34,7 +34,8 @@ pub struct Checkout<'a, 'd, D: Driver> {
     deadline: &'d mut Deadline,
     /// Whether `deadline` is that of a wait which began before this one.
     inherits_deadline: bool,
-    ticket: Option<Ticket>,
+    /// With when the wait began.
+    ticket: Option<(Ticket, Instant)>,
     drops: u8,
 }
 
@@ -66,9 +67,9 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
             pool::Checkout::Queued(ticket, miss, wait) => {
                 backend.stats.misses.count(miss);
                 backend.stats.waits.count(wait);
-                self.ticket = Some(ticket);
+                self.ticket = Some((ticket, now));
                 if !self.inherits_deadline {
-                    self.deadline.set_after(now, backend.config.queue_timeout);
+                    self.deadline.set_after(now, backend.config().queue_timeout);
                 }
                 ready!(self.deadline.poll(context));
                 self.poll_queue(context, Instant::now())
@@ -77,7 +78,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
     }
 
     fn poll_queue(&mut self, context: &mut Context<'_>, mut now: Instant) -> Poll<Granted<D>> {
-        while let Some(ticket) = self.ticket.take() {
+        while let Some((ticket, since)) = self.ticket.take() {
             let (end, granted) = match self
                 .backend
                 .visit_at(now, |pool, call| pool.poll(call, ticket, context.waker()))
@@ -88,7 +89,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                     (WaitEnd::TimedOut, Err(CheckoutError::TimedOut { waiting_for, last_error }))
                 }
                 Polled::Waiting(ticket) => {
-                    self.ticket = Some(ticket);
+                    self.ticket = Some((ticket, since));
                     ready!(self.deadline.poll(context));
                     if self.inherits_deadline {
                         let (waiting_for, last_error) = (Wait::Connecting, None);
@@ -102,7 +103,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                     continue;
                 }
             };
-            self.backend.stats.wait_ends.count(end);
+            self.backend.stats.note_wait(end, now.saturating_duration_since(since));
             return Poll::Ready(granted);
         }
         Poll::Pending
@@ -124,18 +125,18 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                 backend.driver.ended_while_idle(self.key.server(), &lease.state, idle_for);
             })
         };
-        let lease = Lease::new(backend, self.key, lease);
+        let mut lease = Lease::new(backend, self.key, lease, now);
         match verdict {
             None => return Some(lease),
-            Some(reason) => lease.close(reason),
+            Some(reason) => lease.end(reason),
         }
         None
     }
 
     #[cold]
     fn leave(&mut self, end: WaitEnd) {
-        let Some(ticket) = self.ticket.take() else { return };
-        self.backend.stats.wait_ends.count(end);
+        let Some((ticket, since)) = self.ticket.take() else { return };
+        self.backend.stats.note_wait(end, since.elapsed());
         let granted = self.backend.visit(|pool, call| pool.leave(call, ticket));
         // Nobody has watched it since it was granted, so it is checked like any other.
         if let Some(lease) = granted.and_then(|granted| self.take_over(granted, Instant::now())) {

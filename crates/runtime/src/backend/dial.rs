@@ -3,17 +3,17 @@
 //! Each runs as a task of its own, since no client waits for one connection in particular. The
 //! pool's receipt is held by a guard, so that even a panic returns the budget.
 
-use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, Weak};
 
-use stillwell_config::Address;
+use stillwell_config::Server;
 use stillwell_net::{Deadline, Stream};
 use stillwell_pool::{Call, Census, Closed, Closing, Dial, Fault};
 
 use super::balanced::Outcome;
 use super::driver::Carried;
 use super::{Backend, Connection, DialError, Driver, Greeted, Key, Link};
+use crate::runtime::lock;
 
 type Failure<D> = DialError<<D as Driver>::Refusal>;
 
@@ -29,22 +29,17 @@ impl<D: Driver> Backend<D> {
         server: usize,
         urgent: impl FnOnce() -> bool,
     ) -> io::Result<Stream> {
-        let (names, tcp) = (&self.shared.names, &self.config.tcp);
-        let connected = match self.roster().map(|roster| roster.member(server)) {
-            Some(it) => names.connect_member(&it.server().address, it.address(), tcp).await,
-            None => names.connect(self.address(server), tcp).await,
+        let (names, tcp) = (&self.shared.names, self.config().tcp);
+        let (Server { address: configured, .. }, address) =
+            self.server(server).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let connected = match self.roster.get() {
+            Some(_) => names.connect_member(&configured, &address, &tcp).await,
+            None => names.connect(&address, &tcp).await,
         };
         if connected.as_ref().is_err_and(stillwell_net::is_exhaustion) {
             self.shared.free_descriptors(urgent().into());
         }
         connected
-    }
-
-    fn address_now(&self, server: usize) -> Cow<'_, Address> {
-        match self.roster() {
-            Some(roster) => Cow::Owned(roster.member(server).address().clone()),
-            None => Cow::Borrowed(self.address(server)),
-        }
     }
 
     pub(super) fn start_dial(&self, dial: Dial<Carried<D>>) {
@@ -58,8 +53,8 @@ impl<D: Driver> Backend<D> {
                 if matches!(roster, Some(None)) {
                     return;
                 }
-                let opened =
-                    Deadline::after(backend.config.connect_timeout).bound(backend.open(&key)).await;
+                let mut deadline = Deadline::after(backend.config().connect_timeout);
+                let opened = deadline.bound(backend.open(&key)).await;
                 dialling.finish(opened.unwrap_or(Err(DialError::TimedOut)));
             }
         });
@@ -80,14 +75,17 @@ impl<D: Driver> Backend<D> {
     fn finish_dial(&self, dial: Dial<Carried<D>>, opened: Result<Greeted<D>, Failure<D>>) {
         match opened {
             Ok(Greeted::Multiplexed(connection)) => self.add_multiplexed(dial, connection),
-            Ok(Greeted::Exclusive(stream, state)) => {
+            Ok(Greeted::Exclusive(mut stream, state)) => {
                 let (key, mut id) = (Arc::clone(&dial.key), 0);
+                let is_tls = stream.socket().is_some_and(|socket| socket.is_tls());
+                let tag = self.tag(&key, D::process(&state), is_tls);
                 self.visit(|pool, call| {
                     pool.opened(call, dial, |given| {
                         id = given;
                         Connection {
                             stream,
                             state,
+                            id: tag,
                             watch: self.new_watch(&key, given),
                             keeper: None,
                         }
@@ -102,9 +100,10 @@ impl<D: Driver> Backend<D> {
                 self.stats.dial_failures.count(fault);
                 if self.visit(|pool, call| pool.dial_failed(call, dial, fault, Arc::clone(&error)))
                 {
-                    let (protocol, backend, server) =
-                        (self.protocol, &self.name, self.address_now(server));
-                    tracing::warn!(%protocol, %backend, %server, error = ?error.to_string(), "cannot connect");
+                    let (protocol, backend) = (self.protocol, &self.name);
+                    let server =
+                        self.server(server).map(|(_, address)| tracing::field::display(address));
+                    tracing::warn!(%protocol, %backend, server, error = ?error.to_string(), "cannot connect");
                 }
             }
         }
@@ -114,7 +113,8 @@ impl<D: Driver> Backend<D> {
         let (worker, reason) = (closing.worker(), closing.reason);
         self.stats.closes.count(reason);
         tracing::debug!(protocol = %self.protocol, backend = %self.name, ?reason, "closing a server connection");
-        let (Connection { mut stream, state, keeper, .. }, receipt) = closing.into_parts();
+        let (Connection { mut stream, state, id, keeper, .. }, receipt) = closing.into_parts();
+        lock(&self.tags).remove(&id);
         if let (Some(keeper), Some(backend)) = (keeper, self.this.upgrade()) {
             return drop(keeper.send(Parting { backend, receipt: Some(receipt) }));
         }
@@ -125,7 +125,7 @@ impl<D: Driver> Backend<D> {
         self.spawn(worker, move |backend| {
             let parting = Parting { backend, receipt: Some(receipt) };
             async move {
-                let mut deadline = Deadline::after(parting.backend.config.connect_timeout);
+                let mut deadline = Deadline::after(parting.backend.config().connect_timeout);
                 if let Some(socket) = stream.socket()
                     && let Ok(Ok(())) = deadline.bound(socket.write_all(farewell)).await
                 {

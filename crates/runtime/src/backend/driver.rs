@@ -11,8 +11,7 @@ use stillwell_pool::{Cargo, CloseReason, Fault};
 
 use super::multiplexed::{Keeper, Multiplexed};
 
-/// The server side of a protocol. Servers are named by their index in the backend's list, and
-/// the members of a [balanced](super::balanced) backend by their slot.
+/// The server side of a protocol. Servers are named by their slot in the pool.
 pub trait Driver: Send + Sync + Sized + 'static {
     /// What besides the server makes two connections interchangeable.
     type Identity: Send + Sync + 'static;
@@ -36,6 +35,16 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     fn fault(refusal: &Self::Refusal) -> Fault;
 
+    /// Must not call the backend.
+    fn name(_identity: &Self::Identity) -> PoolName {
+        PoolName::default()
+    }
+
+    /// The id of the server's process at the other end of a connection.
+    fn process(_state: &Self::State) -> Option<u32> {
+        None
+    }
+
     /// Whether a connection may be kept after `bytes` arrived while it was idle. They are then
     /// dropped, and may end in the middle of a message. Must not call the backend.
     fn tolerates(&self, _state: &mut Self::State, _bytes: &[u8]) -> bool {
@@ -53,6 +62,14 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn farewell(&self, _state: &Self::State, _reason: CloseReason) -> Option<&'static [u8]> {
         None
     }
+}
+
+/// What operators call the connections of one identity.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PoolName {
+    /// By the name that clients ask for.
+    pub database: Option<String>,
+    pub user: Option<String>,
 }
 
 /// What a lease sends and receives through.
@@ -79,6 +96,8 @@ pub enum Greeted<D: Driver> {
 pub struct Connection<D: Driver> {
     pub stream: D::Link,
     pub state: D::State,
+    /// Unique in this process.
+    pub(super) id: u64,
     /// Woken when something arrives while the connection is idle.
     pub(super) watch: Waker,
     /// Only in the pool's own handle of a multiplexed connection.

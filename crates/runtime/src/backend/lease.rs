@@ -16,6 +16,7 @@ pub struct Lease<'a, D: Driver> {
     key: &'a Key<D>,
     /// Empty only while the lease is ending.
     held: Option<pool::Lease<Connection<D>>>,
+    since: Instant,
     /// Given up after the connection, so that its next holder finds that free.
     pub(super) seat: Option<Seat<'a>>,
 }
@@ -25,17 +26,25 @@ impl<'a, D: Driver> Lease<'a, D> {
         backend: &'a Backend<D>,
         key: &'a Key<D>,
         held: pool::Lease<Connection<D>>,
+        since: Instant,
     ) -> Self {
-        Self { backend, key, held: Some(held), seat: None }
+        Self { backend, key, held: Some(held), since, seat: None }
     }
 
     pub fn key(&self) -> &'a Key<D> {
         self.key
     }
 
-    /// Unique among the backend's connections.
+    /// Unique in this process.
+    #[inline]
     pub fn connection_id(&self) -> u64 {
-        self.held().id()
+        self.id
+    }
+
+    /// When it was granted.
+    #[inline]
+    pub fn since(&self) -> Instant {
+        self.since
     }
 
     /// Whether the connection has served an exchange before this one.
@@ -48,19 +57,22 @@ impl<'a, D: Driver> Lease<'a, D> {
         self.held().idle_since()
     }
 
-    /// The exchange is complete, and nothing more is owed in either direction.
+    /// The exchange is complete, and nothing more is owed in either direction. Gives the time, which
+    /// it has had to read.
     #[inline]
-    pub fn release(mut self) {
+    pub fn release(mut self) -> Instant {
+        let now = self.note_end();
         if let Some(held) = self.watched() {
-            self.backend.visit(|pool, call| pool.release(call, self.key, held));
+            self.backend.visit_at(now, |pool, call| pool.release(call, self.key, held));
         }
+        now
     }
 
     /// Like [`Self::release`], but from now on only a checkout that names `owner` gets this
     /// connection. It is still closed when idle for too long, or when its room is needed.
-    pub fn release_private(mut self, owner: u64) {
+    pub fn release_private(mut self, owner: u64) -> Instant {
         self.held.iter_mut().for_each(|held| held.make_private(owner));
-        self.release();
+        self.release()
     }
 
     /// Nothing was sent on the connection.
@@ -71,7 +83,15 @@ impl<'a, D: Driver> Lease<'a, D> {
     }
 
     pub fn close(mut self, reason: CloseReason) {
+        self.note_end();
         self.end(reason);
+    }
+
+    #[inline]
+    fn note_end(&self) -> Instant {
+        let now = Instant::now();
+        self.backend.stats.service_time.record(now.saturating_duration_since(self.since));
+        now
     }
 
     /// The connection with its watch set, unless the server has ended it already.
@@ -84,7 +104,7 @@ impl<'a, D: Driver> Lease<'a, D> {
     }
 
     #[inline]
-    fn end(&mut self, reason: CloseReason) {
+    pub(super) fn end(&mut self, reason: CloseReason) {
         if let Some(held) = self.held.take() {
             self.backend.visit(|pool, call| pool.close(call, self.key, held, reason));
         }
@@ -115,6 +135,10 @@ impl<D: Driver> DerefMut for Lease<'_, D> {
 impl<D: Driver> Drop for Lease<'_, D> {
     #[inline]
     fn drop(&mut self) {
+        if self.held.is_none() {
+            return;
+        }
+        self.note_end();
         match self.held.take_if(|held| held.source() == Source::Multiplexed) {
             Some(held) => self.backend.visit(|pool, call| pool.release(call, self.key, held)),
             None => self.end(CloseReason::Abandoned),

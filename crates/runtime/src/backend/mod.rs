@@ -6,40 +6,53 @@ mod dial;
 mod driver;
 mod lease;
 mod multiplexed;
+mod oversight;
 mod stats;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use arc_swap::{ArcSwap, Guard};
 pub use checkout::{Checkout, CheckoutError};
-pub use driver::{Connection, DialError, Driver, Greeted, Key, Link};
+pub use driver::{Connection, DialError, Driver, Greeted, Key, Link, PoolName};
 pub use lease::Lease;
 pub use multiplexed::{Engine, Multiplexed};
-use stillwell_config::{Address, Pooling};
+pub use oversight::Overseer;
+pub(crate) use oversight::Pooled;
+use stillwell_config::{Address, Pooling, Server};
 use stillwell_net::{Deadline, sleep_until};
 use stillwell_pool::{
-    Action, Budget, Call, Census, Group, GroupKind, KeyLimits, Pool, Settings, Want,
+    Action, Budget, Call, Census, Group, GroupKind, KeyLimits, Pool, Settings, Terms, Want,
 };
 
 use self::balanced::Roster;
 use self::driver::Carried;
+use self::oversight::Tag;
 use self::stats::Stats;
-use crate::descriptors::Shed;
-use crate::runtime::Shared;
+use crate::runtime::{Shared, lock};
 use crate::{Runtime, StartError, worker};
 
+/// It lasts through reloads, for as long as the configuration has a backend of its name.
 pub struct Backend<D: Driver> {
     pool: Pool<Carried<D>>,
     driver: D,
-    config: Pooling,
+    config: ArcSwap<Pooling>,
     protocol: &'static str,
     name: String,
     stats: Stats,
     shared: Arc<Shared>,
-    /// Knows the pool's servers, if they are not those of `config`.
+    /// Knows the pool's servers, if there is one.
     roster: OnceLock<Weak<Roster>>,
+    /// Otherwise these are they, by slot. A lobby has none.
+    servers: Mutex<Vec<Option<Server>>>,
+    overseer: Mutex<Option<Weak<dyn Overseer>>>,
+    /// The connections that are open, by their ids.
+    tags: Mutex<BTreeMap<u64, Tag<D>>>,
+    is_withdrawn: AtomicBool,
     this: Weak<Self>,
 }
 
@@ -54,45 +67,83 @@ impl<D: Driver> Backend<D> {
         if config.servers.is_empty() {
             return Err(StartError::NoServers { protocol, backend: name.to_owned() });
         }
-        let server = Budget { connections: config.max_connections_per_server };
-        let servers = vec![server; config.servers.len()];
-        Ok(Self::with_servers(runtime, protocol, name, config, servers, driver))
+        let backend = Self::without_servers(runtime, protocol, name, config, driver);
+        config.servers.iter().for_each(|server| _ = backend.add_server(Some(server.clone())));
+        Ok(backend)
     }
 
-    fn with_servers(
+    fn without_servers(
         runtime: &Runtime,
         protocol: &'static str,
         name: &str,
         config: &Pooling,
-        servers: Vec<Budget>,
         driver: D,
     ) -> Arc<Self> {
-        let pool = Pool::new(Settings {
-            workers: runtime.workers(),
-            backend: Budget { connections: config.max_connections },
-            servers,
-            max_dials: config.max_dials,
-            queue_timeout: config.queue_timeout,
-            idle_timeout: config.idle_timeout,
-            max_lifetime: config.max_lifetime,
-            seed: RandomState::new().hash_one(name),
-        });
+        let (workers, seed) = (runtime.workers(), RandomState::new().hash_one(name));
+        let pool = Pool::new(Settings { workers, servers: Vec::new(), seed, terms: terms(config) });
         let labels = vec![("protocol", protocol.to_owned()), ("backend", name.to_owned())];
         let backend = Arc::new_cyclic(|this| Self {
             pool,
             driver,
-            config: config.clone(),
+            config: ArcSwap::from_pointee(config.clone()),
             protocol,
             name: name.to_owned(),
             stats: Stats::new(runtime.metrics(), &labels),
             shared: Arc::clone(&runtime.shared),
             roster: OnceLock::new(),
+            servers: Mutex::default(),
+            overseer: Mutex::default(),
+            tags: Mutex::default(),
+            is_withdrawn: AtomicBool::new(false),
             this: this.clone(),
         });
-        stats::observe(runtime.metrics(), labels, backend.this.clone());
-        runtime.shared.descriptors.register(backend.this.clone());
-        runtime.control().spawn(sweep(backend.this.clone(), sweep_period(config)));
+        stats::observe(runtime.metrics(), labels, &backend);
+        lock(&runtime.shared.backends).push(backend.this.clone());
+        runtime.control().spawn(sweep(backend.this.clone()));
         backend
+    }
+
+    /// Applies the limits and timeouts of `config`. Servers are the caller's to add and retire.
+    pub fn reconfigure(&self, config: &Pooling) {
+        self.config.store(Arc::new(config.clone()));
+        self.visit(|pool, call| pool.set_terms(call, terms(config)));
+        let budget = Budget { connections: config.max_connections_per_server };
+        let slots = lock(&self.servers).len();
+        (0..slots).for_each(|slot| self.set_server_budget(slot, budget));
+    }
+
+    /// The configuration no longer has it. Whoever is waiting is still served, but nothing stays idle.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, Ordering::Relaxed);
+        self.pool.keep_warm_only(&[]);
+        self.visit(|pool, call| pool.shed(call, usize::MAX));
+    }
+
+    /// Returns its slot. Those of [`Self::start`] have the first, in the order of the configuration.
+    ///
+    /// `None` adds a lobby, which has no address and is never dialled. Clients wait at its keys,
+    /// counted and timed like any others, while no real server will do.
+    pub fn add_server(&self, server: Option<Server>) -> usize {
+        let mut servers = lock(&self.servers);
+        let budget = Budget { connections: self.config().max_connections_per_server };
+        let slot =
+            if server.is_some() { self.pool.add_server(budget) } else { self.pool.add_lobby() };
+        servers.push(server);
+        slot
+    }
+
+    fn set_server_budget(&self, slot: usize, budget: Budget) {
+        self.visit(|pool, call| pool.set_server_budget(call, slot, budget));
+    }
+
+    /// The server in `slot`, and its present address. `None` for a lobby.
+    pub fn server(&self, slot: usize) -> Option<(Server, Address)> {
+        if let Some(roster) = self.roster() {
+            let member = roster.member(slot);
+            return Some((member.server().clone(), member.address().clone()));
+        }
+        let server = lock(&self.servers).get(slot)?.clone()?;
+        Some((server.clone(), server.address))
     }
 
     /// Makes a new key, whatever keys exist: the caller keeps one per server and identity. When the
@@ -112,9 +163,18 @@ impl<D: Driver> Backend<D> {
         self.pool.add_key_in(server, identity, limits, groups)
     }
 
-    /// A limit on connections, for keys to share.
-    pub fn group(&self, kind: GroupKind, connections: u32) -> Group {
-        self.pool.add_group(kind, connections)
+    /// The limit of that kind and name, for keys to share. If there is none, it is made with room
+    /// for `connections`. The name must be the same in the next process, which takes over by it.
+    pub fn group(&self, kind: GroupKind, name: &[u8], connections: u32) -> Group {
+        self.pool.group(kind, name, connections)
+    }
+
+    pub fn set_group_limit(&self, group: &Group, connections: u32) {
+        self.visit(|pool, call| pool.set_group_limit(call, group, connections));
+    }
+
+    pub fn set_key_limits(&self, key: &Key<D>, limits: KeyLimits) {
+        self.visit(|pool, call| pool.set_key_limits(call, key, limits));
     }
 
     /// Closes every connection that `key` has now: the idle at once, and those that are lent or
@@ -136,12 +196,6 @@ impl<D: Driver> Backend<D> {
     /// Forgets the dials to `server` that have failed, so that the next is made at once.
     pub fn forgive(&self, server: usize) {
         self.visit(|pool, call| pool.forgive(call, server));
-    }
-
-    /// Adds a server that has no address and is never dialled. Clients wait at its keys, counted
-    /// and timed like any others, while no real server will do.
-    pub fn add_lobby(&self) -> usize {
-        self.pool.add_lobby()
     }
 
     /// Leases a connection that is open and silent, as far as the kernel has told us.
@@ -167,12 +221,9 @@ impl<D: Driver> Backend<D> {
         self.pool.census_of(key)
     }
 
-    pub fn address(&self, server: usize) -> &Address {
-        &self.config.servers[server].address
-    }
-
-    pub fn config(&self) -> &Pooling {
-        &self.config
+    /// Not to be held across an await.
+    pub fn config(&self) -> Guard<Arc<Pooling>> {
+        self.config.load()
     }
 
     pub fn driver(&self) -> &D {
@@ -232,10 +283,10 @@ impl<D: Driver> Backend<D> {
     }
 }
 
-impl<D: Driver> Shed for Backend<D> {
-    fn shed(&self, count: usize) -> usize {
-        self.visit(|pool, call| pool.shed(call, count))
-    }
+fn terms(config: &Pooling) -> Terms {
+    let Pooling { max_dials, queue_timeout, idle_timeout, max_lifetime, .. } = *config;
+    let backend = Budget { connections: config.max_connections };
+    Terms { backend, max_dials, queue_timeout, idle_timeout, max_lifetime }
 }
 
 /// Often enough that a timeout is overshot by a tenth at most.
@@ -248,10 +299,13 @@ fn sweep_period(config: &Pooling) -> Duration {
     (shortest / 10).clamp(Duration::from_millis(10), Duration::from_millis(500))
 }
 
-async fn sweep<D: Driver>(backend: Weak<Backend<D>>, period: Duration) {
-    loop {
+async fn sweep<D: Driver>(backend: Weak<Backend<D>>) {
+    while let Some(period) = backend.upgrade().map(|backend| sweep_period(&backend.config())) {
         tokio::time::sleep(period).await;
         let Some(backend) = backend.upgrade() else { return };
         backend.visit(|pool, call| pool.sweep(call));
+        if backend.is_withdrawn.load(Ordering::Relaxed) {
+            backend.visit(|pool, call| pool.shed(call, usize::MAX));
+        }
     }
 }

@@ -41,9 +41,10 @@ pub(super) type Keeper<D> = oneshot::Sender<Parting<D>>;
 impl<D: Driver> Backend<D> {
     pub(super) fn add_multiplexed(&self, dial: Dial<Carried<D>>, connection: Multiplexed<D>) {
         let Multiplexed { capacity, new_handle, engine } = connection;
+        let id = self.tag(&dial.key, None, false);
         let handle = move || {
             let (stream, state) = new_handle();
-            Connection { stream, state, watch: Waker::noop().clone(), keeper: None }
+            Connection { stream, state, id, watch: Waker::noop().clone(), keeper: None }
         };
         let (keeper, order) = oneshot::channel();
         let own = Connection { keeper: Some(keeper), ..handle() };
@@ -55,7 +56,7 @@ impl<D: Driver> Backend<D> {
             };
             pool.opened_multiplexed(call, dial, capacity, note_id, move |_| handle());
         });
-        stillwell_net::spawn(keep(engine, entry, order, self.config.connect_timeout));
+        stillwell_net::spawn(keep(engine, entry, order, self.config().connect_timeout));
     }
 }
 

@@ -1,12 +1,13 @@
 //! What is counted for every backend.
 
-use std::sync::Weak;
+use std::sync::Arc;
+use std::time::Duration;
 
 use stillwell_pool::{CloseReason, DialReason, Fault, Miss, Source, Wait};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{Backend, Driver};
-use crate::metrics::{Counter, Counters, Labels, Metric, Metrics};
+use crate::metrics::{Counter, Counters, Histogram, Labels, Metric, Metrics};
 
 const LEASES: Metric =
     Metric::new("stillwell_pool_leases_total", "Server connections lent, by where they were found");
@@ -25,6 +26,12 @@ const CONNECTIONS: Metric =
     Metric::new("stillwell_pool_connections", "Server connections, by state");
 const WAITERS: Metric =
     Metric::new("stillwell_pool_waiters", "Clients in the queue for a server connection");
+const WAIT_TIME: Metric = Metric::new(
+    "stillwell_pool_wait_seconds",
+    "How long those who had to wait for a server connection did",
+);
+const SERVICE_TIME: Metric =
+    Metric::new("stillwell_pool_service_seconds", "How long server connections were lent for");
 
 #[derive(Clone, Copy, PartialEq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -41,7 +48,9 @@ pub(super) struct Stats {
     pub(super) takeovers: Counter,
     pub(super) misses: Counters<Miss>,
     pub(super) waits: Counters<Wait>,
-    pub(super) wait_ends: Counters<WaitEnd>,
+    wait_ends: Counters<WaitEnd>,
+    wait_time: Histogram,
+    pub(super) service_time: Histogram,
     pub(super) dials: Counters<DialReason>,
     pub(super) dial_failures: Counters<Fault>,
     pub(super) closes: Counters<CloseReason>,
@@ -55,16 +64,22 @@ impl Stats {
             misses: metrics.counters(MISSES, labels, "reason"),
             waits: metrics.counters(WAITS, labels, "reason"),
             wait_ends: metrics.counters(WAIT_ENDS, labels, "outcome"),
+            wait_time: metrics.histogram(WAIT_TIME, labels),
+            service_time: metrics.histogram(SERVICE_TIME, labels),
             dials: metrics.counters(DIALS, labels, "reason"),
             dial_failures: metrics.counters(DIAL_FAILURES, labels, "reason"),
             closes: metrics.counters(CLOSES, labels, "reason"),
         }
     }
+
+    pub(super) fn note_wait(&self, end: WaitEnd, time: Duration) {
+        self.wait_ends.count(end);
+        self.wait_time.record(time);
+    }
 }
 
-pub(super) fn observe<D: Driver>(metrics: &Metrics, labels: Labels, backend: Weak<Backend<D>>) {
-    metrics.observe(move |snapshot| {
-        let Some(backend) = backend.upgrade() else { return };
+pub(super) fn observe<D: Driver>(metrics: &Metrics, labels: Labels, backend: &Arc<Backend<D>>) {
+    metrics.observe(backend, move |backend, snapshot| {
         let census = backend.pool.census();
         let unseated = backend.roster().map_or(0, |roster| roster.waiting());
         for (state, count) in

@@ -1,6 +1,6 @@
 //! The metrics of a backend that has checks or ejection.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use strum::{IntoStaticStr, VariantArray};
 
@@ -39,16 +39,18 @@ pub(super) struct Stats {
     pub(super) checks: Counters<CheckResult>,
     pub(super) transitions: Counters<State>,
     pub(super) ejections: Counters<Ejection>,
+    ward: Arc<Weak<Ward>>,
 }
 
 impl Stats {
     pub(super) fn new(metrics: &Metrics, labels: Labels, ward: Weak<Ward>) -> Self {
         let stats = Self {
+            ward: Arc::new(ward),
             checks: metrics.counters(CHECKS, &labels, "result"),
             transitions: metrics.counters(TRANSITIONS, &labels, "state"),
             ejections: metrics.counters(EJECTIONS, &labels, "outcome"),
         };
-        metrics.observe(move |snapshot| {
+        metrics.observe(&stats.ward, move |ward, snapshot| {
             let Some(states) = ward.upgrade().map(|ward| ward.states()) else { return };
             for &state in State::VARIANTS {
                 let labels = [&labels[..], &[("state", <&str>::from(state).to_owned())]].concat();

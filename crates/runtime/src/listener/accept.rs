@@ -9,7 +9,7 @@ use strum::{IntoStaticStr, VariantArray};
 
 use super::admission::Door;
 use super::client::Presence;
-use super::{Client, Service};
+use super::{Client, Stop};
 
 /// Accepts before the worker's other tasks get a turn. A busy worker comes back to its listener
 /// only after all of them, so a small batch would leave a surge in the kernel's queue.
@@ -27,7 +27,9 @@ pub(super) enum Pause {
     AcceptFailed,
 }
 
-pub(super) async fn run(socket: Arc<Listener>, door: Arc<Door>, service: Arc<impl Service>) {
+/// Accepts until `stop` is ready. If no other process has the socket, those who are in the kernel's
+/// queue by then are taken too, since closing it would reset them.
+pub(super) async fn run(socket: Arc<Listener>, door: Arc<Door>, stop: Stop) {
     let acceptor = loop {
         match socket.acceptor() {
             Ok(acceptor) => break acceptor,
@@ -37,8 +39,18 @@ pub(super) async fn run(socket: Arc<Listener>, door: Arc<Door>, service: Arc<imp
         }
         sleep(100 * PAUSE).await;
     };
+    let is_handed_over = tokio::select! {
+        biased;
+        is_handed_over = stop.wait() => is_handed_over,
+        () = accept(&socket, &acceptor, &door) => false,
+    };
+    let waiting = socket.kernel_queue().filter(|_| !is_handed_over).map_or(0, |queue| queue.depth);
+    (0..waiting).map_while(|_| acceptor.try_accept().ok()).for_each(|it| hand_over(it, &door));
+}
+
+async fn accept(socket: &Listener, acceptor: &Acceptor<'_>, door: &Arc<Door>) {
     loop {
-        let Err(pause) = accept_batch(&acceptor, &door, &service).await else {
+        let Err(pause) = accept_batch(acceptor, door).await else {
             yield_now().await;
             continue;
         };
@@ -54,11 +66,7 @@ pub(super) async fn run(socket: Arc<Listener>, door: Arc<Door>, service: Arc<imp
 }
 
 /// Fails only when a client is waiting that can't be accepted.
-async fn accept_batch(
-    acceptor: &Acceptor<'_>,
-    door: &Arc<Door>,
-    service: &Arc<impl Service>,
-) -> Result<(), Pause> {
+async fn accept_batch(acceptor: &Acceptor<'_>, door: &Arc<Door>) -> Result<(), Pause> {
     let is_full = || Presence::descriptors(&door.shared) >= door.shared.descriptors.for_clients;
     for _ in 0..BATCH {
         if is_full() {
@@ -75,7 +83,7 @@ async fn accept_batch(
             accepted = poll_fn(|context| acceptor.poll_accept(context)).await;
         }
         match accepted {
-            Ok(accepted) => hand_over(accepted, door, Arc::clone(service)),
+            Ok(accepted) => hand_over(accepted, door),
             Err(error) if stillwell_net::is_exhaustion(&error) => {
                 return Err(Pause::DescriptorsExhausted);
             }
@@ -88,26 +96,27 @@ async fn accept_batch(
     Ok(())
 }
 
-fn hand_over(accepted: Accepted, door: &Arc<Door>, service: Arc<impl Service>) {
+fn hand_over(accepted: Accepted, door: &Arc<Door>) {
     door.accepts.count();
     let worker = door.shared.workers.assign();
     let presence = Presence::new(Arc::clone(door), worker);
     door.shared.workers.run(worker, move || match Client::new(accepted, presence) {
-        Ok(client) if client.door().reception.is_some() => receive_first(client, service),
-        Ok(client) => stillwell_net::spawn(service.serve(client)),
+        Ok(client) if client.door().terms().reception.is_some() => receive_first(client),
+        Ok(client) => client.door().host().host(client),
         Err(error) => tracing::warn!(%error, "cannot watch a new client's socket"),
     });
 }
 
 /// The header has a task of its own, so that it adds nothing to the task that stays.
 #[cold]
-fn receive_first(mut client: Client, service: Arc<impl Service>) {
-    stillwell_net::spawn(async move {
-        let door = Arc::clone(client.door());
-        if let Some(reception) = &door.reception
-            && reception.receive(&mut client).await
+fn receive_first(client: Client) {
+    client.spawn(async |mut client| {
+        let terms = Arc::clone(&client.door().terms());
+        if let Some(reception) = &terms.reception
+            && !reception.receive(&mut client).await
         {
-            stillwell_net::spawn(service.serve(client));
+            return;
         }
+        client.door().host().host(client);
     });
 }

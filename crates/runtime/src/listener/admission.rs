@@ -3,21 +3,23 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use arc_swap::{ArcSwap, Guard};
 use stillwell_config::{Listening, WhenFull};
 use stillwell_net::{Deadline, Stream, recycled};
 use strum::{IntoStaticStr, VariantArray};
-use tokio::sync::Semaphore;
 
 use super::accept::Pause;
 use super::proxied::Reception;
+use super::seats::Seats;
 use super::throttle::Throttle;
-use super::{Departure, HalfClose};
+use super::{Activity, Card, Departure, HalfClose, Host, Service};
 use crate::Runtime;
-use crate::metrics::{Counter, Counters, Labels, Metric};
+use crate::metrics::{Counter, Counters, Labels, Metric, Metrics};
+use crate::operations::ListenerRow;
 use crate::runtime::Shared;
 
 const ACCEPTS: Metric =
@@ -55,85 +57,143 @@ enum Outcome {
     Gone,
 }
 
-/// What the addresses and clients of one listener share.
-pub(super) struct Door {
+/// What the addresses and clients of one listener share, for as long as one has its name.
+pub(crate) struct Door {
     pub(super) shared: Arc<Shared>,
-    /// Given out in order of arrival.
-    seats: Semaphore,
+    terms: ArcSwap<Terms>,
+    seats: Seats,
     waiting: AtomicU64,
-    when_full: WhenFull,
-    timeout: Duration,
+    is_closed: AtomicBool,
     admissions: Counters<Outcome>,
     pub(super) accepts: Counter,
     pub(super) pauses: Counters<Pause>,
     pub(super) shed: Counter,
-    pub(super) reception: Option<Box<Reception>>,
     pub(super) protocol: &'static str,
     pub(super) name: String,
-    /// See [`Service::HOLDS_A_SERVER`](super::Service::HOLDS_A_SERVER).
+    /// See [`Service::HOLDS_A_SERVER`].
     pub(super) clients_hold_servers: bool,
+    /// See [`Service::KILL_GRACE`].
+    pub(super) kill_grace: Duration,
     pub(super) failures_logged: Throttle,
 }
 
+/// What a reload replaces.
+pub(super) struct Terms {
+    pub(super) host: Arc<dyn Host>,
+    pub(super) reception: Option<Reception>,
+    when_full: WhenFull,
+    timeout: Duration,
+}
+
+impl Terms {
+    fn new(
+        metrics: &Metrics,
+        labels: &Labels,
+        config: &Listening,
+        host: Arc<dyn Host>,
+    ) -> Arc<Self> {
+        let reception = Reception::new(metrics, &config.proxies, labels);
+        Arc::new(Self {
+            host,
+            reception,
+            when_full: config.when_full,
+            timeout: config.admission_timeout,
+        })
+    }
+}
+
 impl Door {
-    pub(super) fn new(
+    pub(super) fn new<S: Service>(
         runtime: &Runtime,
         protocol: &'static str,
         name: &str,
         config: &Listening,
-        labels: &Labels,
-        clients_hold_servers: bool,
+        service: Arc<S>,
     ) -> Arc<Self> {
-        let (metrics, seats) =
-            (runtime.metrics(), Semaphore::MAX_PERMITS.min(config.max_clients as usize));
+        let (metrics, labels) = (runtime.metrics(), &labels(protocol, name));
         let door = Arc::new(Self {
             shared: Arc::clone(&runtime.shared),
-            seats: Semaphore::new(seats),
+            terms: Terms::new(metrics, labels, config, service).into(),
+            seats: Seats::new(config.max_clients),
             waiting: AtomicU64::new(0),
-            when_full: config.when_full,
-            timeout: config.admission_timeout,
+            is_closed: AtomicBool::new(false),
             admissions: metrics.counters(ADMISSIONS, labels, "outcome"),
             accepts: metrics.counter(ACCEPTS, labels),
             pauses: metrics.counters(PAUSES, labels, "reason"),
             shed: metrics.counter(SHED, labels),
-            reception: Reception::new(metrics, &config.proxies, labels).map(Box::new),
             protocol,
             name: name.to_owned(),
-            clients_hold_servers,
+            clients_hold_servers: S::HOLDS_A_SERVER,
+            kill_grace: S::KILL_GRACE,
             failures_logged: Throttle::new(Instant::now()),
         });
-        let (observed, labels) = (Arc::clone(&door), labels.clone());
-        metrics.observe(move |snapshot| {
-            let admitted = (seats - observed.seats.available_permits()) as u64;
-            for (state, count) in
-                [("admitted", admitted), ("waiting", observed.waiting.load(Ordering::Relaxed))]
-            {
-                snapshot.gauge(
-                    CLIENTS,
-                    [&labels[..], &[("state", state.to_owned())]].concat(),
-                    count,
-                );
+        metrics.observe(&door, |door, snapshot| {
+            let ListenerRow { admitted, waiting, .. } = door.row();
+            for (state, count) in [("admitted", admitted), ("waiting", waiting)] {
+                let mut labels = self::labels(door.protocol, &door.name);
+                labels.push(("state", state.to_owned()));
+                snapshot.gauge(CLIENTS, labels, count);
             }
         });
         door
     }
 
+    /// Tells whether `host` is another than it had.
+    pub(super) fn renew(&self, metrics: &Metrics, config: &Listening, host: Arc<dyn Host>) -> bool {
+        let is_another = !Arc::ptr_eq(&host, &self.terms.load().host);
+        self.terms.store(Terms::new(metrics, &labels(self.protocol, &self.name), config, host));
+        self.seats.resize(config.max_clients);
+        is_another
+    }
+
+    pub(super) fn terms(&self) -> Guard<Arc<Terms>> {
+        self.terms.load()
+    }
+
+    pub(super) fn host(&self) -> Arc<dyn Host> {
+        Arc::clone(&self.terms().host)
+    }
+
+    /// Clients that come from now on have [`Order::Leave`](super::Order::Leave) from the start.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
+    /// Without its sockets.
+    pub(super) fn row(&self) -> ListenerRow {
+        ListenerRow {
+            protocol: self.protocol,
+            listener: self.name.clone(),
+            sockets: Vec::new(),
+            max_clients: self.seats.count(),
+            admitted: self.seats.taken(),
+            waiting: self.waiting.load(Ordering::Relaxed),
+        }
+    }
+
     /// Takes a seat, which the caller gives back with [`Self::vacate`].
     pub(super) async fn admit(
         &self,
+        card: &Card,
         stream: &mut Stream,
         deadline: &mut Deadline,
         half_close: HalfClose,
     ) -> Result<(), NotAdmitted> {
-        if let Ok(seat) = self.seats.try_acquire() {
-            seat.forget();
+        if self.seats.try_take() {
             self.admissions.count(Outcome::Immediate);
             return Ok(());
         }
-        let result = match self.when_full {
+        let when_full = self.terms().when_full;
+        card.begin(Activity::WaitingForSeat, Instant::now());
+        let result = match when_full {
             WhenFull::Refuse => Err(NotAdmitted::Refused),
             WhenFull::Wait => recycled(self.wait(stream, deadline, half_close)).await,
         };
+        card.begin(Activity::Opening, Instant::now());
         self.admissions.count(match result {
             Ok(()) => Outcome::AfterWait,
             Err(NotAdmitted::Refused) => Outcome::Refused,
@@ -150,9 +210,8 @@ impl Door {
         half_close: HalfClose,
     ) -> Result<(), NotAdmitted> {
         let (_counted, now) = (Waiting::new(&self.waiting), Instant::now());
-        deadline.set_after(now, self.timeout);
-        let (mut seat, mut departure) =
-            (pin!(self.seats.acquire()), Departure::new(half_close, now));
+        deadline.set_after(now, self.terms().timeout);
+        let (mut seat, mut departure) = (pin!(self.seats.take()), Departure::new(half_close, now));
         poll_fn(|context| {
             // Nothing has been read yet where half-closing is allowed, so no bytes means no request.
             if departure.poll(context, stream).is_ready()
@@ -163,9 +222,7 @@ impl Door {
                 return Poll::Ready(Err(NotAdmitted::Gone));
             }
             match seat.as_mut().poll(context) {
-                Poll::Ready(seat) => {
-                    Poll::Ready(seat.map(|seat| seat.forget()).map_err(|_| NotAdmitted::Refused))
-                }
+                Poll::Ready(()) => Poll::Ready(Ok(())),
                 Poll::Pending => deadline.poll(context).map(|()| Err(NotAdmitted::TimedOut)),
             }
         })
@@ -173,8 +230,12 @@ impl Door {
     }
 
     pub(super) fn vacate(&self) {
-        self.seats.add_permits(1);
+        self.seats.give_back();
     }
+}
+
+pub(super) fn labels(protocol: &str, listener: &str) -> Labels {
+    vec![("protocol", protocol.to_owned()), ("listener", listener.to_owned())]
 }
 
 /// Counts one waiter for as long as it lives.

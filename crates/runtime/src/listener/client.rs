@@ -1,17 +1,21 @@
 //! A client connection, as a protocol gets it.
 
+use std::any::Any;
+use std::cell::Cell;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Instant;
 use std::{fmt, io};
 
-use stillwell_net::{Accepted, Deadline, Peer, Stream};
+use stillwell_net::{Accepted, Deadline, Peer, Stream, Task};
 
 use super::admission::Door;
-use super::{HalfClose, NotAdmitted, Origin};
-use crate::descriptors::Volunteer;
+use super::cards::Filed;
+use super::{Card, HalfClose, NotAdmitted, Order, Origin, Service};
+use crate::descriptors;
 use crate::runtime::Shared;
 
 /// Clients that hold a server connection, or are about to. Descriptors are the whole process's.
@@ -24,33 +28,53 @@ pub struct Client {
     pub deadline: Deadline,
     /// Unique in this process.
     pub id: u64,
-    /// The client itself, if a PROXY header has named it.
-    pub peer: Peer,
+    pub card: Rc<Card>,
     /// What a PROXY header says that the client connected to.
     pub(super) destination: Option<Box<SocketAddr>>,
-    presence: Presence,
-    volunteer: Option<Volunteer>,
+    _filed: Filed,
 }
 
 impl Client {
     pub(super) fn new(accepted: Accepted, presence: Presence) -> io::Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let (id, peer) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), accepted.peer);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let card = Rc::new(Card::new(id, accepted.peer, presence));
         Ok(Self {
             stream: accepted.into_stream()?,
             deadline: Deadline::new(),
             id,
-            peer,
+            _filed: Filed::new(&card),
+            card,
             destination: None,
-            presence,
-            volunteer: None,
         })
+    }
+
+    /// Makes the task that has the client from now on.
+    pub(super) fn spawn<F: Future<Output = ()> + 'static>(self, task: impl FnOnce(Self) -> F) {
+        let card = Rc::clone(&self.card);
+        card.task.set(Task::spawn(task(self)));
+    }
+
+    /// The client itself, if a PROXY header has named it.
+    pub fn peer(&self) -> Peer {
+        self.card.peer.get()
+    }
+
+    /// Its listener's present service, once after each [`Order::Renew`]. A client is to move to
+    /// that before it begins anything new.
+    #[inline]
+    pub fn renewed<S: Service>(&self) -> Option<Arc<S>> {
+        if !self.card.has(Order::Renew) {
+            return None;
+        }
+        self.card.take(Order::Renew);
+        (self.door().host() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// Costs a system call, so it is asked once, and only if something needs it.
     pub fn origin(&self) -> Origin {
         Origin {
-            source: if let Peer::Ip(address) = self.peer { Some(address) } else { None },
+            source: if let Peer::Ip(address) = self.peer() { Some(address) } else { None },
             destination: self
                 .destination
                 .as_deref()
@@ -69,7 +93,7 @@ impl Client {
     /// rest only when debugging.
     pub fn log_failure(&self, what: &str, cause: &dyn fmt::Display) {
         let Door { protocol, name: listener, failures_logged, .. } = &**self.door();
-        let (peer, error) = (self.peer, cause.to_string());
+        let (peer, error) = (self.peer(), cause.to_string());
         if failures_logged.allows(Instant::now()) {
             tracing::info!(%protocol, %listener, %peer, ?error, "{what}");
         } else {
@@ -78,7 +102,7 @@ impl Client {
     }
 
     pub(super) fn door(&self) -> &Arc<Door> {
-        &self.presence.door
+        self.card.door()
     }
 
     /// Takes a place under `max_clients`, waiting for one if the listener allows. A wait moves
@@ -86,9 +110,10 @@ impl Client {
     ///
     /// With [`HalfClose::Allowed`], call this before reading anything.
     pub async fn admit(&mut self, half_close: HalfClose) -> Result<(), NotAdmitted> {
-        if !self.presence.is_seated {
-            self.presence.door.admit(&mut self.stream, &mut self.deadline, half_close).await?;
-            self.presence.is_seated = true;
+        let Self { card, stream, deadline, .. } = self;
+        if !card.presence.is_seated.get() {
+            card.door().admit(card, stream, deadline, half_close).await?;
+            card.presence.is_seated.set(true);
         }
         Ok(())
     }
@@ -96,24 +121,28 @@ impl Client {
     /// Ready if this client, which has nothing under way since `idle_since`, should be closed
     /// because descriptors have run out. Only for protocols whose clients expect such a close.
     #[inline]
-    pub fn poll_shed(&mut self, context: &mut Context<'_>, idle_since: Instant) -> Poll<()> {
-        if self
-            .volunteer
-            .get_or_insert_with(|| Volunteer::new(context.waker()))
-            .must_leave(idle_since)
-        {
-            self.presence.door.shed.count();
+    pub fn poll_shed(&mut self, idle_since: Instant) -> Poll<()> {
+        self.card.is_volunteer.set(true);
+        if descriptors::must_leave(idle_since) {
+            self.door().shed.count();
             return Poll::Ready(());
         }
         Poll::Pending
     }
 }
 
+impl Drop for Client {
+    /// The card may outlive the task, whose number then passes to another.
+    fn drop(&mut self) {
+        self.card.task.set(Task::NONE);
+    }
+}
+
 /// What a client is counted in, from the moment that it is accepted.
 pub(super) struct Presence {
-    door: Arc<Door>,
+    pub(super) door: Arc<Door>,
     worker: u32,
-    is_seated: bool,
+    is_seated: Cell<bool>,
 }
 
 impl Presence {
@@ -121,7 +150,7 @@ impl Presence {
         if door.clients_hold_servers {
             SERVERS_HELD.fetch_add(1, Ordering::Relaxed);
         }
-        Self { door, worker: worker as u32, is_seated: false }
+        Self { door, worker: worker as u32, is_seated: Cell::new(false) }
     }
 
     /// How many descriptors all clients have, or are sure to need.
@@ -136,7 +165,7 @@ impl Drop for Presence {
         if self.door.clients_hold_servers {
             SERVERS_HELD.fetch_sub(1, Ordering::Relaxed);
         }
-        if self.is_seated {
+        if self.is_seated.get() {
             self.door.vacate();
         }
     }

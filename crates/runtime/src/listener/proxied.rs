@@ -55,7 +55,7 @@ impl Reception {
     }
 
     async fn read_header(&self, client: &mut Client) -> Result<Outcome, (Outcome, String)> {
-        if !self.senders.contains(client.peer.ip()) {
+        if !self.senders.contains(client.peer().ip()) {
             return Err((Outcome::Untrusted, "the peer is not a listed proxy".to_owned()));
         }
         client.deadline.set_after(Instant::now(), self.timeout);
@@ -64,7 +64,7 @@ impl Reception {
         client.deadline = Default::default();
         match received {
             Ok(Ok(Some(ends))) => {
-                client.peer = true_peer(ends.source, client.peer);
+                client.card.peer.set(true_peer(ends.source, client.peer()));
                 client.destination = Some(Box::new(ends.destination));
                 Ok(Outcome::Proxied)
             }

@@ -1,13 +1,21 @@
 //! All metrics at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::{Labels, Metric};
+use super::{Distribution, Labels, Metric};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     families: BTreeMap<&'static str, Family>,
+    histograms: BTreeMap<&'static str, Histograms>,
+}
+
+/// The histograms that share a name.
+#[derive(Clone, Debug)]
+pub struct Histograms {
+    pub metric: Metric,
+    pub samples: Vec<(Labels, Distribution)>,
 }
 
 /// The samples that share a name.
@@ -39,6 +47,21 @@ impl Snapshot {
         self.add(metric, Kind::Seconds, labels, value.as_micros().try_into().unwrap_or(u64::MAX));
     }
 
+    pub(super) fn histogram(&mut self, metric: Metric, labels: Labels, value: Distribution) {
+        let empty = Histograms { metric, samples: Vec::new() };
+        self.histograms.entry(metric.name).or_insert(empty).samples.push((labels, value));
+    }
+
+    /// Keeps the last of the samples that have the same name and labels.
+    pub(super) fn drop_repeats(&mut self) {
+        for Family { samples, .. } in self.families.values_mut() {
+            let mut seen = HashSet::new();
+            samples.reverse();
+            samples.retain(|(labels, _)| seen.insert(labels.clone()));
+            samples.reverse();
+        }
+    }
+
     fn add(&mut self, metric: Metric, kind: Kind, labels: Labels, value: u64) {
         let family = self.families.entry(metric.name).or_insert_with(|| Family {
             metric,
@@ -51,6 +74,10 @@ impl Snapshot {
     /// In the order of their names.
     pub fn families(&self) -> impl Iterator<Item = &Family> {
         self.families.values()
+    }
+
+    pub fn histograms(&self) -> impl Iterator<Item = &Histograms> {
+        self.histograms.values()
     }
 
     /// The sum of the samples of `name` that have all of the `wanted` labels.

@@ -63,8 +63,7 @@ impl Names {
             followed: Mutex::default(),
             lookups: metrics.counters(LOOKUPS, &Vec::new(), "outcome"),
         });
-        let observed = Arc::clone(&directory);
-        metrics.observe(move |snapshot| {
+        metrics.observe(&directory, |observed, snapshot| {
             for (name, entry) in lock(&observed.followed).iter() {
                 let count = entry.answer.borrow().addresses().len() as u64;
                 snapshot.gauge(ADDRESSES, vec![("name", name.clone())], count);

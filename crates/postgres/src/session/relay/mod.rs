@@ -123,7 +123,7 @@ impl<'a> Relay<'a> {
         session.turns += 1;
         connection.last_turn = Some(Turn { client: self.client.id, number: session.turns });
         match self.cancel {
-            Cancel::None => self.lease.release(),
+            Cancel::None => _ = self.lease.release(),
             _ => self.lease.close(CloseReason::NotReusable),
         }
         let downstream = &mut self.conversation.downstream;

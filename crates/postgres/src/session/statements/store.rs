@@ -40,8 +40,8 @@ pub(crate) struct Charge {
 impl Store {
     pub(crate) fn start(metrics: &Metrics, labels: &Labels, config: &config::Backend) -> Arc<Self> {
         let store = Self::new(config);
-        let (observed, labels) = (Arc::clone(&store), labels.clone());
-        metrics.observe(move |snapshot| {
+        let labels = labels.clone();
+        metrics.observe(&store, move |observed, snapshot| {
             snapshot.gauge(BYTES, labels.clone(), observed.used.load(Ordering::Relaxed) as u64);
         });
         store

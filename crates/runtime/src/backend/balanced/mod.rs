@@ -81,7 +81,7 @@ impl<D: Driver> Balanced<D> {
         if pooling.servers.is_empty() {
             return Err(StartError::NoServers { protocol, backend: name.to_owned() });
         }
-        let backend = Backend::with_servers(runtime, protocol, name, pooling, Vec::new(), driver);
+        let backend = Backend::without_servers(runtime, protocol, name, pooling, driver);
         let keys = Slots::new(pooling.servers.len());
         let keyring =
             Keyring { backend: Arc::clone(&backend), keys: keys.clone(), lanes: Box::new(lanes) };

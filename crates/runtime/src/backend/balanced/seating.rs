@@ -124,13 +124,14 @@ impl<D: Driver> Balanced<D> {
             Entered::Seated(slot) => slot,
             Entered::Refused => return Err(Unserved::NoServer),
             Entered::Waiting(place, wait) => {
-                let mut waiting = Waiting { roster, stats, place: Some(place) };
+                let mut waiting =
+                    Waiting { roster, stats, place: Some(place), since: Instant::now() };
                 let is_metered_out =
                     matches!(wait, Wait::ServerLeaseLimit | Wait::BackendLeaseLimit);
                 stats.misses.count(if is_metered_out { Miss::LeaseLimit } else { Miss::NoneIdle });
                 stats.waits.count(wait);
                 if !std::mem::replace(&mut has_waited, true) {
-                    deadline.set_after(Instant::now(), self.backend.config.queue_timeout);
+                    deadline.set_after(Instant::now(), self.backend.config().queue_timeout);
                 }
                 poll_fn(|context| waiting.poll(context, deadline)).await?
             }
@@ -144,6 +145,7 @@ struct Waiting<'a> {
     roster: &'a Roster,
     stats: &'a Stats,
     place: Option<Place>,
+    since: Instant,
 }
 
 impl Waiting<'_> {
@@ -168,7 +170,7 @@ impl Waiting<'_> {
     }
 
     fn end(&mut self, end: WaitEnd) {
-        self.stats.wait_ends.count(end);
+        self.stats.note_wait(end, self.since.elapsed());
         if let Some(place) = self.place.take() {
             self.roster.at_desk(|desk, visit| desk.leave(visit, place));
         }

@@ -26,10 +26,7 @@ pub(super) fn start(runtime: &Runtime, roster: &Arc<Roster>, retries: &Arc<Retri
         let period = (span / (2 * STEPS)).clamp(Duration::from_millis(5), Duration::from_secs(1));
         runtime.control().spawn(repeat(Arc::downgrade(roster), period, raise_weights));
     }
-    let roster = Arc::downgrade(roster);
-    runtime.metrics().observe(move |snapshot| {
-        roster.upgrade().inspect(|roster| measure(roster, snapshot));
-    });
+    runtime.metrics().observe(roster, measure);
 }
 
 async fn repeat<T>(subject: Weak<T>, period: Duration, task: fn(&T)) {

@@ -41,7 +41,7 @@ fn max_lag_may_be_a_size_and_a_weight_of_zero_takes_no_reads() {
     assert_eq!(bench.standbys(), [1]);
     bench.see(0, primary(1, 101));
     bench.see(1, standby(1, 50));
-    assert_eq!(bench.standbys(), []);
+    assert_eq!(bench.standbys(), [0_usize; 0]);
 }
 
 #[test]

@@ -1,0 +1,175 @@
+//! What a client is doing, and what it has been told to do.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+use stillwell_net::{Peer, Task};
+use strum::IntoStaticStr;
+
+use super::admission::Door;
+use super::client::Presence;
+use crate::operations::{ClientRow, Seconds};
+
+/// A client's task writes its card, and its worker reads it when an operator asks. So a request
+/// pays a few stores to one cache line, which no other thread ever touches.
+#[repr(C)]
+pub struct Card {
+    activity: Cell<Activity>,
+    orders: Cell<u8>,
+    /// It leaves when it is idle and descriptors have run out.
+    pub(super) is_volunteer: Cell<bool>,
+    pub(super) task: Cell<Task>,
+    since: Cell<Instant>,
+    /// 0 for none.
+    connection: Cell<u64>,
+    pub(super) id: u64,
+    pub(super) peer: Cell<Peer>,
+    pub(super) presence: Presence,
+    connected: Instant,
+    note: Cell<Option<Rc<dyn Note>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// In a handshake or a login, or before its first request.
+    Opening,
+    /// For a seat under `max_clients`.
+    WaitingForSeat,
+    Idle,
+    /// For a server connection.
+    Waiting,
+    Active,
+    IdleInTransaction,
+    /// Between transactions, with a server connection that it keeps.
+    Pinned,
+    /// Bytes pass both ways unread.
+    Tunnel,
+}
+
+/// A client's task is woken when it is given one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Order {
+    /// Its listener has another service: see [`Client::renewed`](super::Client::renewed).
+    Renew = 1,
+    /// Close the connection as soon as that cuts nothing short.
+    Leave = 2,
+    /// Close it now: see [`Service::KILL_GRACE`](super::Service::KILL_GRACE).
+    Kill = 4,
+}
+
+/// What only its protocol knows of a client.
+pub trait Note {
+    fn fill(&self, row: &mut ClientRow);
+}
+
+impl Card {
+    pub(super) fn new(id: u64, peer: Peer, presence: Presence) -> Self {
+        let now = Instant::now();
+        Self {
+            activity: Cell::new(Activity::Opening),
+            orders: Cell::new(if presence.door.is_closed() { Order::Leave as u8 } else { 0 }),
+            is_volunteer: Cell::new(false),
+            task: Cell::new(Task::NONE),
+            since: Cell::new(now),
+            connection: Cell::new(0),
+            id,
+            peer: Cell::new(peer),
+            presence,
+            connected: now,
+            note: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn begin(&self, activity: Activity, since: Instant) {
+        self.activity.set(activity);
+        self.since.set(since);
+    }
+
+    /// It is [`Activity::Active`] on the connection with that [id](crate::Lease::connection_id).
+    #[inline]
+    pub fn hold(&self, connection: u64, since: Instant) {
+        self.connection.set(connection);
+        self.begin(Activity::Active, since);
+    }
+
+    /// It is [`Activity::Idle`], and has no server connection.
+    #[inline]
+    pub fn rest(&self, since: Instant) {
+        self.connection.set(0);
+        self.begin(Activity::Idle, since);
+    }
+
+    #[inline]
+    pub fn activity(&self) -> Activity {
+        self.activity.get()
+    }
+
+    /// When its present activity began.
+    #[inline]
+    pub fn since(&self) -> Instant {
+        self.since.get()
+    }
+
+    pub fn connected(&self) -> Instant {
+        self.connected
+    }
+
+    pub fn set_note(&self, note: Rc<dyn Note>) {
+        self.note.set(Some(note));
+    }
+
+    #[inline]
+    pub fn has_orders(&self) -> bool {
+        self.orders.get() != 0
+    }
+
+    #[inline]
+    pub fn has(&self, order: Order) -> bool {
+        self.orders.get() & order as u8 != 0
+    }
+
+    pub(super) fn give(&self, order: Order) {
+        self.orders.set(self.orders.get() | order as u8);
+        self.task.get().wake();
+    }
+
+    /// Tells whether it had that order.
+    pub(super) fn take(&self, order: Order) -> bool {
+        self.orders.replace(self.orders.get() & !(order as u8)) & order as u8 != 0
+    }
+
+    pub(super) fn door(&self) -> &Arc<Door> {
+        &self.presence.door
+    }
+
+    pub(super) fn row(&self, now: Instant) -> ClientRow {
+        let mut row = ClientRow {
+            id: self.id,
+            protocol: self.door().protocol,
+            listener: self.door().name.clone(),
+            peer: self.peer.get().to_string(),
+            state: self.activity.get(),
+            state_for: Seconds(now.saturating_duration_since(self.since.get())),
+            connected_for: Seconds(now.saturating_duration_since(self.connected)),
+            connection: Some(self.connection.get()).filter(|&id| id != 0),
+            held_for: None,
+            backend: None,
+            database: None,
+            user: None,
+            application: None,
+            process: None,
+        };
+        let note = self.note.take();
+        note.iter().for_each(|note| note.fill(&mut row));
+        self.note.set(note);
+        row.held_for = row.connection.map(|_| row.held_for.unwrap_or(row.state_for));
+        row
+    }
+}
