@@ -1,5 +1,8 @@
 //! All keys as a flat list, for questions that are not about one table.
 
+pub(super) mod manual;
+pub(super) mod schema;
+
 use std::any::type_name;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

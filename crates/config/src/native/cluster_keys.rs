@@ -1,5 +1,6 @@
 //! The keys about the roles of a PostgreSQL backend's servers.
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Choice, Form, Identifier, OrOff, OrUnset};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
@@ -66,6 +67,10 @@ impl Form for TimeOrSize {
             Lag::Bytes(0) => Some("\"0B\"".to_owned()),
             Lag::Bytes(bytes) => Self::SIZE.write(bytes),
         }
+    }
+
+    fn schema(&self) -> Schema {
+        schema::either([Time::POSITIVE.schema(), schema::matching("[0-9]+ *([KMG]i|[kMG])?B")])
     }
 }
 

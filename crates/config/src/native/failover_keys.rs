@@ -1,5 +1,6 @@
 //! The keys of the commands that a failover runs.
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Form, OrUnset, quote};
 use super::keys::Visitor;
 use super::login_forms::Verbatim;
@@ -36,5 +37,9 @@ impl Form for Shell {
 
     fn write(&self, script: &Script) -> Option<String> {
         Some(quote(script))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

@@ -11,6 +11,7 @@ use toml::de::DeValue;
 use toml_writer::ToTomlValue;
 
 pub(super) use self::matching::{Expression, HeaderName, Headers, Network, OneOrMore, Words};
+use super::catalogue::schema::{self, Schema, json};
 use super::expand;
 use super::node::{Context, Failure, Node, Problem};
 use crate::{Address, suggest};
@@ -23,6 +24,11 @@ pub(super) trait Form {
 
     /// TOML text, or `None` for a value that is given by leaving the key out.
     fn write(&self, value: &Self::Value) -> Option<String>;
+
+    /// Passes all that can be read, and as little else as is easy to say.
+    fn schema(&self) -> Schema {
+        json!({})
+    }
 }
 
 pub(super) fn quote(value: impl Display) -> String {
@@ -41,6 +47,10 @@ impl<F: Form> Form for OrUnset<F> {
 
     fn write(&self, value: &Self::Value) -> Option<String> {
         self.0.write(value.as_ref()?)
+    }
+
+    fn schema(&self) -> Schema {
+        self.0.schema()
     }
 }
 
@@ -67,6 +77,10 @@ impl<F: Form> Form for OrOff<F> {
 
     fn write(&self, value: &Self::Value) -> Option<String> {
         value.as_ref().map_or(Some(quote("off")), |value| self.0.write(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::either([self.0.schema(), json!({ "const": "off" })])
     }
 }
 
@@ -96,6 +110,10 @@ impl<T: VariantNames + FromStr + Display> Form for Choice<T> {
     fn write(&self, value: &T) -> Option<String> {
         Some(quote(value))
     }
+
+    fn schema(&self) -> Schema {
+        schema::choice(T::VARIANTS)
+    }
 }
 
 /// The name of another table.
@@ -119,6 +137,10 @@ impl Form for Name {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }
 
@@ -158,6 +180,10 @@ impl Form for Identifier {
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
     }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
+    }
 }
 
 /// One address.
@@ -183,6 +209,10 @@ impl Form for Socket {
     fn write(&self, value: &Address) -> Option<String> {
         Some(quote(value))
     }
+
+    fn schema(&self) -> Schema {
+        schema::matching("(/|unix:).+|[^/@]*:[0-9]+")
+    }
 }
 
 /// An address or a list of them.
@@ -200,6 +230,10 @@ impl Form for Addresses {
             [one] => quote(one),
             several => list(several),
         })
+    }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(Socket.schema(), 1)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Form, quote};
 use super::node::{Context, Failure, Node};
 use crate::hba::{HbaFile, IdentFile};
@@ -38,6 +39,10 @@ impl<T> Form for File<T> {
     fn write(&self, value: &T) -> Option<String> {
         Some(quote((self.path)(value).display()))
     }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
+    }
 }
 
 /// Text that is sent to a server as it is.
@@ -56,5 +61,9 @@ impl Form for Verbatim {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

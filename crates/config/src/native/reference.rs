@@ -1,7 +1,4 @@
 //! Keeps the manual in step with the keys.
-//!
-//! A heading of the manual names tables in backquotes, and each row below it that begins with a key
-//! gives that key's default in those tables.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,7 +6,7 @@ use std::sync::LazyLock;
 
 use strum::VariantNames;
 
-use super::catalogue::{ENTRIES, Kind};
+use super::catalogue::{ENTRIES, Kind, manual};
 use crate::{LogLevel, WhenFull, http, postgres, tls};
 
 static MANUAL: LazyLock<String> = LazyLock::new(|| {
@@ -60,21 +57,6 @@ fn in_the_model() -> BTreeSet<String> {
 }
 
 fn in_the_manual() -> BTreeSet<String> {
-    let mut rows = BTreeSet::new();
-    let mut tables = Vec::new();
-    let mut is_in_keys = false;
-    for line in MANUAL.lines() {
-        if line == "## The top of the file" {
-            tables = vec!["[]"];
-        } else if line.starts_with("## ") {
-            tables = line.split('`').filter(|part| part.starts_with('[')).collect();
-        }
-        is_in_keys = line.starts_with("| Key | Default |") || is_in_keys && line.starts_with('|');
-        if let (true, Some(row)) = (is_in_keys, line.strip_prefix("| `")) {
-            let (key, rest) = row.split_once("` | ").unwrap();
-            let (default, _) = rest.split_once(" | ").unwrap();
-            rows.extend(tables.iter().map(|table| format!("{table} {key}: {default}")));
-        }
-    }
-    rows
+    let rows = manual::rows(&MANUAL).into_iter().filter(|row| row.table != manual::SERVER);
+    rows.map(|row| format!("{} {}: {}", row.table, row.key, row.default)).collect()
 }

@@ -1,5 +1,6 @@
 //! The keys that send reads to standbys.
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Choice, Form, OneOrMore, one_or_list, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
@@ -44,6 +45,10 @@ impl Form for Anchored {
     fn write(&self, value: &Whole) -> Option<String> {
         Some(quote(value.as_str()))
     }
+
+    fn schema(&self) -> Schema {
+        schema::text()
+    }
 }
 
 /// Unlike a rule's condition, it means just one thing when it is empty.
@@ -58,6 +63,10 @@ impl Form for Functions {
 
     fn write(&self, values: &Self::Value) -> Option<String> {
         OneOrMore(Anchored).write(values)
+    }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(Anchored.schema(), 0)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use toml::de::DeValue;
 
+use super::catalogue::manual;
+use super::catalogue::schema::{self, Schema, json};
 use super::forms::{Choice, Form, Name, OrOff, OrUnset, Socket, Words, list, one_or_list, quote};
 use super::keys::{LIMIT, Table, Visitor, placeholder, tcp};
 use super::node::{Context, Failure, Node};
@@ -106,6 +108,11 @@ impl Form for Servers {
         });
         Some(format!("[{}]", written.collect::<Vec<_>>().join(", ")))
     }
+
+    fn schema(&self) -> Schema {
+        let server = schema::either([Socket.schema(), schema::table::<Server>(manual::SERVER)]);
+        schema::one_or_list(server, 1)
+    }
 }
 
 struct Hashed;
@@ -128,6 +135,13 @@ impl Form for Hashed {
     fn write(&self, value: &HashBy) -> Option<String> {
         Some(quote(value))
     }
+
+    fn schema(&self) -> Schema {
+        schema::either([
+            json!({ "enum": ["source", "uri", "path"] }),
+            schema::matching("header:.+"),
+        ])
+    }
 }
 
 /// One occasion for a retry or a list of them, which may be empty.
@@ -142,6 +156,10 @@ impl Form for Occasions {
 
     fn write(&self, value: &Self::Value) -> Option<String> {
         Some(list(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(Choice::<RetryOn>::new().schema(), 0)
     }
 }
 
@@ -180,5 +198,9 @@ impl Form for CookiePart {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

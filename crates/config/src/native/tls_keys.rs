@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use toml::de::DeValue;
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Choice, Form, Name, OneOrMore, OrUnset, Words, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
@@ -144,6 +145,10 @@ impl Form for FileOrPair {
             None => Pem.write(&value.certificate),
         }
     }
+
+    fn schema(&self) -> Schema {
+        schema::either([Pem.schema(), schema::table::<Identity>("Certificate and key")])
+    }
 }
 
 /// The path of a PEM file, which is read at once.
@@ -163,5 +168,9 @@ impl Form for Pem {
 
     fn write(&self, value: &PemFile) -> Option<String> {
         Some(quote(value.path.display()))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

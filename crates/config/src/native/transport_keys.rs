@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 use toml::de::DeValue;
 
+use super::catalogue::schema::{self, Schema, json};
 use super::forms::{Choice, Form, Network, OrOff, list, one_or_list};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
@@ -62,6 +63,10 @@ impl Form for PeerList {
         let networks = peers.networks.iter().map(IpNet::to_string);
         Some(list(networks.chain(peers.unix.then(|| "unix".to_owned()))))
     }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(schema::either([Network.schema(), json!({ "const": "unix" })]), 0)
+    }
 }
 
 /// `true`, `false`, or a list of peers.
@@ -87,5 +92,12 @@ impl Form for Senders {
             AcceptProxy::FromTrusted => Flag.write(&true),
             AcceptProxy::From(peers) => PeerList.write(peers),
         }
+    }
+
+    fn schema(&self) -> Schema {
+        schema::either([
+            Flag.schema(),
+            json!({ "allOf": [{ "type": "array" }, PeerList.schema()] }),
+        ])
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use toml::de::DeValue;
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Form, quote};
 use super::node::{Context, Failure, Node, Problem};
 use crate::Config;
@@ -26,6 +27,10 @@ impl Form for Flag {
 
     fn write(&self, value: &bool) -> Option<String> {
         Some(value.to_string())
+    }
+
+    fn schema(&self) -> Schema {
+        schema::flag()
     }
 }
 
@@ -59,6 +64,10 @@ impl Form for Count {
     fn write(&self, value: &u32) -> Option<String> {
         Some(value.to_string())
     }
+
+    fn schema(&self) -> Schema {
+        schema::count(*self.0.start(), *self.0.end())
+    }
 }
 
 /// A whole number of hundredths, such as `"20%"`.
@@ -78,6 +87,10 @@ impl Form for Percent {
     fn write(&self, value: &u32) -> Option<String> {
         Some(quote(format!("{value}%")))
     }
+
+    fn schema(&self) -> Schema {
+        schema::matching("[0-9]+ *%")
+    }
 }
 
 pub(super) struct Workers;
@@ -92,6 +105,10 @@ impl Form for Workers {
 
     fn write(&self, value: &NonZeroUsize) -> Option<String> {
         Some(value.to_string())
+    }
+
+    fn schema(&self) -> Schema {
+        schema::count(1, Config::MAX_WORKERS)
     }
 }
 
@@ -136,6 +153,12 @@ impl Form for Time {
     fn write(&self, value: &Duration) -> Option<String> {
         Some(quote(Self::show(value)))
     }
+
+    fn schema(&self) -> Schema {
+        const UNIT: &str = "[nuµm]s(ec)?|nanos|millis|s(ec(ond)?s?)?|m(in(ute)?s?)?|[hH]|h(ou)?rs?|\
+                            d(ays?)?|w((ee)?ks?)?|months?|y((ea)?rs?)?";
+        schema::matching(&format!("([0-9][0-9. ]*({UNIT}) *)+"))
+    }
 }
 
 /// A number of bytes with its unit.
@@ -171,6 +194,10 @@ impl Form for Size {
 
     fn write(&self, value: &usize) -> Option<String> {
         Some(quote(Self::show(value)))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::matching("[0-9]+ *([KMG]i)?B")
     }
 }
 

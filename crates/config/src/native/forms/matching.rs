@@ -7,6 +7,7 @@ use toml::de::DeValue;
 use toml_writer::ToTomlKey;
 
 use super::{Form, one_or_list, quote};
+use crate::native::catalogue::schema::{self, Schema, json};
 use crate::native::node::{Context, Failure, Node, Problem};
 use crate::native::writer::braces;
 use crate::policy::{Pattern, is_token};
@@ -25,6 +26,10 @@ impl<F: Form> Form for OneOrMore<F> {
     fn write(&self, values: &Self::Value) -> Option<String> {
         let mut texts: Vec<_> = values.iter().filter_map(|value| self.0.write(value)).collect();
         if texts.len() > 1 { Some(format!("[{}]", texts.join(", "))) } else { texts.pop() }
+    }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(self.0.schema(), 1)
     }
 }
 
@@ -51,6 +56,10 @@ impl Form for Words {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::text()
     }
 }
 
@@ -79,6 +88,10 @@ impl Form for Network {
         let is_one = value.prefix_len() == value.max_prefix_len();
         Some(if is_one { quote(value.addr()) } else { quote(value) })
     }
+
+    fn schema(&self) -> Schema {
+        schema::matching("[0-9A-Fa-f:.]+(/[0-9]+)?")
+    }
 }
 
 /// A regular expression.
@@ -96,6 +109,10 @@ impl Form for Expression {
 
     fn write(&self, value: &Pattern) -> Option<String> {
         Some(quote(value.as_str()))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::text()
     }
 }
 
@@ -118,6 +135,10 @@ impl Form for HeaderName {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }
 
@@ -160,5 +181,9 @@ impl<F: Form> Form for Headers<F> {
             Some(format!("{} = {}", name.to_toml_key(), self.0.write(value)?))
         };
         (!headers.is_empty()).then(|| braces(headers.iter().filter_map(pair)))
+    }
+
+    fn schema(&self) -> Schema {
+        json!({ "type": "object", "additionalProperties": self.0.schema() })
     }
 }

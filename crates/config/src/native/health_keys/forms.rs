@@ -11,6 +11,7 @@ use crate::Secret;
 use crate::address::check_host_name;
 use crate::dns::Dns;
 use crate::health::{Payload, Statuses};
+use crate::native::catalogue::schema::{self, Schema};
 use crate::native::forms::{Form, Words, list, one_or_list, quote};
 use crate::native::node::{Context, Failure, Node};
 use crate::native::units::Count;
@@ -26,6 +27,10 @@ impl Form for Port {
 
     fn write(&self, value: &u16) -> Option<String> {
         Some(value.to_string())
+    }
+
+    fn schema(&self) -> Schema {
+        schema::count(1, u16::MAX.into())
     }
 }
 
@@ -64,6 +69,10 @@ impl Form for Status {
         let (first, last) = (value.start(), value.end());
         Some(if first == last { first.to_string() } else { quote(format!("{first}-{last}")) })
     }
+
+    fn schema(&self) -> Schema {
+        schema::either([schema::count(200, 599), schema::matching("[2-5]xx|[0-9]{3} *- *[0-9]{3}")])
+    }
 }
 
 /// Words that are printed with their variables unexpanded.
@@ -79,6 +88,10 @@ impl Form for AsWritten {
 
     fn write(&self, value: &Payload) -> Option<String> {
         Some(value.written.to_toml_value())
+    }
+
+    fn schema(&self) -> Schema {
+        schema::text()
     }
 }
 
@@ -102,6 +115,10 @@ impl Form for Hex {
 
     fn write(&self, value: &Vec<u8>) -> Option<String> {
         Some(quote(value.iter().map(|byte| format!("{byte:02x}")).collect::<String>()))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::matching(r"[0-9A-Fa-f][0-9A-Fa-f\s]*")
     }
 }
 
@@ -137,6 +154,10 @@ impl<T: Display> Form for Each<T> {
     fn write(&self, values: &Vec<T>) -> Option<String> {
         Some(list(values))
     }
+
+    fn schema(&self) -> Schema {
+        schema::one_or_list(schema::filled_text(), 0)
+    }
 }
 
 /// It is read at every lookup. Only the system's own may be missing.
@@ -154,5 +175,9 @@ impl Form for HostsFile {
 
     fn write(&self, value: &PathBuf) -> Option<String> {
         Some(quote(value.display()))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

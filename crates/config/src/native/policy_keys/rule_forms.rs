@@ -8,6 +8,7 @@ use std::path::Path;
 
 use toml::de::DeValue;
 
+use crate::native::catalogue::schema::{self, Schema};
 use crate::native::forms::{Form, HeaderName, Words, quote};
 use crate::native::keys::Table;
 use crate::native::node::{Context, Failure, Node};
@@ -34,6 +35,10 @@ impl<T: Table + Clone> Form for Inline<T> {
     fn write(&self, value: &T) -> Option<String> {
         Some(writer::inline(&mut value.clone()))
     }
+
+    fn schema(&self) -> Schema {
+        schema::table::<T>("Table")
+    }
 }
 
 /// One line of text with placeholders.
@@ -49,6 +54,10 @@ impl Form for Placeholders {
 
     fn write(&self, value: &Template) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::text()
     }
 }
 
@@ -73,6 +82,11 @@ impl Form for Status {
 
     fn write(&self, value: &u16) -> Option<String> {
         Some(value.to_string())
+    }
+
+    fn schema(&self) -> Schema {
+        let statuses = || (100..600).filter(|&status| self.0(status)).map(u32::from);
+        schema::count(statuses().min().unwrap_or(100), statuses().max().unwrap_or(599))
     }
 }
 
@@ -101,6 +115,10 @@ impl Form for Statuses {
         let (low, high) = (value.start(), value.end());
         Some(if low == high { low.to_string() } else { quote(format!("{low}-{high}")) })
     }
+
+    fn schema(&self) -> Schema {
+        schema::either([schema::count(100, 599), schema::matching("[0-9x]{3}(-[0-9x]{3})?")])
+    }
 }
 
 /// A flag, or the status to deny with.
@@ -122,6 +140,10 @@ impl Form for Denial {
     fn write(&self, value: &Option<u16>) -> Option<String> {
         Some(value.map_or("false".into(), |status| status.to_string()))
     }
+
+    fn schema(&self) -> Schema {
+        schema::either([Flag.schema(), Status::ERROR.schema()])
+    }
 }
 
 /// A flag, or the name of the header to use.
@@ -139,6 +161,10 @@ impl Form for RequestId {
 
     fn write(&self, value: &Self::Value) -> Option<String> {
         Some(value.as_ref().map_or("false".into(), quote))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::either([Flag.schema(), HeaderName.schema()])
     }
 }
 
@@ -170,6 +196,10 @@ impl Form for BodyFile {
     fn write(&self, value: &ContentFile) -> Option<String> {
         Some(quote(value.path.display()))
     }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
+    }
 }
 
 /// The path of an htpasswd file, which is read at once.
@@ -191,5 +221,9 @@ impl Form for Passwords {
 
     fn write(&self, value: &PasswordFile) -> Option<String> {
         Some(quote(value.path.display()))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
     }
 }

@@ -1,0 +1,87 @@
+//! `stillwell generate`: files for other programs, made from what the binary itself knows.
+
+mod man;
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Subcommand, ValueEnum};
+use stillwell_config::Config;
+
+use crate::cli;
+
+macro_rules! pages {
+    ($($page:literal),* $(,)?) => {
+        concat!($(include_str!(concat!("../../docs/", $page, ".md"))),*)
+    };
+}
+
+/// The pages of the manual that have tables of keys.
+const MANUAL: &str = pages!(
+    "balancing",
+    "configuration",
+    "failover",
+    "failover-commands",
+    "health",
+    "names",
+    "proxy-protocol",
+    "replicas",
+    "routing",
+    "rules",
+    "tcp",
+    "tls",
+);
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  stillwell generate man | man -l -
+  source <(stillwell generate completions bash)
+  stillwell generate schema > stillwell.schema.json")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    file: File,
+}
+
+#[derive(Subcommand)]
+enum File {
+    /// Print the man page, stillwell(1)
+    Man,
+    /// Print a shell's completions
+    Completions {
+        /// The shell that will read them
+        shell: Shell,
+    },
+    /// Print the JSON Schema of the configuration, for editors and linters
+    Schema,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let content = match arguments.file {
+        File::Man => man::page(cli::Arguments::command()).into_bytes(),
+        File::Completions { shell } => completions(shell),
+        File::Schema => format!("{:#}\n", Config::json_schema(MANUAL)).into_bytes(),
+    };
+    match io::stdout().write_all(&content) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+fn completions(shell: Shell) -> Vec<u8> {
+    let shell = match shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut cli::Arguments::command(), "stillwell", &mut script);
+    script
+}
