@@ -8,7 +8,7 @@ use anyhow::Result;
 use stillwell_config::{Address, Config};
 use stillwell_runtime::log::{self, Logs};
 use stillwell_runtime::operations::ProcessCommand;
-use stillwell_runtime::{Phase, Runtime, Wanted};
+use stillwell_runtime::{Expiries, Phase, Runtime, Wanted};
 use tracing::{info, warn};
 
 use crate::signals::{Received, Signals};
@@ -18,6 +18,7 @@ pub(crate) struct Proxy {
     admin: stillwell_admin::Deployment,
     postgres: stillwell_postgres::Deployment,
     http: stillwell_http::Deployment,
+    expiries: Expiries,
     pub(crate) runtime: Runtime,
 }
 
@@ -84,8 +85,8 @@ impl Proxy {
         let cpus = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let workers = config.workers.unwrap_or_else(cpus);
         let runtime = Runtime::start(workers)?;
-        let (admin, postgres, http) = Default::default();
-        let mut proxy = Self { admin, postgres, http, runtime };
+        let (admin, postgres, http, expiries) = Default::default();
+        let mut proxy = Self { admin, postgres, http, expiries, runtime };
         drop(proxy.apply(config)?);
         proxy.runtime.lifecycle().enter(Phase::Serving);
         info!(version = %env!("CARGO_PKG_VERSION"), workers, "ready");
@@ -102,6 +103,7 @@ impl Proxy {
         self.postgres.apply(&mut rollout, &config.postgres)?;
         self.http.apply(&mut rollout, config)?;
         self.admin.apply(&mut rollout, config.admin.as_ref());
+        self.expiries = Expiries::report(rollout.runtime().metrics(), config);
         Ok(rollout.finish())
     }
 

@@ -5,6 +5,7 @@
 
 mod backend;
 mod descriptors;
+mod expiries;
 pub mod health;
 mod lifecycle;
 mod listener;
@@ -21,6 +22,7 @@ pub use backend::{
     Backend, Checkout, CheckoutError, Connection, DialError, Driver, Engine, Greeted, Key, Lease,
     Link, Multiplexed, Overseer, PoolName,
 };
+pub use expiries::Expiries;
 pub use lifecycle::{Lifecycle, Phase};
 pub use listener::{
     Activity, Bound, Card, Client, Departure, HalfClose, NotAdmitted, Note, Order, Origin, Purpose,

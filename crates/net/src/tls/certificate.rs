@@ -81,13 +81,18 @@ impl<'a> Certificate<'a> {
     }
 
     pub(super) fn check_dates(&self, now: UnixTime) -> Result<(), CertificateError> {
-        let mut validity = self.validity;
-        let mut next = || validity.any().and_then(time).ok_or(CertificateError::BadEncoding);
-        match (next()?, next()?) {
+        match self.dates().ok_or(CertificateError::BadEncoding)? {
             (first, _) if now < first => Err(CertificateError::NotValidYet),
             (_, last) if now > last => Err(CertificateError::Expired),
             _ => Ok(()),
         }
+    }
+
+    /// The first and the last moment at which it is valid.
+    pub(super) fn dates(&self) -> Option<(UnixTime, UnixTime)> {
+        let mut validity = self.validity;
+        let mut next = || validity.any().and_then(time);
+        Some((next()?, next()?))
     }
 
     /// `key_info` is the content of the issuer's SubjectPublicKeyInfo.
@@ -220,7 +225,7 @@ fn matches_host(pattern: &[u8], host: &str) -> bool {
     }
 }
 
-fn time(element: Element<'_>) -> Option<UnixTime> {
+pub(super) fn time(element: Element<'_>) -> Option<UnixTime> {
     let digits = element.content.strip_suffix(b"Z")?;
     let pair = |pair: &[u8]| str::from_utf8(pair).ok()?.parse::<u8>().ok().map(i64::from);
     let pairs: Vec<_> = digits.chunks(2).map(pair).collect::<Option<_>>()?;

@@ -8,6 +8,7 @@ mod certificate;
 mod choice;
 mod connector;
 mod der;
+mod expiry;
 mod fault;
 mod files;
 mod handshake;
@@ -21,6 +22,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use acceptor::Acceptor;
 pub use connector::Connector;
+pub use expiry::{Expiry, expiries};
 pub use fault::Fault;
 pub use files::SetupError;
 pub use hello::{Hello, HelloScan};

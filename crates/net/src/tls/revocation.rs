@@ -5,6 +5,7 @@
 //! it is believed without its signature.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use rustls::CertificateError;
 use rustls::pki_types::CertificateRevocationListDer;
@@ -12,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use stillwell_config::tls::PemFile;
 
 use super::SetupError;
-use super::certificate::Certificate;
+use super::certificate::{Certificate, time};
 use super::der::{GENERALIZED_TIME, INTEGER, Reader, SEQUENCE, UTC_TIME};
 
 /// Serial numbers, by the name of their issuer.
@@ -53,4 +54,16 @@ impl Revocations {
     pub(super) fn has(&self, certificate: &Certificate<'_>) -> bool {
         self.0.get(certificate.issuer).is_some_and(|serials| serials.contains(certificate.serial))
     }
+}
+
+/// The earliest time, since 1970, by which the issuer of a list in `file` has promised another.
+pub(super) fn next_update(file: &PemFile) -> Option<Duration> {
+    let of_list = |der: CertificateRevocationListDer<'_>| {
+        let mut fields = Reader(&der).enter(SEQUENCE)?.enter(SEQUENCE)?;
+        let (_version, _algorithm) = (fields.element(INTEGER), fields.element(SEQUENCE)?);
+        let (_issuer, _this_update) = (fields.element(SEQUENCE)?, fields.any()?);
+        fields.any().and_then(time)
+    };
+    let lists = CertificateRevocationListDer::pem_slice_iter(file.text.expose().as_bytes());
+    lists.flatten().filter_map(of_list).min().map(|time| Duration::from_secs(time.as_secs()))
 }
