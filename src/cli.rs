@@ -30,7 +30,10 @@ pub(crate) struct Arguments {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run a configuration file in the foreground, until SIGTERM or Ctrl-C
+    /// Run a configuration file in the foreground
+    ///
+    /// SIGHUP reloads the file, SIGUSR1 reopens the logs, SIGUSR2 upgrades, SIGTERM drains, and
+    /// Ctrl-C stops at once.
     Run {
         /// The configuration, in TOML
         file: PathBuf,

@@ -6,16 +6,15 @@ use anyhow::Result;
 use stillwell_config::Config;
 
 use crate::output::{caution, say};
-use crate::proxy;
+use crate::supervisor::{self, Source};
 
 pub(crate) fn run(file: &Path) -> Result<()> {
-    proxy::serve(&Config::load(file)?, Some(file), |_| {})
+    supervisor::run(Source::File(file), |_| {})
 }
 
 pub(crate) fn check(file: &Path, print: bool) -> Result<()> {
     let config = Config::load(file)?;
-    stillwell_postgres::check_certificates(&config.postgres)?;
-    stillwell_http::check_certificates(&config)?;
+    crate::proxy::check(&config)?;
     config.cautions().iter().for_each(caution);
     if print {
         say(config.to_toml().trim_end());

@@ -9,6 +9,7 @@ mod output;
 mod proxy;
 mod quick;
 mod signals;
+mod supervisor;
 
 use std::process::ExitCode;
 

@@ -6,105 +6,67 @@ use std::thread;
 
 use anyhow::Result;
 use stillwell_config::{Address, Config};
-use stillwell_runtime::log::{self, Logs};
-use stillwell_runtime::operations::ProcessCommand;
-use stillwell_runtime::{Expiries, Phase, Runtime, Wanted};
-use tracing::{info, warn};
-
-use crate::signals::{Received, Signals};
+use stillwell_runtime::{Expiries, Phase, Rollout, Runtime, Wanted};
 
 /// Stops when it is dropped.
 pub(crate) struct Proxy {
-    admin: stillwell_admin::Deployment,
-    postgres: stillwell_postgres::Deployment,
-    http: stillwell_http::Deployment,
-    expiries: Expiries,
+    pub(crate) parts: Parts,
     pub(crate) runtime: Runtime,
 }
 
-/// Runs `config` until a signal stops it. `announce` is called once clients can connect.
-pub(crate) fn serve(
-    config: &Config,
-    file: Option<&std::path::Path>,
-    announce: impl FnOnce(&Proxy),
-) -> Result<()> {
-    Logs::open(config)?.install();
-    for caution in config.cautions() {
-        warn!("{caution}");
-    }
-    let (executor, mut signals) = Signals::install()?;
-    let mut proxy = Proxy::start(config)?;
-    announce(&proxy);
-    let operations = proxy.runtime.operations().clone();
-    executor.block_on(async {
-        loop {
-            let (command, reply) = tokio::select! {
-                signal = signals.next() => match signal {
-                    Received::Hangup => (ProcessCommand::Reload, None),
-                    signal => {
-                        info!(%signal, "stopping");
-                        if signal == Received::Terminate {
-                            proxy.runtime.close_doors(false).await;
-                            for _ in 0..300 {
-                                if proxy.runtime.clients() == 0 { break }
-                                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-                            }
-                        }
-                        break;
-                    }
-                },
-                (command, reply) = operations.next_request() => (command, Some(reply)),
-            };
-            if command != ProcessCommand::Reload {
-                break;
-            }
-            let reload = async {
-                let config = file.map_or_else(|| Ok(config.clone()), Config::load)?;
-                let logs = Logs::open(&config)?;
-                proxy.apply(&config)?.await;
-                logs.install();
-                anyhow::Ok("reloaded".to_owned())
-            };
-            let outcome = reload.await.map_err(|error| format!("{error:#}"));
-            match &outcome {
-                Ok(_) => info!("reloaded"),
-                Err(error) => warn!(?error, "cannot reload"),
-            }
-            log::reopen();
-            reply.map(|reply| reply.send(outcome));
-        }
-        proxy.admin.finished().await;
-    });
-    log::flush();
-    Ok(())
+/// What each crate has running.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub(crate) admin: stillwell_admin::Deployment,
+    postgres: stillwell_postgres::Deployment,
+    http: stillwell_http::Deployment,
+    expiries: Expiries,
 }
 
-impl Proxy {
-    /// Returns once every listener is bound.
-    pub(crate) fn start(config: &Config) -> Result<Self> {
-        let cpus = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        let workers = config.workers.unwrap_or_else(cpus);
-        let runtime = Runtime::start(workers)?;
-        let (admin, postgres, http, expiries) = Default::default();
-        let mut proxy = Self { admin, postgres, http, expiries, runtime };
-        drop(proxy.apply(config)?);
-        proxy.runtime.lifecycle().enter(Phase::Serving);
-        info!(version = %env!("CARGO_PKG_VERSION"), workers, "ready");
-        Ok(proxy)
-    }
+/// Finds the faults of a configuration that loading it does not.
+pub(crate) fn check(config: &Config) -> Result<()> {
+    stillwell_postgres::check_certificates(&config.postgres)?;
+    Ok(stillwell_http::check_certificates(config)?)
+}
 
-    fn apply(&mut self, config: &Config) -> Result<impl Future<Output = ()> + use<>> {
-        stillwell_postgres::check_certificates(&config.postgres)?;
-        stillwell_http::check_certificates(config)?;
-        let mut wanted = Wanted::by(config);
-        wanted.extend(config.admin.iter().flat_map(stillwell_admin::Deployment::wanted));
-        let mut rollout = self.runtime.roll_out(&wanted)?;
-        self.runtime.names().configure(&config.dns);
+/// Does all that can fail on the way to running `config`, and changes nothing.
+pub(crate) fn prepare<'r>(runtime: &'r Runtime, config: &Config) -> Result<Rollout<'r>> {
+    check(config)?;
+    let mut wanted = Wanted::by(config);
+    wanted.extend(config.admin.iter().flat_map(stillwell_admin::Deployment::wanted));
+    Ok(runtime.roll_out(&wanted)?)
+}
+
+impl Parts {
+    /// Changes what differs from `config`. The future is ready when every client has been told.
+    pub(crate) fn apply(
+        &mut self,
+        mut rollout: Rollout<'_>,
+        config: &Config,
+    ) -> Result<impl Future<Output = ()> + use<>> {
+        rollout.runtime().names().configure(&config.dns);
         self.postgres.apply(&mut rollout, &config.postgres)?;
         self.http.apply(&mut rollout, config)?;
         self.admin.apply(&mut rollout, config.admin.as_ref());
         self.expiries = Expiries::report(rollout.runtime().metrics(), config);
         Ok(rollout.finish())
+    }
+}
+
+impl Proxy {
+    /// Has the threads for `config`, and nothing for them to do yet.
+    pub(crate) fn new(config: &Config) -> Result<Self> {
+        let cpus = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let runtime = Runtime::start(config.workers.unwrap_or_else(cpus))?;
+        Ok(Self { parts: Parts::default(), runtime })
+    }
+
+    /// Runs `config` with no supervisor, and so for good.
+    pub(crate) fn start(config: &Config) -> Result<Self> {
+        let mut proxy = Self::new(config)?;
+        drop(proxy.parts.apply(prepare(&proxy.runtime, config)?, config)?);
+        proxy.runtime.lifecycle().enter(Phase::Serving);
+        Ok(proxy)
     }
 
     /// Where a client on this machine reaches the first listener of `protocol`.

@@ -1,6 +1,9 @@
 //! The signals that the process answers to.
 
+use std::io;
+
 use anyhow::{Context, Result};
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// From its making on, these signals are queued rather than fatal. Make it before anything that
@@ -9,40 +12,68 @@ pub(crate) struct Signals {
     interrupt: Signal,
     terminate: Signal,
     hangup: Signal,
+    first_user: Signal,
+    second_user: Signal,
 }
 
-#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Received {
-    #[strum(to_string = "SIGINT")]
+    /// SIGINT
     Interrupt,
-    #[strum(to_string = "SIGTERM")]
+    /// SIGTERM
     Terminate,
-    #[strum(to_string = "SIGHUP")]
-    Hangup,
+    /// SIGHUP
+    Reload,
+    /// SIGUSR1
+    ReopenLogs,
+    /// SIGUSR2
+    Upgrade,
+}
+
+/// The main thread's.
+pub(crate) fn executor() -> Result<Runtime> {
+    Builder::new_current_thread().enable_all().build().context("cannot start an executor")
 }
 
 impl Signals {
     /// Also returns the main thread's executor, on which alone [`Signals::next`] makes progress.
-    pub(crate) fn install() -> Result<(tokio::runtime::Runtime, Self)> {
-        let install = || -> std::io::Result<_> {
-            let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let entered = executor.enter();
-            let signals = Self {
+    pub(crate) fn install() -> Result<(Runtime, Self)> {
+        let executor = executor()?;
+        let signals = executor.block_on(async { Self::listen() })?;
+        Ok((executor, signals))
+    }
+
+    /// On the executor that is running.
+    pub(crate) fn listen() -> Result<Self> {
+        let listen = || -> io::Result<_> {
+            Ok(Self {
                 interrupt: signal(SignalKind::interrupt())?,
                 terminate: signal(SignalKind::terminate())?,
                 hangup: signal(SignalKind::hangup())?,
-            };
-            drop(entered);
-            Ok((executor, signals))
+                first_user: signal(SignalKind::user_defined1())?,
+                second_user: signal(SignalKind::user_defined2())?,
+            })
         };
-        install().context("cannot listen for signals")
+        listen().context("cannot listen for signals")
     }
 
     pub(crate) async fn next(&mut self) -> Received {
         tokio::select! {
+            biased;
             _ = self.interrupt.recv() => Received::Interrupt,
             _ = self.terminate.recv() => Received::Terminate,
-            _ = self.hangup.recv() => Received::Hangup,
+            _ = self.hangup.recv() => Received::Reload,
+            _ = self.first_user.recv() => Received::ReopenLogs,
+            _ = self.second_user.recv() => Received::Upgrade,
+        }
+    }
+
+    /// The next that asks for an end. The others stay queued.
+    pub(crate) async fn next_stop(&mut self) -> Received {
+        tokio::select! {
+            biased;
+            _ = self.interrupt.recv() => Received::Interrupt,
+            _ = self.terminate.recv() => Received::Terminate,
         }
     }
 }

@@ -35,15 +35,19 @@ pub(super) fn listener(text: &str, default_port: u16) -> Result<Address> {
     }
 }
 
-/// What `--listen` gave. Without it, the first loopback port from `default_port` up that is free,
-/// and is not that of a server which has yet to start.
+/// What `--listen` gave. Without it, the address that is `held` already, or else the first loopback
+/// port from `default_port` up that is free, and is not that of a server which has yet to start.
 pub(super) fn listeners(
     given: &[String],
+    held: Option<Address>,
     default_port: u16,
     servers: &[Address],
 ) -> Result<Vec<Address>> {
     if !given.is_empty() {
         return given.iter().map(|text| listener(text, default_port).context("--listen")).collect();
+    }
+    if let Some(held) = held {
+        return Ok(vec![held]);
     }
     let is_a_servers =
         |port| servers.iter().any(|server| server.is_local() && server.port() == Some(port));
@@ -86,6 +90,6 @@ mod tests {
         let first = stillwell_scratch::free_port().unwrap();
         let _busy = TcpListener::bind((Ipv4Addr::LOCALHOST, first)).unwrap();
         let servers = [server("localhost", first + 1).unwrap()];
-        assert!(listeners(&[], first, &servers).unwrap()[0].port() > Some(first + 1));
+        assert!(listeners(&[], None, first, &servers).unwrap()[0].port() > Some(first + 1));
     }
 }

@@ -1,9 +1,9 @@
 //! `stillwell http`.
 
 use anyhow::{Context, Result, bail, ensure};
-use stillwell_config::Address;
 use stillwell_config::http::{Backend, Listener};
 use stillwell_config::tls::ServerTls;
+use stillwell_config::{Address, Config};
 
 use super::url::Url;
 use super::{NAME, addresses, connect};
@@ -14,6 +14,18 @@ const SERVER_TLS_PORT: u16 = 443;
 const LISTEN_PORT: u16 = 8080;
 
 pub(crate) fn run(arguments: &cli::Http) -> Result<()> {
+    super::serve(
+        |held| config(arguments, held),
+        |proxy| {
+            Some(format!(
+                "\nConnect with:\n\n    {}\n",
+                connect::curl(&proxy.address("http")?, "/")
+            ))
+        },
+    )
+}
+
+fn config(arguments: &cli::Http, held: Option<Address>) -> Result<Config> {
     let count = arguments.servers.len();
     let (servers, uses_tls): (Vec<_>, Vec<_>) = (arguments.servers.iter().enumerate())
         .map(|(index, text)| server(text).with_context(|| super::which_server(index, count)))
@@ -24,7 +36,7 @@ pub(crate) fn run(arguments: &cli::Http) -> Result<()> {
         "either all of the servers begin with https://, or none"
     );
     let listener =
-        Listener::new(addresses::listeners(&arguments.listen, LISTEN_PORT, &servers)?, NAME);
+        Listener::new(addresses::listeners(&arguments.listen, held, LISTEN_PORT, &servers)?, NAME);
     let mut backend = Backend::new(servers);
     backend.approach.tls = is_encrypted.then(ServerTls::default);
     backend.reuse = arguments.reuse;
@@ -33,9 +45,7 @@ pub(crate) fn run(arguments: &cli::Http) -> Result<()> {
     let mut config = super::base(&arguments.common)?;
     config.http.listener.insert(NAME.into(), listener);
     config.http.backend.insert(NAME.into(), backend);
-    super::serve(&config, |proxy| {
-        Some(format!("\nConnect with:\n\n    {}\n", connect::curl(&proxy.address("http")?, "/")))
-    })
+    Ok(config)
 }
 
 /// Tells too whether the server is to be spoken to over TLS.

@@ -7,11 +7,13 @@ pub(crate) mod postgres;
 mod url;
 
 use anyhow::{Context, Result, bail};
-use stillwell_config::{Admin, Config};
+use stillwell_config::{Address, Admin, Config};
+use stillwell_runtime::Purpose;
 
 use crate::cli::Common;
 use crate::output::say;
-use crate::proxy::{self, Proxy};
+use crate::proxy::Proxy;
+use crate::supervisor::{self, Source};
 
 /// The name of the one listener and the one backend, in logs and metrics.
 const NAME: &str = "main";
@@ -27,13 +29,24 @@ fn base(common: &Common) -> Result<Config> {
     Ok(config)
 }
 
-/// Holds `config` to the rules of a file, runs it, and prints what `instructions` returns.
-fn serve(config: &Config, instructions: impl FnOnce(&Proxy) -> Option<String>) -> Result<()> {
-    if let Some(violation) = config.violations().into_iter().next() {
-        let help = violation.help.map(|help| format!("; {help}"));
-        bail!("{}{}", violation.message, help.unwrap_or_default());
-    }
-    proxy::serve(config, None, |proxy| {
+/// Runs what `build` makes, held to the rules of a file, and prints what `instructions` returns.
+///
+/// `build` is called again for a reload, and in the process that an upgrade starts. It is then
+/// given the address that the listener has.
+fn serve(
+    build: impl Fn(Option<Address>) -> Result<Config>,
+    instructions: impl FnOnce(&Proxy) -> Option<String>,
+) -> Result<()> {
+    let build = |sockets: &[Purpose]| {
+        let own = sockets.iter().find(|socket| socket.listener == NAME);
+        let config = build(own.and_then(|socket| socket.address.parse().ok()))?;
+        if let Some(violation) = config.violations().into_iter().next() {
+            let help = violation.help.map(|help| format!("; {help}"));
+            bail!("{}{}", violation.message, help.unwrap_or_default());
+        }
+        Ok(config)
+    };
+    supervisor::run(Source::Arguments(&build), |proxy| {
         let mut text = instructions(proxy).unwrap_or_default();
         if let Some(admin) = proxy.admin_address() {
             text += &format!("\nMetrics:\n\n    {}\n", connect::curl(&admin, "/metrics"));

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use crate::dns::Dns;
-use crate::{Admin, Log, http, postgres, tcp};
+use crate::{Admin, Drain, Log, Process, http, postgres, tcp};
 
 /// Everything that a running proxy is told.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     /// `None` means one for each CPU that the process may use.
     pub workers: Option<NonZeroUsize>,
+    pub process: Process,
+    pub drain: Drain,
     pub log: Log,
     pub admin: Option<Admin>,
     pub dns: Dns,

@@ -1,7 +1,6 @@
 //! Text files as editors save them. Every format is read through here.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -29,7 +28,7 @@ pub(crate) enum TextError {
 impl Text {
     pub(crate) fn read(path: &Path) -> Result<Self, TextError> {
         let mut bytes = Vec::new();
-        if File::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_SIZE {
+        if crate::files::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_SIZE {
             return Err(TextError::TooLarge);
         }
         Self::decode(&bytes)

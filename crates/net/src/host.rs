@@ -11,7 +11,7 @@ use stillwell_config::hba::Network;
 use crate::Offload;
 
 /// Ample for the texts of one user's record.
-const RECORD_LIMIT: usize = 16 * 1024;
+pub(crate) const RECORD_LIMIT: usize = 16 * 1024;
 
 /// The name of a system user. The answer may come from a directory service, so it is waited for.
 pub async fn user_name(id: u32) -> Option<String> {

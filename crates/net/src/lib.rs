@@ -5,12 +5,14 @@
 //! makes no system call other than the `recv` or `send` that was asked for.
 
 mod acceptor;
+mod account;
 mod buffer;
 mod connect;
 mod deadline;
 mod descriptors;
 mod event_loop;
 mod host;
+mod inheritance;
 mod kernel_queue;
 mod listener;
 mod offload;
@@ -25,6 +27,7 @@ mod stream;
 pub mod tls;
 
 pub use acceptor::{Accepted, Acceptor, Peer};
+pub use account::Account;
 pub use buffer::Buffer;
 pub use connect::connect;
 pub use deadline::{Deadline, Elapsed, sleep, sleep_until};
@@ -33,6 +36,7 @@ pub use event_loop::{
     Background, EventLoop, Handle, Task, block_on, enter_background, spawn, yield_now,
 };
 pub use host::{interfaces, user_name};
+pub use inheritance::{activated_sockets, receive_descriptor, send_descriptor};
 pub use kernel_queue::{KernelQueue, backlog_limit};
 pub use listener::{Binding, Listener};
 pub use offload::Offload;

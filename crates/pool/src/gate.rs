@@ -6,6 +6,8 @@ use crate::{Budget, GroupKind, Wait};
 
 pub(crate) struct Gate {
     pub(crate) limit: u32,
+    /// How much of the limit is this process's, while another has the rest.
+    pub(crate) allowance: u32,
     pub(crate) used: u32,
     /// Of what is used, the sockets that are not closing.
     pub(crate) kept: u32,
@@ -15,7 +17,17 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(limit: Option<u32>) -> Self {
-        Self { limit: limit.unwrap_or(u32::MAX), used: 0, kept: 0, line: VecDeque::new() }
+        let limit = limit.unwrap_or(u32::MAX);
+        Self { limit, allowance: u32::MAX, used: 0, kept: 0, line: VecDeque::new() }
+    }
+
+    /// While budgets are shared, nobody knows yet what another process has of a new one.
+    pub(crate) fn closed_if(self, is_shared: bool) -> Self {
+        Self { allowance: if is_shared { 0 } else { u32::MAX }, ..self }
+    }
+
+    pub(crate) fn allowed(&self) -> u32 {
+        if self.limit == u32::MAX { u32::MAX } else { self.limit.min(self.allowance) }
     }
 
     /// Tells whether that is a change.
@@ -25,12 +37,12 @@ impl Gate {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.used < self.limit
+        self.used < self.allowed()
     }
 
-    /// Only a limit that has been lowered can be.
+    /// Only a limit or an allowance that has been lowered can be.
     pub(crate) fn is_overdrawn(&self) -> bool {
-        self.kept > self.limit
+        self.kept > self.allowed()
     }
 }
 

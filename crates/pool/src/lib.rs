@@ -30,7 +30,7 @@ pub use call::{Action, Call, Closed, Closing, Dial};
 pub use group::{Group, GroupKind};
 pub use key::Key;
 pub use lease::Lease;
-pub use ledger::{Census, KeyReport};
+pub use ledger::{BudgetName, Census, KeyReport, Standing};
 pub use pool::{Checkout, Polled, Pool, Ticket};
 pub use reach::Reach;
 pub use reason::{CloseReason, DialReason, Fault, Miss, Source, Wait};

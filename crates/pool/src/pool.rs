@@ -10,8 +10,8 @@ use crate::ledger::{Ledger, Signals};
 use crate::multiplexed::Multiplexed;
 use crate::sync::{Mutex, MutexGuard, Summons, lock};
 use crate::{
-    Budget, Call, Cargo, Census, CloseReason, Closed, Dial, Fault, Group, GroupKind, Key,
-    KeyLimits, KeyReport, Lease, Miss, Settings, Source, Terms, Wait, Want,
+    Budget, BudgetName, Call, Cargo, Census, CloseReason, Closed, Dial, Fault, Group, GroupKind,
+    Key, KeyLimits, KeyReport, Lease, Miss, Settings, Source, Standing, Terms, Wait, Want,
 };
 
 pub struct Pool<T: Cargo> {
@@ -99,9 +99,31 @@ impl<T: Cargo> Pool<T> {
         self.ledger().set_paused(call, Box::new(paused));
     }
 
+    /// Has `allot` say how much of each budget this process may use, which acts like a change of the
+    /// limit. A budget that is made before the next call has no room until then. `allot` runs under
+    /// the ledger's lock, so what it is told still holds when its answer takes effect.
+    pub fn share(&self, call: &mut Call<T>, allot: impl FnMut(BudgetName<'_>, Standing) -> u32) {
+        self.ledger().share(call, true, allot);
+    }
+
+    /// Every budget is this process's alone again.
+    pub fn stop_sharing(&self, call: &mut Call<T>) {
+        self.ledger().share(call, false, |_, _| u32::MAX);
+    }
+
+    /// Closes every idle connection, and keeps no warm minimum from now on.
+    pub fn wind_down(&self, call: &mut Call<T>) {
+        self.ledger().wind_down(call);
+    }
+
     /// Returns its number, which follows those of [`Settings::servers`].
     pub fn add_server(&self, budget: Budget) -> usize {
         self.ledger().add_server(budget)
+    }
+
+    /// How many there are, lobbies included.
+    pub fn servers(&self) -> usize {
+        self.ledger().servers()
     }
 
     /// Adds a server that is never dialled, at whose keys waiters stand while no real one will do.

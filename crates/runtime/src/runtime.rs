@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use crate::backend::Pooled;
 use crate::descriptors::Descriptors;
 use crate::lifecycle::Lifecycle;
-use crate::listener::Listeners;
+use crate::listener::{Listeners, cards};
 use crate::metrics::{Metric, Metrics, Snapshot};
 use crate::names::Names;
 use crate::operations::Operations;
@@ -108,6 +108,21 @@ impl Runtime {
     /// Client connections, whatever they are doing.
     pub fn clients(&self) -> usize {
         self.shared.workers.loads().sum()
+    }
+
+    /// Ends every client, whatever it is doing, and tells how many there were.
+    pub async fn kill_clients(&self) -> usize {
+        self.shared.workers.on_each(|| cards::kill(|_| true)).await.into_iter().sum()
+    }
+
+    /// Closes the server connections that are idle, and tells whether none is left at all.
+    pub fn wind_down(&self) -> bool {
+        let backends = self.shared.backends();
+        backends.iter().for_each(|backend| backend.wind_down());
+        backends
+            .iter()
+            .flat_map(|backend| backend.pools())
+            .all(|pool| pool.opening + pool.busy + pool.idle + pool.closing == 0)
     }
 
     pub fn workers(&self) -> usize {

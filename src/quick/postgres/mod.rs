@@ -19,11 +19,13 @@ pub(crate) fn run(arguments: &cli::Postgres) -> Result<()> {
     for (index, text) in arguments.servers.iter().enumerate() {
         target.add(text).with_context(|| super::which_server(index, arguments.servers.len()))?;
     }
-    let mut config = super::base(&arguments.common)?;
-    config.postgres.listener.insert(NAME.into(), listener(arguments, &target)?);
-    config.postgres.backend.insert(NAME.into(), backend(arguments, &target)?);
-
-    super::serve(&config, |proxy| {
+    let config = |held| {
+        let mut config = super::base(&arguments.common)?;
+        config.postgres.listener.insert(NAME.into(), listener(arguments, held, &target)?);
+        config.postgres.backend.insert(NAME.into(), backend(arguments, &target)?);
+        Ok(config)
+    };
+    super::serve(config, |proxy| {
         let line = connect::psql(&proxy.address("postgres")?, &target.login)?;
         let note = match arguments.auth {
             Auth::Server => {
@@ -36,8 +38,8 @@ pub(crate) fn run(arguments: &cli::Postgres) -> Result<()> {
     })
 }
 
-fn listener(arguments: &cli::Postgres, target: &Target) -> Result<Listener> {
-    let addresses = addresses::listeners(&arguments.listen, LISTEN_PORT, &target.servers)?;
+fn listener(arguments: &cli::Postgres, held: Option<Address>, target: &Target) -> Result<Listener> {
+    let addresses = addresses::listeners(&arguments.listen, held, LISTEN_PORT, &target.servers)?;
     let addresses: Vec<Address> = (addresses.into_iter())
         .map(|address| target::socket_in_directory(address, LISTEN_PORT).context("--listen"))
         .collect::<Result<_>>()?;

@@ -31,7 +31,7 @@ mod units;
 mod writer;
 
 use std::env::{self, VarError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::node::{Context, Problem};
 use crate::text::Text;
@@ -46,11 +46,28 @@ pub struct Surroundings<'a> {
     pub variable: &'a dyn Fn(&str) -> Result<String, VarError>,
 }
 
+/// A configuration's text as it was at one moment.
+pub struct ConfigFile {
+    path: PathBuf,
+    text: Text,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self, Diagnostics> {
+        let text = Text::read(path).map_err(|error| unreadable(path, error))?;
+        Ok(Self { path: path.to_owned(), text })
+    }
+
+    /// Reads the files that it names anew.
+    pub fn load(&self) -> Result<Config, Diagnostics> {
+        parse(&self.text, Surroundings { file: &self.path, variable: &|name| env::var(name) })
+    }
+}
+
 impl Config {
     /// Reads a file and the files that it names, with this process's environment.
     pub fn load(file: &Path) -> Result<Self, Diagnostics> {
-        let text = Text::read(file).map_err(|error| unreadable(file, error))?;
-        parse(&text, Surroundings { file, variable: &|name| env::var(name) })
+        ConfigFile::read(file)?.load()
     }
 
     /// As [`Config::load`], for content that is already in hand.

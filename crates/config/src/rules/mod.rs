@@ -70,6 +70,7 @@ impl Config {
             rules.broken.extend(balance::of_tcp(&table, backend));
             rules.broken.extend(health::of_tcp(&table, backend));
         }
+        rules.broken.extend(self.process.violation());
         rules.broken.extend(self.dns.violations(&KeyPath::of(&["dns"])));
         rules.broken.extend(policy::violations(self));
         rules.broken.extend(transport::violations(self));

@@ -6,6 +6,7 @@
 mod changes;
 mod dispatch;
 mod reports;
+mod sharing;
 mod sockets;
 mod upkeep;
 mod waiting;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use reports::{Census, KeyReport};
+pub use sharing::{BudgetName, Standing};
 use slab::Slab;
 
 use self::changes::Choice;
@@ -39,6 +41,10 @@ pub(crate) struct Ledger<T: Cargo> {
     starving: usize,
     /// Set from when a limit changes until a sweep finds no gate overdrawn.
     is_trimming: bool,
+    /// Another process has a part of each budget.
+    is_shared: bool,
+    /// The process is on its way out, so nothing is kept warm.
+    is_winding_down: bool,
     /// Picks the keys that lend nothing.
     paused: Choice<T>,
     next_id: u64,
@@ -138,6 +144,8 @@ impl<T: Cargo> Ledger<T> {
             waiters: Slab::new(),
             starving: 0,
             is_trimming: false,
+            is_shared: false,
+            is_winding_down: false,
             paused: Box::new(|_| false),
             next_id: 0,
             last_giver: 0,
@@ -147,8 +155,14 @@ impl<T: Cargo> Ledger<T> {
     }
 
     pub(crate) fn add_server(&mut self, budget: Budget) -> usize {
-        self.servers.push(ServerAccount::new(budget, self.settings.terms.max_dials));
+        let account = ServerAccount::new(budget, self.settings.terms.max_dials);
+        let sockets = Gate::from(budget).closed_if(self.is_shared);
+        self.servers.push(ServerAccount { sockets, ..account });
         self.servers.len() - 1
+    }
+
+    pub(crate) fn servers(&self) -> usize {
+        self.servers.len()
     }
 
     pub(crate) fn add_lobby(&mut self) -> usize {
@@ -168,7 +182,7 @@ impl<T: Cargo> Ledger<T> {
             return self.groups[id].handle.clone();
         }
         let handle = Group { kind, id: Arc::new(self.groups.vacant_key()) };
-        let sockets = Gate::new(Some(connections));
+        let sockets = Gate::new(Some(connections)).closed_if(self.is_shared);
         let id = self.groups.insert(GroupAccount { handle: handle.clone(), sockets });
         self.group_names.insert(name, id);
         handle

@@ -93,7 +93,8 @@ impl<T: Cargo> Ledger<T> {
     }
 
     fn warm_minimum(&self, key: usize) -> u32 {
-        if self.servers[self.server_of(key)].is_warm { self.keys[key].warm } else { 0 }
+        let is_warm = self.servers[self.server_of(key)].is_warm && !self.is_winding_down;
+        if is_warm { self.keys[key].warm } else { 0 }
     }
 
     fn close_stale(&mut self, call: &mut Call<T>, key: usize, is_retired: bool) {
@@ -141,6 +142,15 @@ impl<T: Cargo> Ledger<T> {
             }
             let worker = (key + account.share() as usize) % self.settings.workers;
             self.start_dial(call, key, worker, DialReason::WarmMinimum);
+        }
+    }
+
+    pub(crate) fn wind_down(&mut self, call: &mut Call<T>) {
+        self.is_winding_down = true;
+        for key in self.key_ids() {
+            while let Some(entry) = self.take_spare(call.now, key, None) {
+                self.close_idle(call, key, entry, CloseReason::Retired);
+            }
         }
     }
 

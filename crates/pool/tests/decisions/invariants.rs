@@ -34,7 +34,9 @@ impl Socket {
 impl World {
     pub(crate) fn check(&self, held_before: &[usize], dials_before: usize) {
         let scopes = self.scopes();
-        self.no_budget_is_exceeded(&scopes);
+        self.nothing_is_dialled_beyond_a_budget(&scopes, dials_before);
+        self.nothing_is_idle_beyond_a_budget(&scopes);
+        self.nothing_is_given_to_a_paused_key(held_before, dials_before);
         self.nothing_is_dialled_beside_a_usable_connection(dials_before);
         self.nothing_retired_is_idle();
         self.nothing_happens_for_a_suspended_key(dials_before);
@@ -42,8 +44,10 @@ impl World {
         self.nobody_jumps_the_queue(held_before);
     }
 
-    fn no_budget_is_exceeded(&self, scopes: &[Scope]) {
-        for scope in scopes {
+    /// Only a dial adds a socket, so a budget is never exceeded unless it is lowered.
+    fn nothing_is_dialled_beyond_a_budget(&self, scopes: &[Scope], dials_before: usize) {
+        let dialled = || self.dials[dials_before..].iter().map(|dial| *dial.key.identity());
+        for scope in scopes.iter().filter(|scope| scope.count(dialled()) > 0) {
             assert!(
                 scope.budget.connections.is_none_or(|limit| self.sockets_in(scope) <= limit),
                 "too many sockets"
@@ -52,6 +56,22 @@ impl World {
         for server in 0..self.settings.servers.len() {
             assert!(self.dials_to(server) <= self.settings.terms.max_dials, "too many dials");
         }
+    }
+
+    fn nothing_is_idle_beyond_a_budget(&self, scopes: &[Scope]) {
+        for scope in scopes {
+            let own = || self.sockets.values().filter(|socket| scope.keys.contains(&socket.key));
+            let is_over =
+                scope.budget.connections.is_some_and(|limit| own().count() as u32 > limit);
+            assert!(!is_over || own().all(|socket| socket.lent > 0), "idle beyond a budget");
+        }
+    }
+
+    fn nothing_is_given_to_a_paused_key(&self, held_before: &[usize], dials_before: usize) {
+        let dialled = self.dials[dials_before..].iter().map(|dial| *dial.key.identity());
+        let granted = self.leases.iter().filter(|(number, _)| !held_before.contains(number));
+        let mut served = dialled.chain(granted.map(|(_, (request, _))| request.key));
+        assert!(!served.any(|key| self.paused.contains(&key)), "a paused key is served");
     }
 
     fn nothing_is_dialled_beside_a_usable_connection(&self, dials_before: usize) {
@@ -86,7 +106,7 @@ impl World {
             (census.opening, census.busy + census.idle),
             (self.dials.len(), self.sockets.len())
         );
-        for waiter in self.waiters() {
+        for waiter in self.waiters().filter(|waiter| !self.paused.contains(&waiter.key)) {
             let own = || scopes.iter().filter(|scope| scope.keys.contains(&waiter.key));
             assert!(!self.has_usable(waiter), "{waiter:?} waits beside a usable connection");
             let server = self.keys[waiter.key].0.server();
@@ -96,7 +116,7 @@ impl World {
                 || !self.closing.is_empty()
                 || self.reminders.iter().any(|(key, _)| key.server() == server);
             let is_all_in_use = |scope: &Scope| {
-                scope.budget.connections == Some(self.sockets_in(scope))
+                scope.budget.connections.is_some_and(|limit| limit <= self.sockets_in(scope))
                     && self
                         .sockets
                         .values()
@@ -148,9 +168,11 @@ impl World {
             budget: Budget { connections: Some(*limit) },
             keys: keys.clone(),
         });
+        let connections = self.settings.terms.backend.connections;
+        let connections = connections.map(|limit| limit.min(self.allowance.unwrap_or(limit)));
         keys.chain(groups)
             .chain(servers)
-            .chain([Scope { budget: self.settings.terms.backend, keys: all.clone().collect() }])
+            .chain([Scope { budget: Budget { connections }, keys: all.clone().collect() }])
             .collect()
     }
 

@@ -1,6 +1,7 @@
 //! The pool driven in memory on a virtual clock, with its promises checked after every call.
 #![cfg(test)]
 
+mod changes;
 mod choosing;
 mod invariants;
 mod scenarios;

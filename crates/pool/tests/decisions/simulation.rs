@@ -29,9 +29,15 @@ fn simulate(random: &mut Rng) {
     let capacities: Vec<u32> =
         world.keys.iter().map(|_| if random.u8(..4) == 0 { random.u32(2..5) } else { 1 }).collect();
     let dials_fail = random.bool();
+    let is_operated = random.bool();
     for _ in 0..STEPS {
         step(&mut world, random, &capacities, dials_fail);
+        if is_operated && random.u8(..20) == 0 {
+            operate(&mut world, random);
+        }
     }
+    world.allow(None);
+    world.pause([]);
     drain(&mut world);
 }
 
@@ -107,6 +113,22 @@ fn step(world: &mut World, random: &mut Rng, capacities: &[u32], dials_fail: boo
             });
         }
         _ => {}
+    }
+}
+
+fn operate(world: &mut World, random: &mut Rng) {
+    let (key, limit) = (random.usize(..world.keys.len()), random.u32(1..6));
+    let budget = Budget { connections: (random.u8(..4) > 0).then_some(limit) };
+    match random.u8(..7) {
+        0 => world.limit_key(key, budget),
+        1 => world.limit_server(random.usize(..world.settings.servers.len()), budget),
+        2 if !world.groups.is_empty() => {
+            world.limit_group(random.usize(..world.groups.len()), limit)
+        }
+        3 => world.limit_backend(budget),
+        4 => world.allow(budget.connections.map(|limit| limit - 1)),
+        5 => world.pause([key]),
+        _ => world.pause([]),
     }
 }
 

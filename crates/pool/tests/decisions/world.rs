@@ -78,6 +78,10 @@ pub(crate) struct World {
     pub(crate) closes: Vec<CloseReason>,
     pub(crate) has_failed_dials: bool,
     pub(crate) suspended: BTreeSet<usize>,
+    pub(crate) paused: BTreeSet<usize>,
+    /// Of the backend's budget, while another process has the rest.
+    pub(crate) allowance: Option<u32>,
+    pub(crate) has_changed_limits: bool,
 }
 
 pub(crate) const TERMS: Terms = Terms {
@@ -111,6 +115,9 @@ impl World {
             closes: Vec::new(),
             has_failed_dials: false,
             suspended: BTreeSet::new(),
+            paused: BTreeSet::new(),
+            allowance: None,
+            has_changed_limits: false,
         }
     }
 
@@ -152,7 +159,7 @@ impl World {
         self.call(0, |world, call| world.pool.resume(call, &world.keys[key].0));
     }
 
-    fn note_retirement(&mut self, key: usize) {
+    pub(crate) fn note_retirement(&mut self, key: usize) {
         for socket in self.sockets.values_mut().filter(|socket| socket.key == key) {
             socket.is_retired = true;
         }
@@ -251,7 +258,7 @@ impl World {
                 served: 0,
                 idle_since,
                 owner: None,
-                is_doubtful: false,
+                is_doubtful: capacity > 1 && world.has_changed_limits,
                 is_retired,
             };
             let note = |id| {

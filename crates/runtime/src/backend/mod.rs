@@ -97,6 +97,9 @@ impl<D: Driver> Backend<D> {
             is_withdrawn: AtomicBool::new(false),
             this: this.clone(),
         });
+        if runtime.succession().is_sharing() {
+            backend.visit(|pool, call| pool.share(call, |_, _| 0));
+        }
         stats::observe(runtime.metrics(), labels, &backend);
         lock(&runtime.shared.backends).push(backend.this.clone());
         runtime.control().spawn(sweep(backend.this.clone()));

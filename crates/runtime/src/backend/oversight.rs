@@ -1,15 +1,17 @@
 //! A backend as operators see and steer it, whatever its protocol.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use stillwell_pool::{Census, KeyReport};
+use stillwell_pool::{BudgetName, Census, KeyReport};
 
 use super::{Backend, Driver, Key, PoolName};
 use crate::operations::{ConnectionRow, PoolRow, Seconds, ServerOverride, ServerRow};
 use crate::runtime::lock;
+use crate::succession::Allot;
 
 /// Whoever chooses among a backend's servers.
 pub trait Overseer: Send + Sync {
@@ -23,6 +25,18 @@ pub trait Overseer: Send + Sync {
     fn queue(&self) -> Option<PoolRow> {
         None
     }
+
+    /// Like [`Pool::share`](stillwell_pool::Pool::share), for the limits that it keeps itself. Their
+    /// names must be the same in the next process. `None` ends the sharing.
+    fn share(&self, _allot: Option<&mut Allot<'_>>) {}
+
+    /// What it knows of its servers' health, for the process that takes over.
+    fn verdicts(&self) -> serde_json::Value {
+        serde_json::Value::Null
+    }
+
+    /// They may come from another version, and name other servers.
+    fn adopt_verdicts(&self, _verdicts: &serde_json::Value) {}
 }
 
 /// Picks pools. It must not call the backend.
@@ -51,6 +65,12 @@ pub(crate) trait Pooled: Send + Sync {
 
     /// Closes up to `count` idle connections, and tells how many.
     fn shed(&self, count: usize) -> usize;
+
+    /// Closes every idle connection, and keeps no warm minimum from now on.
+    fn wind_down(&self);
+
+    /// Has `allot` divide each limit between this process and others, or with `None` ends that.
+    fn share(&self, allot: Option<&mut Allot<'_>>);
 }
 
 /// What is known of a connection, wherever it is.
@@ -164,5 +184,35 @@ impl<D: Driver> Pooled for Backend<D> {
 
     fn shed(&self, count: usize) -> usize {
         self.visit(|pool, call| pool.shed(call, count))
+    }
+
+    fn wind_down(&self) {
+        self.visit(|pool, call| pool.wind_down(call));
+    }
+
+    /// Processes of different versions meet by these names, so they must never change.
+    fn share(&self, allot: Option<&mut Allot<'_>>) {
+        let (protocol, backend, overseer) = (self.protocol, &self.name, self.overseer());
+        let Some(allot) = allot else {
+            overseer.inspect(|overseer| overseer.share(None));
+            return self.visit(|pool, call| pool.stop_sharing(call));
+        };
+        let mut allot = |name: &dyn Display, standing| {
+            allot(&format_args!("{protocol} {backend} {name}"), standing)
+        };
+        overseer.inspect(|overseer| overseer.share(Some(&mut allot)));
+        let servers: Vec<_> = (0..self.pool.servers()).map(|slot| self.server(slot)).collect();
+        self.visit(|pool, call| {
+            pool.share(call, |name, standing| match name {
+                BudgetName::Backend => allot(&"connections", standing),
+                BudgetName::Server(slot) => match servers.get(slot) {
+                    Some(Some((_, address))) => allot(&format_args!("server {address}"), standing),
+                    _ => 0,
+                },
+                BudgetName::Group(name) => {
+                    allot(&format_args!("group {}", name.escape_ascii()), standing)
+                }
+            });
+        });
     }
 }

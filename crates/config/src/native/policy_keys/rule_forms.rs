@@ -1,6 +1,5 @@
 //! The kinds of value that only rules take.
 
-use std::fs::File;
 use std::io::Read;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
@@ -182,7 +181,7 @@ impl Form for BodyFile {
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<ContentFile, Failure> {
         let path = context.resolve(Path::new(&node.string("a path in quotes", context)?));
         let mut bytes = Vec::new();
-        let size = File::open(&path)
+        let size = crate::files::open(&path)
             .and_then(|file| file.take(Self::MAX_SIZE + 1).read_to_end(&mut bytes));
         let fault = match size {
             Err(error) => format!("cannot be read: {error}"),

@@ -1,0 +1,61 @@
+//! The files that a configuration was made from, and whether they have changed since.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+thread_local! {
+    static OPENED: RefCell<Option<Files>> = const { RefCell::new(None) };
+}
+
+/// Each path, as it was named, with the state of the file that it led to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Files(BTreeMap<PathBuf, Option<Stamp>>);
+
+/// Differs once a file is written, replaced, given other permissions or reached by another link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stamp {
+    identity: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Files {
+    /// Calls `load`, and notes each file that it has this crate read, or try to.
+    pub fn read_by<T>(load: impl FnOnce() -> T) -> (T, Self) {
+        OPENED.set(Some(Self::default()));
+        (load(), OPENED.take().unwrap_or_default())
+    }
+
+    /// The same paths, as they are now.
+    pub fn now(&self) -> Self {
+        Self(self.0.keys().map(|path| (path.clone(), stamp(path))).collect())
+    }
+
+    /// Leaves out those that can't be opened any more, and tells which they are.
+    pub fn forget_unreadable(&mut self) -> Vec<PathBuf> {
+        let is_lost =
+            |path: &PathBuf, stamp: &mut Option<_>| stamp.is_some() && File::open(path).is_err();
+        self.0.extract_if(.., is_lost).map(|(path, _)| path).collect()
+    }
+}
+
+/// The stamp is taken first, so that a change during the reading is seen afterwards.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    OPENED.with_borrow_mut(|files| {
+        files.as_mut().map(|files| *files.0.entry(path.to_owned()).or_insert_with(|| stamp(path)))
+    });
+    File::open(path)
+}
+
+/// A pipe has none: it can't be read again.
+fn stamp(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| Stamp {
+        identity: (file.dev(), file.ino()),
+        size: file.size(),
+        changed: (file.ctime(), file.ctime_nsec()),
+    })
+}

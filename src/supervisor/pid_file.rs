@@ -1,0 +1,61 @@
+//! The file that names the process to send signals to.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::process;
+
+use anyhow::{Context, Result};
+use rustix::fs::OFlags;
+use stillwell_runtime::net::Account;
+
+/// Removed when it is dropped, unless another process has written it since.
+pub(super) struct PidFile(PathBuf);
+
+impl PidFile {
+    /// It is given to `owner`, so that the next process can write it without being root.
+    pub(super) fn write(path: &Path, owner: Option<&Account>) -> Result<Self> {
+        put(path, owner).with_context(|| format!("cannot write `pid_file` {path:?}"))?;
+        Ok(Self(path.to_owned()))
+    }
+
+    /// After a process that did not last has written it.
+    pub(super) fn restore(&self) {
+        if let Err(error) = put(&self.0, None) {
+            tracing::warn!(%error, path = ?self.0, "cannot write `pid_file`");
+        }
+    }
+}
+
+impl Drop for PidFile {
+    fn drop(&mut self) {
+        if fs::read_to_string(&self.0).is_ok_and(|text| text == content()) {
+            let _ = fs::remove_file(&self.0).or_else(|_| fs::write(&self.0, ""));
+        }
+    }
+}
+
+fn content() -> String {
+    format!("{}\n", process::id())
+}
+
+/// Replaces the file in one step where its directory allows. Root never follows a link there, as
+/// that may be the user's.
+fn put(path: &Path, owner: Option<&Account>) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let _ = fs::remove_file(&draft);
+    match File::create_new(&draft) {
+        Ok(mut file) => {
+            file.write_all(content().as_bytes())?;
+            fchown(&file, owner.map(|it| it.user), owner.map(|it| it.group))?;
+            fs::rename(&draft, path)
+        }
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => {
+            let mut options = File::options();
+            options.write(true).truncate(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
+            options.open(path)?.write_all(content().as_bytes())
+        }
+        Err(error) => Err(error),
+    }
+}

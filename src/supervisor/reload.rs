@@ -1,0 +1,85 @@
+//! Running another configuration in the same process.
+
+use anyhow::{Result, bail};
+use stillwell_config::Config;
+use stillwell_runtime::Purpose;
+use stillwell_runtime::log::Logs;
+use tracing::{info, warn};
+
+use super::{PidFile, Supervisor, manager};
+use crate::proxy;
+
+impl Supervisor<'_> {
+    pub(super) async fn reload(&mut self) -> Result<String> {
+        manager::reloading();
+        let outcome = self.read_and_apply().await;
+        self.outcomes.note_reload(outcome.is_ok());
+        self.reopen_logs();
+        match &outcome {
+            Ok(()) => info!("reloaded"),
+            Err(error) => {
+                warn!(error = ?format!("{error:#}"), "cannot reload; nothing has changed")
+            }
+        }
+        manager::ready();
+        outcome.map(|()| "reloaded".to_owned())
+    }
+
+    async fn read_and_apply(&mut self) -> Result<()> {
+        let recipe = self.source.read()?;
+        let (config, watch) = recipe.follow(&self.purposes());
+        self.apply(config?).await?;
+        (self.recipe, self.watch) = (recipe, watch);
+        Ok(())
+    }
+
+    /// Loads the certificates, secrets and other files that have changed, if any have.
+    pub(super) async fn follow_files(&mut self) {
+        if !self.watch.has_settled_anew() {
+            return;
+        }
+        let config;
+        (config, self.watch) = self.recipe.follow(&self.purposes());
+        let outcome = match config {
+            Ok(config) if config == self.config => return self.outcomes.note_files_restored(),
+            Ok(config) => self.apply(config).await,
+            Err(error) => Err(error),
+        };
+        self.outcomes.note_files(outcome.is_ok());
+        match outcome {
+            Ok(()) => info!("loaded changed files"),
+            Err(error) => {
+                warn!(error = ?format!("{error:#}"), "cannot load changed files; the old stay in use");
+            }
+        }
+    }
+
+    async fn apply(&mut self, config: Config) -> Result<()> {
+        let (old, new) = (&self.config, &config);
+        let fixed = [
+            ("workers", old.workers != new.workers),
+            ("user", old.process.user != new.process.user),
+            ("group", old.process.group != new.process.group),
+        ];
+        if let Some((key, _)) = fixed.into_iter().find(|&(_, has_changed)| has_changed) {
+            let way = if key == "workers" { "`stillwell ctl upgrade`" } else { "a restart" };
+            bail!("`{key}` has changed, which takes a new process: use {way}");
+        }
+        let rollout = proxy::prepare(&self.proxy.runtime, new)?;
+        let logs = Logs::open(new)?;
+        if old.process.pid_file != new.process.pid_file {
+            let path = new.process.pid_file.as_deref();
+            self.pid_file = path.map(|path| PidFile::write(path, None)).transpose()?;
+        }
+        logs.install();
+        let known = old.cautions();
+        new.cautions().iter().filter(|it| !known.contains(it)).for_each(|it| warn!("{it}"));
+        self.proxy.parts.apply(rollout, new)?.await;
+        self.config = config;
+        Ok(())
+    }
+
+    fn purposes(&self) -> Vec<Purpose> {
+        self.proxy.runtime.sockets().into_iter().map(|(purpose, _)| purpose).collect()
+    }
+}

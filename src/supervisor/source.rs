@@ -1,0 +1,57 @@
+//! Where the configuration comes from, and when the files that it names have changed.
+
+use std::path::Path;
+
+use anyhow::Result;
+use stillwell_config::{Config, ConfigFile, Files};
+use stillwell_runtime::Purpose;
+
+/// Makes a configuration from the command line, given the sockets that there already are.
+type Builder<'a> = &'a dyn Fn(&[Purpose]) -> Result<Config>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    File(&'a Path),
+    Arguments(Builder<'a>),
+}
+
+/// A source as it was at one moment. Following it again reads certificates and secrets anew, and
+/// leaves alone what an operator may be in the middle of writing.
+pub(super) enum Recipe<'a> {
+    File(ConfigFile),
+    Arguments(Builder<'a>),
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn read(self) -> Result<Recipe<'a>> {
+        Ok(match self {
+            Self::File(path) => Recipe::File(ConfigFile::read(path)?),
+            Self::Arguments(build) => Recipe::Arguments(build),
+        })
+    }
+}
+
+impl Recipe<'_> {
+    pub(super) fn follow(&self, sockets: &[Purpose]) -> (Result<Config>, Watch) {
+        let (config, read) = Files::read_by(|| match self {
+            Self::File(file) => Ok(file.load()?),
+            Self::Arguments(build) => build(sockets),
+        });
+        (config, Watch { seen: read.clone(), read })
+    }
+}
+
+/// The files that were read when a recipe was followed.
+pub(super) struct Watch {
+    pub(super) read: Files,
+    seen: Files,
+}
+
+impl Watch {
+    /// Whether they have changed, and are as they were at the last call. Waiting for that spares us
+    /// a file that is half written, and a key whose certificate is yet to come.
+    pub(super) fn has_settled_anew(&mut self) -> bool {
+        let before = std::mem::replace(&mut self.seen, self.read.now());
+        self.seen != self.read && self.seen == before
+    }
+}

@@ -1,0 +1,107 @@
+//! From the command line to the first client.
+
+use std::os::unix::fs::lchown;
+
+use anyhow::{Context, Result};
+use stillwell_config::{Address, Process};
+use stillwell_runtime::log::Logs;
+use stillwell_runtime::net::{Account, Listener};
+use stillwell_runtime::succession::Predecessors;
+use stillwell_runtime::{Phase, Rollout};
+use tracing::{info, warn};
+
+use super::legacy::Legacy;
+use super::{Outcomes, PidFile, Program, Source, Supervisor, manager};
+use crate::proxy::{self, Proxy};
+use crate::signals::Signals;
+
+impl<'a> Supervisor<'a> {
+    /// `activated` are the service manager's sockets.
+    pub(super) async fn start(source: Source<'a>, activated: Vec<Listener>) -> Result<Self> {
+        let mut legacy = Legacy::receive().await.context("cannot take over")?;
+        let started = Self::set_up(source, activated, legacy.as_mut()).await;
+        if let Some(legacy) = legacy {
+            legacy.conclude(started.as_ref().err()).await;
+        }
+        let supervisor = started?;
+        tokio::spawn(supervisor.predecessors.clone().attend());
+        let (pid, workers) = (std::process::id(), supervisor.proxy.runtime.workers());
+        info!(version = %env!("CARGO_PKG_VERSION"), workers, pid, "ready");
+        manager::ready();
+        Ok(supervisor)
+    }
+
+    async fn set_up(
+        source: Source<'a>,
+        activated: Vec<Listener>,
+        mut legacy: Option<&mut Legacy>,
+    ) -> Result<Self> {
+        let (program, recipe) = (Program::find(), source.read()?);
+        let (config, mut watch) =
+            recipe.follow(&legacy.as_ref().map_or(vec![], |it| it.purposes()));
+        let config = config?;
+        let account = account(&config.process)?;
+        let signals = Signals::listen()?;
+        let mut proxy = Proxy::new(&config)?;
+        let runtime = &proxy.runtime;
+        activated.into_iter().for_each(|socket| runtime.inherit(socket, None));
+        legacy.iter_mut().for_each(|legacy| legacy.bequeath_sockets(runtime));
+
+        let rollout = proxy::prepare(runtime, &config)?;
+        let pid_file = config.process.pid_file.as_deref();
+        let pid_file = pid_file.map(|path| PidFile::write(path, account.as_ref())).transpose()?;
+        if let Some(account) = &account {
+            assume(account, &rollout).with_context(|| {
+                format!("cannot become the user {}", config.process.user.as_deref().unwrap_or(""))
+            })?;
+        }
+        // Opened as the user who will have to open them again.
+        Logs::open(&config)?.install();
+        config.cautions().iter().for_each(|caution| warn!("{caution}"));
+        for file in watch.read.forget_unreadable() {
+            warn!(?file, "`user` may not read this file, so reloads and upgrades will fail");
+        }
+
+        let outcomes = Outcomes::new(runtime.metrics());
+        let (predecessors, verdicts) = match legacy {
+            Some(legacy) => {
+                outcomes.note_upgrade(true);
+                legacy.accept(runtime).await.context("cannot take over")?
+            }
+            None => (Predecessors::new(runtime, Vec::new()), Default::default()),
+        };
+        // Before the admin listener answers, or an upgrade would make `/readyz` flicker.
+        runtime.lifecycle().enter(Phase::Serving);
+        let applied = proxy.parts.apply(rollout, &config)?;
+        runtime.adopt_verdicts(&verdicts);
+        applied.await;
+        Ok(Self {
+            source,
+            recipe,
+            watch,
+            config,
+            program,
+            signals,
+            outcomes,
+            predecessors,
+            proxy,
+            pid_file,
+        })
+    }
+}
+
+/// `None` if the process stays who it is.
+fn account(process: &Process) -> Result<Option<Account>> {
+    let account = process.user.as_ref().map(|user| Account::find(user, process.group.as_deref()));
+    Ok(account.transpose()?.filter(|account| !account.is_current()))
+}
+
+/// The socket files that it has made go with it, since their permissions say who may connect.
+fn assume(account: &Account, rollout: &Rollout<'_>) -> std::io::Result<()> {
+    for socket in rollout.sockets().filter(|socket| socket.owns_file()) {
+        if let Address::Unix(path) = socket.address() {
+            lchown(path, Some(account.user), Some(account.group))?;
+        }
+    }
+    account.assume()
+}

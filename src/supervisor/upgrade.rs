@@ -1,0 +1,200 @@
+//! The old process's side of an upgrade.
+
+use std::env;
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{self, Path, PathBuf};
+use std::process;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use stillwell_runtime::succession::{Link, Predecessors};
+use stillwell_runtime::{Phase, Runtime};
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use super::handover::{Estate, Offer, Offered, Progress, VARIABLE};
+use super::{Ending, Supervisor, is_init, manager};
+use crate::signals::Received;
+
+/// For a failover command to end, and for each step of the new process.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The path by which this process was started. An upgrade runs what is there by then.
+pub(super) struct Program(Option<PathBuf>);
+
+impl Program {
+    /// Links in it are kept, since pointing one elsewhere is a way to install a new version. Ask at
+    /// the start, while the path still leads to this program.
+    pub(super) fn find() -> Self {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        let name = PathBuf::from(env::args_os().next().unwrap_or_default());
+        let search = env::var_os("PATH").filter(|_| name.components().count() == 1);
+        let candidates: Vec<_> = match search {
+            Some(search) => env::split_paths(&search).map(|place| place.join(&name)).collect(),
+            None => vec![name],
+        };
+        let own = env::current_exe().ok();
+        let running = own.as_deref().and_then(identity);
+        let named =
+            candidates.into_iter().find(|path| running.is_some() && identity(path) == running);
+        Self(named.and_then(|path| path::absolute(path).ok()).or(own))
+    }
+}
+
+/// The new process.
+struct Heir {
+    process: Probation,
+    link: Link,
+}
+
+/// Kills its process when it is dropped, unless that has passed.
+struct Probation {
+    child: Child,
+    has_passed: bool,
+}
+
+impl Drop for Probation {
+    fn drop(&mut self) {
+        if !self.has_passed {
+            let _ = self.child.start_kill();
+        }
+    }
+}
+
+impl Supervisor<'_> {
+    /// Gives what to tell the operator, and how this process is to end if it is.
+    pub(super) async fn upgrade(&mut self) -> (Result<String>, Option<Ending>) {
+        let mut ending = None;
+        let outcome = self.hand_over(&mut ending).await;
+        self.outcomes.note_upgrade(outcome.is_ok());
+        if let Err(error) = &outcome {
+            warn!(error = ?format!("{error:#}"), "cannot upgrade; this process carries on");
+            self.pid_file.iter().for_each(|file| file.restore());
+        }
+        (outcome, ending)
+    }
+
+    async fn hand_over(&mut self, ending: &mut Option<Ending>) -> Result<String> {
+        ensure!(
+            !is_init(),
+            "this is its container's first process, with which a new one would end"
+        );
+        let program = self.program.0.as_deref().context("the program's path is not known")?;
+        let runtime = &self.proxy.runtime;
+        info!(?program, "upgrading");
+        let (lead, mut heir) = tokio::select! {
+            prepared = async {
+                let lead = timeout(PATIENCE, runtime.lifecycle().stand_back()).await;
+                let lead = lead.ok().context("a failover command is running")?;
+                let mut heir = Heir::start(program)?;
+                let prepared = timeout(PATIENCE, heir.prepare(runtime)).await;
+                heir.verdict(prepared.ok()).await?;
+                anyhow::Ok((lead, heir))
+            } => prepared?,
+            signal = self.signals.next_stop() => {
+                let is_hurried = signal == Received::Interrupt;
+                *ending = Some(if is_hurried { Ending::AtOnce } else { Ending::Drained });
+                bail!("the process was told to stop");
+            }
+        };
+        let installed = timeout(PATIENCE, heir.install(runtime, &self.predecessors)).await;
+        let version = heir.verdict(installed.ok()).await?;
+
+        // No failover command is ever run here again.
+        std::mem::forget(lead);
+        runtime.lifecycle().enter(Phase::Superseded);
+        let (pid, link) = heir.release();
+        manager::passed_to(pid);
+        tokio::spawn(runtime.give_way(link));
+        info!(%version, pid, "upgraded");
+        *ending = Some(Ending::Superseded);
+        let own = process::id();
+        Ok(format!("process {pid} (version {version}) has taken over, and process {own} drains"))
+    }
+}
+
+impl Heir {
+    fn start(program: &Path) -> Result<Self> {
+        let (link, far_end) = Link::pair()?;
+        let mut command = Command::new(program);
+        command.args(env::args_os().skip(1)).stdin(far_end);
+        command.env(VARIABLE, process::id().to_string());
+        let child = command.spawn().with_context(|| format!("cannot start {program:?}"))?;
+        Ok(Self { process: Probation { child, has_passed: false }, link })
+    }
+
+    async fn prepare(&mut self, runtime: &Runtime) -> Result<()> {
+        let sockets = runtime.sockets();
+        let offered = sockets.iter().map(|(purpose, socket)| Offered {
+            purpose: purpose.clone(),
+            owns_file: socket.owns_file(),
+        });
+        self.link.send(&Offer { sockets: offered.collect() }).await?;
+        for (_, socket) in &sockets {
+            self.link.send_descriptor(socket.as_fd()).await?;
+        }
+        match self.link.receive().await? {
+            Progress::Prepared => Ok(()),
+            other => Err(failure(other)),
+        }
+    }
+
+    /// Gives its version.
+    async fn install(&mut self, runtime: &Runtime, predecessors: &Predecessors) -> Result<String> {
+        let mut predecessors = predecessors.hold().await;
+        let estate = Estate {
+            overrides: runtime.operations().export_overrides(),
+            verdicts: runtime.verdicts(),
+            predecessors: predecessors.iter().map(|earlier| earlier.process).collect(),
+        };
+        self.link.send(&estate).await?;
+        for earlier in predecessors.iter() {
+            self.link.send_descriptor(earlier.link.as_fd()).await?;
+        }
+        match self.link.receive().await? {
+            Progress::Serving { version } => {
+                predecessors.clear();
+                Ok(version)
+            }
+            other => Err(failure(other)),
+        }
+    }
+
+    /// Says why a step has failed, and has the process gone by then. `None` is one that took too long.
+    async fn verdict<T>(&mut self, step: Option<Result<T>>) -> Result<T> {
+        let error = match step {
+            Some(Ok(done)) => return Ok(done),
+            Some(Err(error)) => error,
+            None => anyhow!("the new process was not ready within {} s", PATIENCE.as_secs()),
+        };
+        let child = &mut self.process.child;
+        let status = timeout(Duration::from_secs(1), child.wait()).await;
+        let _ = child.kill().await;
+        match status {
+            Ok(Ok(status)) if error.is::<std::io::Error>() => {
+                bail!("the new process ended before it was ready, with {status}")
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// Gives its id, and the link.
+    fn release(self) -> (u32, Link) {
+        let Self { mut process, link } = self;
+        process.has_passed = true;
+        let id = process.child.id().unwrap_or_default();
+        // It may be superseded in turn, and end before this one.
+        tokio::spawn(async move { process.child.wait().await });
+        (id, link)
+    }
+}
+
+fn failure(progress: Progress) -> anyhow::Error {
+    match progress {
+        Progress::Failed { error } => anyhow!("the new process cannot start: {error}"),
+        _ => anyhow!("the new process does not keep to the order of an upgrade"),
+    }
+}
