@@ -131,7 +131,7 @@ pub(crate) struct Common {
     /// Threads that carry traffic [default: one for each CPU]
     #[arg(long, value_name = "N", value_parser = workers())]
     pub(crate) workers: Option<NonZeroUsize>,
-    /// Serve /metrics here: PORT on loopback, HOST:PORT or a socket's path
+    /// Serve metrics, the dashboard and `ctl` here: PORT on loopback, HOST:PORT or a socket's path
     #[arg(long, value_name = "ADDRESS")]
     pub(crate) admin: Option<String>,
     /// The least severe messages to log

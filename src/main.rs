@@ -23,7 +23,7 @@ fn main() -> ExitCode {
         Command::Check { file, print } => file::check(&file, print),
         Command::Postgres(arguments) => quick::postgres::run(&arguments),
         Command::Http(arguments) => quick::http::run(&arguments),
-        Command::Ctl(arguments) => ctl::run(&arguments),
+        Command::Ctl(arguments) => return ctl::run(arguments),
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Demo { seconds } => demo::run(seconds),
     };

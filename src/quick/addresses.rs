@@ -15,7 +15,7 @@ pub(super) fn server(text: &str, default_port: u16) -> Result<Address> {
 }
 
 /// Besides a file's forms, takes a port alone (on loopback), a host alone and `./socket`.
-pub(super) fn listener(text: &str, default_port: u16) -> Result<Address> {
+pub(crate) fn listener(text: &str, default_port: u16) -> Result<Address> {
     let bare_ip = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     let address = if let Ok(ip) = bare_ip.parse::<IpAddr>() {
         SocketAddr::new(ip, default_port).into()

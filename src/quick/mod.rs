@@ -1,6 +1,6 @@
 //! `stillwell postgres` and `stillwell http`: a configuration made from arguments.
 
-mod addresses;
+pub(crate) mod addresses;
 pub(crate) mod connect;
 pub(crate) mod http;
 pub(crate) mod postgres;
@@ -18,7 +18,7 @@ use crate::supervisor::{self, Source};
 /// The name of the one listener and the one backend, in logs and metrics.
 const NAME: &str = "main";
 
-const ADMIN_PORT: u16 = 9464;
+pub(crate) const ADMIN_PORT: u16 = 9464;
 
 /// The part of a configuration that does not depend on the protocol.
 fn base(common: &Common) -> Result<Config> {

@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports, unreachable_pub, clippy::unwrap_used)]
 
 pub mod certificates;
+mod ctl;
 mod metrics;
 mod peers;
 mod postgres;

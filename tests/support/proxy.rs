@@ -23,7 +23,7 @@ impl Proxy {
     /// Runs `config`, and returns once every listener is bound.
     ///
     /// Give listeners port 0 and ask [`Proxy::address`]. Unless `config` says otherwise, there are
-    /// two workers and an admin listener.
+    /// two workers, and an admin listener on a port and at `admin.sock`.
     #[track_caller]
     pub fn start(config: &str) -> Self {
         Self::builder(config).start()
@@ -177,7 +177,8 @@ impl Proxy {
 fn completed(config: &str) -> String {
     let has = |start| config.lines().any(|line| line.trim_start().starts_with(start));
     let workers = if has("workers") { "" } else { "workers = 2\n" };
-    let admin = if has("[admin]") { "" } else { "\n[admin]\naddress = \"127.0.0.1:0\"\n" };
+    let admin = "\n[admin]\naddress = ['127.0.0.1:0', 'unix:admin.sock']\n";
+    let admin = if has("[admin]") { "" } else { admin };
     format!("{workers}{config}{admin}")
 }
 

@@ -1,73 +1,62 @@
-//! The admin listener, which serves the metrics from the control thread.
+//! The admin listener: metrics, probes, the JSON API and the dashboard, on the control thread.
 
+mod api;
+mod connection;
 mod dashboard;
+mod guard;
 mod prometheus;
+mod server;
 
-use std::io;
-use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::time::Duration;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
-use axum::routing::get;
-use stillwell_config::{Address, Admin};
-use stillwell_runtime::net::{Binding, Listener};
-use stillwell_runtime::{Metrics, Rollout, Stop, Wanted};
-use tokio::net::{TcpListener, UnixListener};
+use stillwell_config::{Address, Admin, Secret};
+use stillwell_runtime::net::Binding;
+use stillwell_runtime::{Rollout, Wanted};
+use tokio::sync::watch;
+
+use crate::server::Server;
 
 /// The protocol and the name of the admin listener.
 pub const NAME: &str = "admin";
 
+/// How long the end of the process waits for answers to be taken.
+const LAST_ANSWERS: Duration = Duration::from_secs(3);
+
 /// The `[admin]` table, running.
 #[derive(Default)]
-pub struct Deployment {}
+pub struct Deployment {
+    token: watch::Sender<Option<Secret>>,
+    /// Each connection has a receiver.
+    is_ending: watch::Sender<bool>,
+}
 
 impl Deployment {
     pub fn wanted(admin: &Admin) -> Vec<Wanted<'_>> {
-        vec![Wanted {
-            protocol: NAME,
-            listener: NAME,
-            address: &admin.address,
-            binding: Binding::default(),
-        }]
+        let is_ipv4 = |address: &Address| matches!(address, Address::Ip(ip) if ip.is_ipv4());
+        let wanted = admin.addresses.iter().map(|address| {
+            let is_twin = |other: &Address| is_ipv4(other) && other.port() == address.port();
+            let v6_only = !is_ipv4(address) && admin.addresses.iter().any(is_twin);
+            let binding = Binding { mode: admin.socket_mode, v6_only, ..Binding::default() };
+            Wanted { protocol: NAME, listener: NAME, address, binding }
+        });
+        wanted.collect()
     }
 
-    pub fn apply(&mut self, rollout: &mut Rollout<'_>, _admin: Option<&Admin>) {
+    pub fn apply(&mut self, rollout: &mut Rollout<'_>, admin: Option<&Admin>) {
+        self.token.send_replace(admin.and_then(|admin| admin.token.clone()));
         let runtime = rollout.runtime();
-        let routes = Router::new().route("/metrics", get(metrics)).merge(dashboard::routes());
-        let routes = routes.with_state(runtime.metrics().clone());
-        let _on_control = runtime.control().enter();
+        let server = Server {
+            routes: api::routes(runtime.operations(), self.token.subscribe()),
+            is_ending: self.is_ending.clone(),
+        };
         rollout.serve(NAME, NAME, |socket, stop| {
-            if let Err(error) = serve(socket, routes.clone(), stop) {
-                tracing::error!(%error, "cannot watch the admin listener");
-            }
+            runtime.control().spawn(server.clone().accept(socket, stop));
         });
     }
 
-    /// Ready once the requests that it had when its sockets were taken have been answered.
-    pub async fn finished(&self) {}
-}
-
-fn serve(socket: Arc<Listener>, routes: Router, stop: Stop) -> io::Result<()> {
-    let (address, descriptor) = (socket.address().clone(), socket.as_fd().try_clone_to_owned()?);
-    let stop = async move {
-        stop.wait().await;
-        drop(socket);
-    };
-    if let Address::Unix(_) = address {
-        let serving = axum::serve(UnixListener::from_std(descriptor.into())?, routes);
-        tokio::spawn(serving.with_graceful_shutdown(stop).into_future());
-    } else {
-        let serving = axum::serve(TcpListener::from_std(descriptor.into())?, routes);
-        tokio::spawn(serving.with_graceful_shutdown(stop).into_future());
+    /// For the end of the process: ready once the requests under way have been answered.
+    pub async fn finished(&self) {
+        self.is_ending.send_replace(true);
+        let _ = tokio::time::timeout(LAST_ANSWERS, self.is_ending.closed()).await;
     }
-    Ok(())
-}
-
-async fn metrics(State(metrics): State<Metrics>) -> Result<impl IntoResponse, StatusCode> {
-    let text =
-        prometheus::encode(metrics.snapshot()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, prometheus::CONTENT_TYPE)], text))
 }

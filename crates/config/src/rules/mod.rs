@@ -131,8 +131,8 @@ impl<'a> Rules<'a> {
     }
 
     fn admin(&mut self, admin: &'a crate::Admin) {
-        let (table, addresses) = (KeyPath::of(&["admin"]), admin.addresses());
-        addresses.iter().for_each(|address| self.claim(Claim::new(address, &[], &table)));
+        let (table, addresses) = (KeyPath::of(&["admin"]), &admin.addresses);
+        addresses.iter().for_each(|address| self.claim(Claim::new(address, addresses, &table)));
         self.broken.extend(admin.violations(&table));
     }
 

@@ -46,7 +46,7 @@ fn each_kind_of_value_reaches_its_field() {
     let config = parse(VARIED).unwrap();
     assert_eq!(config.workers.unwrap().get(), 16);
     assert_eq!(config.log.level, stillwell_config::LogLevel::Debug);
-    assert_eq!(config.admin.unwrap().address, address("localhost:9464"));
+    assert_eq!(config.admin.unwrap().addresses, [address("localhost:9464")]);
 
     let listener = &config.http.listener["web"];
     assert_eq!(listener.listening.addresses[2], Address::Unix("/nowhere/${web}.sock".into()));

@@ -43,7 +43,6 @@ pub trait Overseer: Send + Sync {
 pub(crate) type Choice = Box<dyn Fn(&PoolName) -> bool + Send>;
 
 /// A [`Backend`] of any protocol.
-#[allow(dead_code)]
 pub(crate) trait Pooled: Send + Sync {
     fn protocol(&self) -> &'static str;
 
@@ -137,6 +136,7 @@ impl<D: Driver> Pooled for Backend<D> {
             row.closing += closing;
             row.waiting += census.waiting;
             row.paused |= report.is_paused;
+            row.is_refused |= matches!(last_error.as_deref(), Some(super::DialError::Refused(_)));
             row.last_error = row.last_error.take().or(last_error.map(|error| error.to_string()));
             let wait =
                 report.waiting_since.map(|since| Seconds(now.saturating_duration_since(since)));
@@ -165,6 +165,7 @@ impl<D: Driver> Pooled for Backend<D> {
                 process: tag.process,
                 age: Seconds(tag.opened.elapsed()),
                 tls: tag.is_tls,
+                ..ConnectionRow::default()
             })
         };
         tags.into_iter().filter_map(row).collect()

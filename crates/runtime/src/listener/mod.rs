@@ -11,6 +11,7 @@ mod proxied;
 mod rollout;
 mod seats;
 mod sockets;
+pub(crate) mod tally;
 mod throttle;
 
 use std::any::Any;

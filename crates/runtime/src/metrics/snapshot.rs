@@ -80,15 +80,23 @@ impl Snapshot {
         self.histograms.values()
     }
 
+    /// None if there is no such metric.
+    pub fn samples(&self, name: &str) -> impl Iterator<Item = &(Labels, u64)> + use<'_> {
+        self.families.get(name).into_iter().flat_map(|family| &family.samples)
+    }
+
     /// The sum of the samples of `name` that have all of the `wanted` labels.
     pub fn sum(&self, name: &str, wanted: &[(&str, &str)]) -> u64 {
-        let has = |labels: &Labels, (name, value)| {
-            labels.iter().any(|label| label.0 == name && label.1 == value)
-        };
-        let samples = self.families.get(name).into_iter().flat_map(|family| &family.samples);
-        samples
-            .filter(|(labels, _)| wanted.iter().all(|&label| has(labels, label)))
-            .map(|(_, value)| value)
-            .sum()
+        self.samples(name).filter(|(labels, _)| has(labels, wanted)).map(|(_, value)| value).sum()
     }
+
+    /// The first histogram of `name` that has all of the `wanted` labels.
+    pub fn distribution(&self, name: &str, wanted: &[(&str, &str)]) -> Option<&Distribution> {
+        let mut samples = self.histograms.get(name)?.samples.iter();
+        samples.find(|(labels, _)| has(labels, wanted)).map(|(_, distribution)| distribution)
+    }
+}
+
+fn has(labels: &Labels, wanted: &[(&str, &str)]) -> bool {
+    wanted.iter().all(|&(name, value)| labels.iter().any(|it| it.0 == name && it.1 == value))
 }

@@ -3,16 +3,17 @@
 use serde::{Deserialize, Serialize};
 use stillwell_config::balance::ServerState;
 
-use super::Seconds;
+use super::{Seconds, Target};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "command", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[serde(tag = "command", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Command {
     Reload,
     Upgrade,
     /// Drains, and then ends the process.
     Stop,
-    /// Returns once no connection is left. If one is at `timeout`, it resumes and names its holder.
+    /// Returns once no connection is lent. If one is at `timeout`, it resumes and names its holder.
     Pause {
         target: Target,
         timeout: Seconds,
@@ -52,17 +53,6 @@ pub enum Command {
     KillAll {
         target: Target,
     },
-}
-
-/// What is left out stands for all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Target {
-    pub protocol: Option<String>,
-    pub backend: Option<String>,
-    pub server: Option<String>,
-    pub database: Option<String>,
-    pub user: Option<String>,
 }
 
 /// What an operator has put in the place of a server's configuration.

@@ -1,19 +1,39 @@
 //! Everything that an operator can see and do. `ctl`, the dashboard and the consoles are views of it.
 
 mod command;
+mod enforce;
+mod overrides;
+mod overview;
+mod pause;
 mod process;
+mod resolve;
 mod rows;
+mod run;
+mod steer;
+mod target;
+mod words;
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
-pub use command::{Command, Refusal, ServerOverride, Target};
+pub use command::{Command, Refusal, ServerOverride};
+pub use overrides::{Change, OverrideRow};
+pub use overview::{BackendRow, ClientCount, Overview};
 pub use process::{ProcessCommand, Reply};
-pub use rows::{ClientRow, ConnectionRow, ListenerRow, PoolRow, Seconds, ServerRow, SocketRow};
+pub use rows::{
+    ClientRow, ConnectionRow, ListenerRow, PoolRow, Seconds, ServerRow, SocketRow, Status,
+};
+pub use target::Target;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
+pub use words::{legible, roughly};
 
+use self::overrides::Overrides;
 use self::process::Requests;
-use crate::listener::{Listeners, cards};
+use crate::backend::Pooled;
+use crate::listener::{Listeners, cards, tally};
 use crate::runtime::{Shared, lock};
 use crate::{Metrics, Phase};
 
@@ -26,7 +46,15 @@ struct Inner {
     /// They hold services, which hold this.
     listeners: Weak<Mutex<Listeners>>,
     metrics: Metrics,
+    control: Handle,
+    started: Instant,
     requests: Requests,
+    /// Never borrowed while a backend is called, which may ask for them.
+    overrides: watch::Sender<Overrides>,
+    /// Keeps an older set of overrides from reaching a backend after a newer.
+    applying: Mutex<()>,
+    /// Those that the configuration names, by protocol.
+    databases: Mutex<BTreeMap<&'static str, Vec<Target>>>,
 }
 
 impl Operations {
@@ -34,64 +62,24 @@ impl Operations {
         shared: &Arc<Shared>,
         listeners: &Arc<Mutex<Listeners>>,
         metrics: &Metrics,
-        _control: &Handle,
+        control: &Handle,
     ) -> Self {
-        let (shared, listeners) = (Arc::clone(shared), Arc::downgrade(listeners));
         Self(Arc::new(Inner {
-            shared,
-            listeners,
+            shared: Arc::clone(shared),
+            listeners: Arc::downgrade(listeners),
             metrics: metrics.clone(),
+            control: control.clone(),
+            started: Instant::now(),
             requests: Requests::new(),
+            overrides: watch::Sender::default(),
+            applying: Mutex::default(),
+            databases: Mutex::default(),
         }))
-    }
-
-    /// Carries out `command` for the operator `by`, and says in words what it did.
-    pub async fn run(&self, command: Command, _by: &str) -> Result<String, Refusal> {
-        match command {
-            Command::Reload => self.0.requests.ask(ProcessCommand::Reload).await,
-            Command::Upgrade => self.0.requests.ask(ProcessCommand::Upgrade).await,
-            Command::Stop => self.0.requests.ask(ProcessCommand::Stop).await,
-            Command::Kill { client } => {
-                let kill = move || cards::kill(|row| row.id == client);
-                match self.0.shared.workers.on_each(kill).await.into_iter().sum() {
-                    0_usize => Err(Refusal::Invalid(format!("there is no client {client}"))),
-                    _ => Ok(format!("killed client {client}")),
-                }
-            }
-            _ => Err(Refusal::Invalid("unknown command".to_owned())),
-        }
     }
 
     /// For the main thread.
     pub async fn next_request(&self) -> (ProcessCommand, Reply) {
         self.0.requests.next().await
-    }
-
-    /// By the servers' labels. A protocol applies them whenever it makes or changes a backend.
-    pub fn server_overrides(
-        &self,
-        _protocol: &str,
-        _backend: &str,
-    ) -> BTreeMap<String, ServerOverride> {
-        BTreeMap::new()
-    }
-
-    /// Whether new clients of a database are to be refused.
-    pub fn is_disabled(&self, _protocol: &str, _backend: &str, _database: &str) -> bool {
-        false
-    }
-
-    /// Call after backends have been made or changed, and before any client can reach a new one.
-    pub fn apply_overrides(&self) {}
-
-    /// For the process that takes over.
-    pub fn export_overrides(&self) -> serde_json::Value {
-        serde_json::Value::Null
-    }
-
-    /// Takes the place of those that there are, from the next [`Self::apply_overrides`].
-    pub fn import_overrides(&self, _overrides: serde_json::Value) -> Result<(), serde_json::Error> {
-        Ok(())
     }
 
     pub fn phase(&self) -> Phase {
@@ -102,12 +90,25 @@ impl Operations {
         &self.0.metrics
     }
 
+    pub fn status(&self) -> Status {
+        let workers = &self.0.shared.workers;
+        Status {
+            version: env!("CARGO_PKG_VERSION"),
+            pid: std::process::id(),
+            phase: self.phase(),
+            uptime: Seconds(self.0.started.elapsed()),
+            workers: workers.len(),
+            clients: workers.loads().sum(),
+        }
+    }
+
     pub fn listeners(&self) -> Vec<ListenerRow> {
         self.0.listeners.upgrade().map(|listeners| lock(&listeners).rows()).unwrap_or_default()
     }
 
     pub async fn clients(&self) -> Vec<ClientRow> {
-        let mut rows = self.0.shared.workers.on_each(|| cards::rows(|_| true)).await.concat();
+        let rows = self.0.shared.workers.on_each(|| cards::rows(|_| true)).await;
+        let mut rows: Vec<_> = rows.into_iter().flatten().collect();
         rows.sort_unstable_by_key(|row| row.id);
         rows
     }
@@ -116,12 +117,41 @@ impl Operations {
         self.0.shared.backends().iter().flat_map(|backend| backend.pools()).collect()
     }
 
+    /// Without their clients, which only the workers know.
     pub fn connections(&self) -> Vec<ConnectionRow> {
         self.0.shared.backends().iter().flat_map(|backend| backend.connections()).collect()
     }
 
+    /// A multiplexed connection is given the client that has been on it longest.
+    pub async fn connections_with_clients(&self) -> Vec<ConnectionRow> {
+        let holders = self.holders().await.into_iter().rev();
+        let mut holders: HashMap<_, _> = holders.map(|row| (row.connection, row)).collect();
+        let mut rows = self.connections();
+        for row in &mut rows {
+            if let Some(client) = holders.remove(&Some(row.id)) {
+                row.client = Some(client.id);
+                (row.peer, row.state) = (Some(client.peer), Some(client.state));
+            }
+        }
+        rows
+    }
+
     pub fn servers(&self) -> Vec<ServerRow> {
-        let overseers = self.0.shared.backends().into_iter().filter_map(|it| it.overseer());
+        let overseers = self.configured_backends().into_iter().filter_map(|it| it.overseer());
         overseers.flat_map(|overseer| overseer.servers()).collect()
+    }
+
+    /// The clients that have a server connection, the one that has had it longest first.
+    async fn holders(&self) -> Vec<ClientRow> {
+        let rows = self.0.shared.workers.on_each(tally::holders).await;
+        let mut rows: Vec<_> = rows.into_iter().flatten().collect();
+        rows.sort_by_key(|row| Reverse(row.held_for));
+        rows
+    }
+
+    fn configured_backends(&self) -> Vec<Arc<dyn Pooled>> {
+        let mut backends = self.0.shared.backends();
+        backends.retain(|backend| !backend.is_withdrawn());
+        backends
     }
 }

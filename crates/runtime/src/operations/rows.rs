@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Activity;
+use crate::{Activity, Phase};
 
 /// A number of seconds in JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,16 @@ impl<'de> Deserialize<'de> for Seconds {
             .map(Self)
             .map_err(de::Error::custom)
     }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    pub version: &'static str,
+    pub pid: u32,
+    pub phase: Phase,
+    pub uptime: Seconds,
+    pub workers: usize,
+    pub clients: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,6 +96,9 @@ pub struct PoolRow {
     /// The size of the limit that `waiting_for` names.
     pub limit: Option<u32>,
     pub last_error: Option<String>,
+    /// Whether `last_error` is the server's own answer.
+    #[serde(skip)]
+    pub is_refused: bool,
     pub paused: bool,
 }
 
@@ -96,7 +109,7 @@ fn wait_by_name<S: Serializer>(
     wait.map(<&str>::from).serialize(to)
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct ConnectionRow {
     pub id: u64,
     pub protocol: &'static str,
@@ -109,6 +122,10 @@ pub struct ConnectionRow {
     pub process: Option<u32>,
     pub age: Seconds,
     pub tls: bool,
+    /// The id of the client that holds it, whose `peer` and `state` follow.
+    pub client: Option<u64>,
+    pub peer: Option<String>,
+    pub state: Option<Activity>,
 }
 
 /// One address of a configured server.
@@ -133,4 +150,11 @@ pub struct ServerRow {
     pub in_flight: u64,
     /// The leases that it has had.
     pub uses: u64,
+}
+
+impl ServerRow {
+    /// Whether it is drained or disabled, whatever its health.
+    pub(super) fn is_held_out(&self) -> bool {
+        matches!(self.state, "drain" | "maintenance")
+    }
 }
