@@ -40,7 +40,7 @@ fn passes(database: &'static str, command: impl Fn() -> Command) {
 
 #[test]
 fn sqlx() {
-    passes("sqlx", || own_program(installed("sqlx/debug/sqlx-client")));
+    passes("sqlx", || own_program(installed("sqlx/debug/examples/sqlx-client")));
 }
 
 #[test]

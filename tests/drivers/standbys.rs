@@ -38,7 +38,7 @@ fn jdbc() {
 #[test]
 fn sqlx() {
     let rig = Rig::routed(&PAIR, "sqlx_reads", "client");
-    rig.passes(own_program(installed("sqlx/debug/sqlx-client")));
+    rig.passes(own_program(installed("sqlx/debug/examples/sqlx-client")));
     assert!(rig.standby_requests() > 0);
 }
 

@@ -1,16 +1,17 @@
 //! The drivers and client libraries that the tests run, from their languages' registries.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::{cargo, run};
+use crate::{build_directory, cargo, repository, run};
 
 pub(crate) fn install_missing() -> Result<()> {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/drivers");
-    let home = home()?;
+    let sources = repository().join("tests/drivers");
+    // Inside what the tests know as `CARGO_TARGET_TMPDIR`.
+    let home = build_directory()?.join("tmp/drivers");
 
     let requirements = sources.join("python/requirements.txt");
     unless_installed(&home.join("python"), &requirements, |directory| {
@@ -21,31 +22,30 @@ pub(crate) fn install_missing() -> Result<()> {
     })
     .context("cannot install the Python libraries")?;
 
-    unless_installed(&home.join("node"), &sources.join("node/package-lock.json"), |directory| {
-        for name in ["package.json", "package-lock.json"] {
-            fs::copy(sources.join("node").join(name), directory.join(name))?;
-        }
-        let options = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
-        run(Command::new("npm").args(options).current_dir(directory))
-    })
-    .context("cannot install node-postgres")?;
+    install_from_npm(&sources.join("node"), &home.join("node"))
+        .context("cannot install node-postgres")?;
 
     let mut build = cargo();
     build.args([
         "build",
         "--quiet",
         "--locked",
+        "--examples",
         "--manifest-path",
         "tests/drivers/sqlx/Cargo.toml",
     ]);
     run(build.arg("--target-dir").arg(home.join("sqlx"))).context("cannot build the sqlx client")
 }
 
-/// Inside what the tests know as `CARGO_TARGET_TMPDIR`.
-fn home() -> Result<PathBuf> {
-    let program = env::current_exe()?;
-    let target = program.ancestors().nth(2).context("xtask is not in a build directory")?;
-    Ok(target.join("tmp/drivers"))
+/// Installs in `directory` what the lock file in `source` names.
+pub(crate) fn install_from_npm(source: &Path, directory: &Path) -> Result<()> {
+    unless_installed(directory, &source.join("package-lock.json"), |directory| {
+        for name in ["package.json", "package-lock.json"] {
+            fs::copy(source.join(name), directory.join(name))?;
+        }
+        let options = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+        run(Command::new("npm").args(options).current_dir(directory))
+    })
 }
 
 /// Fills `directory` afresh, unless that has been done from the same `manifest`.

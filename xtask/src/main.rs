@@ -1,10 +1,11 @@
 //! Project chores: `cargo xtask`.
 
+mod debian;
 mod drivers;
 mod packages;
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -15,13 +16,18 @@ Usage: cargo xtask COMMAND
 Commands:
   test [ARGUMENT...]  Install what the tests need, then run all of them and the loom models.
                       Arguments go to `cargo test --workspace`, and leave the models out.
-  setup               Only install what the tests need.";
+  setup               Only install what the tests need.
+  typecheck           Check the types of the dashboard's JavaScript.
+  package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let outcome = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
         Some(("setup", [])) => set_up(),
+        Some(("typecheck", [])) => typecheck(),
+        Some(("package", [])) => debian::package(None),
+        Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
         Some(("help" | "--help" | "-h", _)) => {
             println!("{USAGE}");
             Ok(())
@@ -63,9 +69,29 @@ fn loom() -> Result<()> {
     run(command.arg(Path::new(&target).join("loom")).env("RUSTFLAGS", flags))
 }
 
+fn typecheck() -> Result<()> {
+    packages::install_missing()?;
+    let home = build_directory()?.join("tmp/typescript");
+    drivers::install_from_npm(&repository().join("xtask/typescript"), &home)
+        .context("cannot install TypeScript")?;
+    let mut tsc = Command::new(home.join("node_modules/.bin/tsc"));
+    tsc.args(["--checkJs", "--strict", "--noEmit", "--project", "crates/admin/src/dashboard"]);
+    run(tsc.current_dir(repository()))
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// This program is `debug/examples/xtask` in it.
+fn build_directory() -> Result<PathBuf> {
+    let program = env::current_exe()?;
+    Ok(program.ancestors().nth(3).context("xtask is not in a build directory")?.to_owned())
+}
+
 fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    command.current_dir(repository());
     command
 }
 

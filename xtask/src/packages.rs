@@ -9,7 +9,7 @@ use stillwell_scratch::{find_program, postgres_directory};
 use crate::run;
 
 /// Each with its Debian package. PostgreSQL's server is looked for apart from these.
-const PROGRAMS: [(&str, &str); 22] = [
+const PROGRAMS: &[(&str, &str)] = &[
     ("psql", "postgresql"),
     ("pgbench", "postgresql"),
     ("pg_dump", "postgresql"),
@@ -27,6 +27,8 @@ const PROGRAMS: [(&str, &str); 22] = [
     ("prometheus-pgbouncer-exporter", "prometheus-pgbouncer-exporter"),
     ("chromium", "chromium"),
     ("chromedriver", "chromium-driver"),
+    ("mandoc", "mandoc"),
+    ("systemd-analyze", "systemd"),
     ("ip", "iproute2"),
     ("ss", "iproute2"),
     ("python3", "python3"),
@@ -36,7 +38,8 @@ const PROGRAMS: [(&str, &str); 22] = [
 ];
 
 /// A file or directory of each library, with its Debian package.
-const LIBRARIES: [(&str, &str); 2] = [
+const LIBRARIES: &[(&str, &str)] = &[
+    ("/usr/lib/python3/dist-packages/jsonschema", "python3-jsonschema"),
     ("/usr/share/java/postgresql.jar", "libpostgresql-jdbc-java"),
     ("/usr/lib/python3/dist-packages/pysyncobj", "python3-pysyncobj"),
 ];
