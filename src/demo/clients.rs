@@ -21,6 +21,8 @@ use super::{NAME, Protocol, Weather};
 
 /// One client in this many stays while it is calm.
 const CALM_SHARE: usize = 25;
+/// How long the first PostgreSQL client sits in each transaction, for the dashboard to point it out.
+const DAWDLING: Duration = Duration::from_secs(45);
 
 /// All the clients of one protocol.
 pub(super) struct Crowd {
@@ -96,6 +98,7 @@ impl Client {
         while self.wanted.wait_for(|wanted| self.number < *wanted).await.is_ok() {
             let visit = match protocol {
                 Protocol::Http => self.visit_http().await,
+                Protocol::Postgres if self.number == 0 => self.dawdle().await,
                 Protocol::Postgres => self.visit_postgres().await,
             };
             if let Err(error) = visit {
@@ -122,11 +125,28 @@ impl Client {
         Ok(())
     }
 
-    async fn visit_postgres(&self) -> Result<()> {
+    async fn log_in(&self, application: &str) -> Result<tokio_postgres::Client> {
         let stream = TcpStream::connect(self.address).await?;
         let mut login = tokio_postgres::Config::new();
-        let (client, connection) = login.user(NAME).dbname(NAME).connect_raw(stream, NoTls).await?;
+        login.user(NAME).dbname(NAME).application_name(application);
+        let (client, connection) = login.connect_raw(stream, NoTls).await?;
         tokio::spawn(connection);
+        Ok(client)
+    }
+
+    async fn dawdle(&mut self) -> Result<()> {
+        let client = self.log_in("slow-report").await?;
+        while self.is_wanted() {
+            client.batch_execute("begin; select 1").await?;
+            let _ = timeout(DAWDLING, self.wanted.wait_for(|wanted| *wanted == 0)).await;
+            client.batch_execute("commit").await?;
+            self.count_and_think().await;
+        }
+        Ok(())
+    }
+
+    async fn visit_postgres(&self) -> Result<()> {
+        let client = self.log_in("storefront").await?;
         let number = self.number.to_string();
         let query = format!("select {number}, pg_sleep({})", WORK.as_secs_f64());
         while self.is_wanted() {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rustix::process::{Resource, getrlimit};
 use stillwell_config::postgres::Auth;
-use stillwell_config::{Address, Admin, Config, LogLevel, http, postgres};
+use stillwell_config::{Address, Admin, Config, LogLevel, Server, http, postgres};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use self::clients::Crowd;
@@ -125,7 +125,10 @@ fn config(web: Vec<SocketAddr>, database: Option<SocketAddr>) -> Config {
     // A few are enough for this load, and each worker needs descriptors of its own.
     config.workers = std::num::NonZeroUsize::new(2);
 
-    let mut backend = http::Backend::new(web.into_iter().map(Address::Ip));
+    let named =
+        |name: String, address| Server { name: Some(name), ..Server::new(Address::Ip(address)) };
+    let web = (1..).zip(web).map(|(number, address)| named(format!("web-{number}"), address));
+    let mut backend = http::Backend::new(web);
     backend.pooling.max_connections_per_server = Some(HTTP_CONNECTIONS / HTTP_SERVERS as u32);
     config.http.backend.insert(NAME.into(), backend);
     config.http.listener.insert(NAME.into(), http::Listener::new(vec![any_port()], NAME));

@@ -18,6 +18,7 @@ pub(super) struct View {
     protocols: Vec<Protocol>,
     plan: Vec<String>,
     ways_to_connect: Vec<String>,
+    admin: Option<Address>,
     has_colour: bool,
 }
 
@@ -29,11 +30,12 @@ impl View {
             Protocol::Http => Some(connect::curl(&crowd.address.into(), "/")),
             Protocol::Postgres => connect::psql(&crowd.address.into(), &login),
         };
-        let metrics = admin.map(|admin| connect::curl(&admin, "/metrics"));
+        let metrics = admin.as_ref().map(|admin| connect::curl(admin, "/metrics"));
         Self {
             protocols: crowds.iter().map(|crowd| crowd.protocol).collect(),
             plan: crowds.iter().map(plan).collect(),
             ways_to_connect: crowds.iter().filter_map(way).chain(metrics).collect(),
+            admin,
             has_colour: output::takes_colour(&io::stdout()),
         }
     }
@@ -80,6 +82,10 @@ impl View {
     }
 
     fn begin_page(&self) {
+        if let Some(admin) = &self.admin {
+            let address = self.paint(Style::new().bold(), &format!("http://{admin}/"));
+            say(format_args!("\nWatch it on the dashboard: {address}"));
+        }
         say("\nJoin in from another terminal, or stop with Ctrl-C:\n");
         for line in &self.ways_to_connect {
             say(format_args!("    {line}"));

@@ -15,7 +15,7 @@ const SIGNALS: &[(&str, &str)] = &[
     ("SIGHUP", "Reload the configuration. A bad file changes nothing."),
     ("SIGUSR1", "Reopen the log files."),
     ("SIGUSR2", "Upgrade: start the binary anew, hand it the listening sockets, and drain."),
-    ("SIGTERM", "Drain as the `[drain]` table says, and stop. A second one stops at once."),
+    ("SIGTERM", "Drain as the `[drain]` table says, and stop."),
     ("SIGINT", "Stop at once."),
 ];
 
@@ -39,6 +39,7 @@ const EXIT_STATUS: &[(&str, &str)] = &[
     ("0", "Success, or a stop that was asked for."),
     ("1", "Failure. Standard error has the cause."),
     ("2", "The command line could not be parsed."),
+    ("3, 4, 5", "Only from `ctl`: no answer, a wait that timed out, and no permission."),
 ];
 
 pub(super) fn page(command: Command) -> String {

@@ -1,5 +1,6 @@
 //! The keys of `[admin]`.
 
+use super::catalogue::schema::{self, Schema};
 use super::forms::{Addresses, Form, quote};
 use super::keys::{Table, Visitor, placeholder};
 use super::node::{Context, Failure, Node};
@@ -31,5 +32,9 @@ impl Form for Mode {
 
     fn write(&self, mode: &u32) -> Option<String> {
         Some(quote(format_args!("{mode:04o}")))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::matching("0*[0-7]{1,3}")
     }
 }

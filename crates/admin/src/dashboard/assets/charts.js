@@ -85,7 +85,7 @@ const axis = (kind, ...labels) =>
 function roundedUp(peak) {
   if (peak <= 4) return 4;
   const power = 10 ** Math.floor(Math.log10(peak));
-  return power * ([1, 1.5, 2, 3, 4, 6, 8].find((step) => step * power >= peak) ?? 10);
+  return power * ([1, 1.5, 2, 3, 4, 5, 6, 8].find((step) => step * power >= peak) ?? 10);
 }
 
 /**
