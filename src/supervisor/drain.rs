@@ -84,7 +84,7 @@ impl Supervisor<'_> {
         }
         // A server counts a connection until it has seen it close, and so must a successor.
         let _ = timeout(LAST_WORDS, until(|| runtime.wind_down())).await;
-        let _ = timeout(LAST_WORDS, self.proxy.parts.admin.finished()).await;
+        self.proxy.parts.admin.finished().await;
     }
 }
 

@@ -6,10 +6,6 @@ use crate::support::{
 };
 use crate::{web_config, web_server};
 
-fn get(proxy: &Proxy) -> String {
-    finish(curl().arg(format!("http://{}/", proxy.address("web")))).success()
-}
-
 #[test]
 fn sigterm_and_sigint_stop_it_cleanly_and_remove_its_socket() {
     for signal in [Signal::TERM, Signal::INT] {
@@ -23,14 +19,6 @@ fn sigterm_and_sigint_stop_it_cleanly_and_remove_its_socket() {
         assert_eq!(proxy.stdout(), "");
         assert!(!proxy.log().contains('\u{1B}'), "a file got a terminal's colours");
     }
-}
-
-#[test]
-fn sighup_is_logged_and_it_goes_on_serving() {
-    let proxy = Proxy::start(&web_config("'127.0.0.1:0'", web_server("hello")));
-    proxy.signal(Signal::HUP);
-    proxy.wait_for_log("read only at start");
-    assert_eq!(get(&proxy), "hello");
 }
 
 #[test]
@@ -58,8 +46,9 @@ fn the_log_level_hides_what_is_less_severe() {
     let config = web_config(&format!("'{address}'"), web_server("hello")) + "[log]\nlevel = 'warn'";
     fs::write(&file, config).unwrap();
 
-    let mut process = Process::spawn(stillwell().arg("run").arg(file));
+    let mut process = Process::spawn(stillwell().arg("run").arg(&file));
     wait_until("an answer", || finish(curl().arg(&address)).stdout == "hello");
+    fs::remove_file(file).unwrap();
     process.signal(Signal::HUP);
     process.wait_for_line("WARN");
     assert!(!process.stderr().contains("INFO"));

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
+use rustix::process::{Pid, kill_process};
+
 use super::{Directory, Metrics, Process, Signal, stillwell, wait_for, wait_until};
 
 /// Killed on drop. The test fails if the proxy panicked, and a failing test prints its log.
@@ -113,8 +115,56 @@ impl Proxy {
         self.process.id()
     }
 
+    /// To the process that serves, which after an upgrade is not the one that was started.
     pub fn signal(&self, signal: Signal) {
-        self.process.signal(signal);
+        match self.successors().pop() {
+            Some(id) => self.signal_process(id, signal),
+            None => self.process.signal(signal),
+        }
+    }
+
+    /// To one of this proxy's processes, if that is still running.
+    pub fn signal_process(&self, id: u32, signal: Signal) {
+        if self.has_process(id) {
+            let _ = kill_process(Pid::from_raw(id as i32).unwrap(), signal);
+        }
+    }
+
+    /// An id may have passed to a stranger, who would not be writing this log.
+    pub fn has_process(&self, id: u32) -> bool {
+        let log = fs::read_link(format!("/proc/{id}/fd/2"));
+        log.is_ok_and(|log| log == self.directory().join("stderr"))
+    }
+
+    /// The ids of the processes that upgrades have started, in order.
+    pub fn successors(&self) -> Vec<u32> {
+        let log = self.log();
+        let lines = log.lines().filter(|line| line.contains(" upgraded "));
+        lines.filter_map(|line| line.rsplit_once("pid=")?.1.parse().ok()).collect()
+    }
+
+    /// Gives the new process's id, or the log's line on why there is none.
+    #[track_caller]
+    pub fn try_upgrade(&self) -> Result<u32, String> {
+        self.outcome_of(Signal::USR2, " upgraded ", "cannot upgrade")?;
+        Ok(self.successors().pop().unwrap())
+    }
+
+    #[track_caller]
+    pub fn upgrade(&self) -> u32 {
+        self.try_upgrade().unwrap()
+    }
+
+    #[track_caller]
+    fn outcome_of(&self, signal: Signal, success: &str, failure: &str) -> Result<(), String> {
+        let outcomes = || {
+            let is_outcome = |line: &&str| line.contains(success) || line.contains(failure);
+            self.log().lines().filter(is_outcome).map(str::to_owned).collect::<Vec<_>>()
+        };
+        let before = outcomes().len();
+        self.signal(signal);
+        let line = wait_for(success, || outcomes().into_iter().nth(before));
+        if line.contains(failure) { Err(line) } else { Ok(()) }
     }
 
     /// Replaces the file, with the additions that [`Proxy::start`] makes.
@@ -125,16 +175,8 @@ impl Proxy {
     /// Runs `config` from now on, or gives the log's line on why not.
     #[track_caller]
     pub fn try_reload(&self, config: &str) -> Result<(), String> {
-        let outcomes = || {
-            let is_outcome =
-                |line: &&str| line.contains(" reloaded") || line.contains("cannot reload");
-            self.log().lines().filter(is_outcome).map(str::to_owned).collect::<Vec<_>>()
-        };
-        let before = outcomes().len();
         self.rewrite(config);
-        self.signal(Signal::HUP);
-        let line = wait_for("a reload", || outcomes().into_iter().nth(before));
-        if line.contains("cannot reload") { Err(line) } else { Ok(()) }
+        self.outcome_of(Signal::HUP, " reloaded", "cannot reload")
     }
 
     #[track_caller]
@@ -174,6 +216,12 @@ impl Proxy {
     }
 }
 
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.successors().into_iter().for_each(|id| self.signal_process(id, Signal::KILL));
+    }
+}
+
 fn completed(config: &str) -> String {
     let has = |start| config.lines().any(|line| line.trim_start().starts_with(start));
     let workers = if has("workers") { "" } else { "workers = 2\n" };
@@ -198,6 +246,15 @@ impl Builder {
     pub fn descriptor_limit(mut self, limit: u32) -> Self {
         self.command = super::stillwell_with_descriptors(limit);
         self
+    }
+
+    /// `command` is given `run` and the file as its last arguments.
+    pub fn command(self, command: Command) -> Self {
+        Self { command, ..self }
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     #[track_caller]

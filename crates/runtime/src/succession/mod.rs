@@ -17,9 +17,10 @@ use std::sync::{Arc, Mutex};
 
 pub use link::Link;
 pub use predecessors::{Predecessor, PredecessorRow, Predecessors};
+pub use rounds::Holding;
 use serde_json::Value;
 pub use shares::Allot;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::Runtime;
 use crate::backend::Pooled;
@@ -47,6 +48,7 @@ struct Outbox {
     /// Each predecessor keeps a sender until it has answered, and uses it if it had the client.
     requests: Vec<(Vec<u8>, mpsc::Sender<()>)>,
     reopen_logs: bool,
+    inquiries: Vec<oneshot::Sender<Vec<Holding>>>,
 }
 
 impl Succession {
@@ -69,6 +71,16 @@ impl Succession {
         answer: impl Fn(Vec<u8>) -> F + Send + Sync + 'static,
     ) {
         *lock(&self.0.answerer) = Some(Arc::new(move |request| Box::pin(answer(request))));
+    }
+
+    /// What the earlier processes have once they follow the overrides that there are now.
+    pub async fn holdings(&self) -> Vec<Holding> {
+        let (inquiry, answer) = oneshot::channel();
+        match &mut *lock(&self.0.outbox) {
+            Some(outbox) => outbox.inquiries.push(inquiry),
+            None => return Vec::new(),
+        }
+        answer.await.unwrap_or_default()
     }
 
     /// Has the earlier processes open their logs' files anew.

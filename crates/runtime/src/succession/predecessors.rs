@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::rounds::{Report, Round};
+use super::rounds::{Holding, Report, Round};
 use super::shares::{self, Claims, Grants};
 use super::{Link, MOST_REQUESTS, Outbox};
 use crate::Runtime;
@@ -28,6 +28,7 @@ pub struct Predecessor {
     pub process: u32,
     pub link: Link,
     clients: usize,
+    holdings: Vec<Holding>,
     claims: Claims,
     grants: Grants,
     /// As it was last told them.
@@ -50,8 +51,8 @@ pub struct Predecessors {
 
 impl Predecessor {
     pub fn new(process: u32, link: Link) -> Self {
-        let (claims, grants, unanswered) = Default::default();
-        Self { process, link, clients: 0, claims, grants, overrides: None, unanswered }
+        let (holdings, claims, grants, unanswered) = Default::default();
+        Self { process, link, clients: 0, holdings, claims, grants, overrides: None, unanswered }
     }
 
     async fn exchange(&mut self, outbox: &Outbox, overrides: &Value) -> io::Result<()> {
@@ -67,10 +68,11 @@ impl Predecessor {
             grants: std::mem::take(&mut self.grants),
             overrides: is_news.then(|| self.overrides.insert(overrides.clone()).clone()),
             reopen_logs: outbox.reopen_logs,
+            list_holdings: !outbox.inquiries.is_empty(),
         };
         self.link.send(&round).await?;
-        let Report { claims, clients, answers } = self.link.receive().await?;
-        (self.claims, self.clients) = (claims, clients);
+        let Report { claims, clients, holdings, answers } = self.link.receive().await?;
+        (self.claims, self.clients, self.holdings) = (claims, clients, holdings);
         for (number, was_found) in answers {
             self.unanswered.remove(&number).filter(|_| was_found).map(|found| found.try_send(()));
         }
@@ -130,6 +132,9 @@ impl Predecessors {
             if predecessor.consult(&outbox, &overrides).await {
                 all.push(predecessor);
             }
+        }
+        for inquiry in outbox.inquiries {
+            let _ = inquiry.send(all.iter().flat_map(|it| it.holdings.clone()).collect());
         }
         let row = |it: &Predecessor| PredecessorRow { pid: it.process, clients: it.clients };
         *lock(&state.predecessors) = all.iter().map(row).collect();

@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tracing::warn;
 
-use super::rounds::{Report, Round};
+use super::rounds::{Holding, Report, Round};
 use super::{Link, shares};
 use crate::operations::Operations;
 use crate::runtime::{Shared, lock};
@@ -41,7 +41,8 @@ impl Runtime {
 
 impl Successor {
     async fn answer(&mut self) -> io::Result<()> {
-        let Round { grants, overrides, reopen_logs, requests } = self.link.receive().await?;
+        let Round { grants, overrides, reopen_logs, list_holdings, requests } =
+            self.link.receive().await?;
         match overrides.map(|overrides| self.operations.import_overrides(overrides)) {
             Some(Ok(())) => self.operations.apply_overrides(),
             Some(Err(error)) => warn!(%error, "cannot follow the new process's overrides"),
@@ -62,7 +63,9 @@ impl Successor {
             self.answering.spawn_on(answer, &self.control);
         }
         self.shared.backends().iter().for_each(|backend| backend.wind_down());
+        let pools = if list_holdings { self.operations.pools() } else { Vec::new() };
         let report = Report {
+            holdings: pools.into_iter().filter_map(Holding::of).collect(),
             claims: shares::claim(&grants, |allot| self.shared.share(Some(allot))),
             clients: self.shared.workers.loads().sum(),
             answers: std::iter::from_fn(|| self.answering.try_join_next()).flatten().collect(),
