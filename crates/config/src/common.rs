@@ -6,6 +6,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::Address;
 use crate::health::ServerCheck;
+use crate::log::Output;
 use crate::transport::Proxies;
 
 /// Where a listener accepts clients, and how many it serves at once.
@@ -22,6 +23,7 @@ pub struct Listening {
     pub admission_timeout: Duration,
     pub proxies: Proxies,
     pub tcp: TcpOptions,
+    pub access_log: Option<Output>,
 }
 
 impl Listening {
@@ -35,6 +37,7 @@ impl Listening {
             admission_timeout: Duration::from_secs(30),
             proxies: Proxies::default(),
             tcp: TcpOptions::default(),
+            access_log: None,
         }
     }
 }

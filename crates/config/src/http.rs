@@ -29,6 +29,8 @@ pub struct Listener {
     pub http2: bool,
     /// Requests in flight on one HTTP/2 connection.
     pub max_streams: u32,
+    /// Whether the access log shows what follows the `?` of a target, which may be a credential.
+    pub log_query_strings: bool,
     pub entrance: Entrance,
     pub policy: ListenerPolicy,
 }
@@ -45,6 +47,7 @@ impl Listener {
             max_head_size: 64 * 1024,
             http2: true,
             max_streams: 100,
+            log_query_strings: false,
             entrance: Entrance::default(),
             policy: ListenerPolicy::default(),
         }

@@ -76,6 +76,7 @@ impl Thread {
             if let Err(error) = event_loop.run() {
                 // Clients would still be handed to this worker, and never served.
                 tracing::error!(%error, "a worker cannot wait for events");
+                crate::log::flush();
                 std::process::abort();
             }
         };

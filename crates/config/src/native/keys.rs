@@ -83,6 +83,7 @@ impl Table for http::Listener {
         keys.key("max_head_size", &mut self.max_head_size, Size(256..=16 << 20));
         keys.key("http2", &mut self.http2, Flag);
         keys.key("max_streams", &mut self.max_streams, Count::POSITIVE);
+        keys.key("log_query_strings", &mut self.log_query_strings, Flag);
         transport_keys::http_entrance(&mut self.entrance, keys);
         policy_keys::listener_policy(&mut self.policy, keys);
     }
@@ -128,6 +129,7 @@ pub(super) fn listening<V: Visitor>(
     keys.key("admission_timeout", &mut listening.admission_timeout, Time::POSITIVE);
     transport_keys::proxies(&mut listening.proxies, keys);
     tcp(&mut listening.tcp, keys);
+    keys.optional_table("access_log", &mut listening.access_log);
 }
 
 /// The bounds are the kernel's: 1 to 32,767 seconds, and 2³¹ milliseconds.

@@ -72,6 +72,7 @@ impl Config {
         }
         rules.broken.extend(self.process.violation());
         rules.broken.extend(self.dns.violations(&KeyPath::of(&["dns"])));
+        rules.broken.extend(crate::log::violations(self));
         rules.broken.extend(policy::violations(self));
         rules.broken.extend(transport::violations(self));
         rules.broken

@@ -18,6 +18,7 @@ use super::seats::Seats;
 use super::throttle::Throttle;
 use super::{Activity, Card, Departure, HalfClose, Host, Service};
 use crate::Runtime;
+use crate::log::AccessLog;
 use crate::metrics::{Counter, Counters, Labels, Metric, Metrics};
 use crate::operations::ListenerRow;
 use crate::runtime::Shared;
@@ -81,6 +82,7 @@ pub(crate) struct Door {
 pub(super) struct Terms {
     pub(super) host: Arc<dyn Host>,
     pub(super) reception: Option<Reception>,
+    pub(super) access_log: Option<AccessLog>,
     when_full: WhenFull,
     timeout: Duration,
 }
@@ -88,14 +90,14 @@ pub(super) struct Terms {
 impl Terms {
     fn new(
         metrics: &Metrics,
-        labels: &Labels,
+        (protocol, name): (&str, &str),
         config: &Listening,
         host: Arc<dyn Host>,
     ) -> Arc<Self> {
-        let reception = Reception::new(metrics, &config.proxies, labels);
         Arc::new(Self {
             host,
-            reception,
+            reception: Reception::new(metrics, &config.proxies, &labels(protocol, name)),
+            access_log: AccessLog::new(metrics, protocol, name, config),
             when_full: config.when_full,
             timeout: config.admission_timeout,
         })
@@ -113,7 +115,7 @@ impl Door {
         let (metrics, labels) = (runtime.metrics(), &labels(protocol, name));
         let door = Arc::new(Self {
             shared: Arc::clone(&runtime.shared),
-            terms: Terms::new(metrics, labels, config, service).into(),
+            terms: Terms::new(metrics, (protocol, name), config, service).into(),
             seats: Seats::new(config.max_clients),
             waiting: AtomicU64::new(0),
             is_closed: AtomicBool::new(false),
@@ -141,7 +143,7 @@ impl Door {
     /// Tells whether `host` is another than it had.
     pub(super) fn renew(&self, metrics: &Metrics, config: &Listening, host: Arc<dyn Host>) -> bool {
         let is_another = !Arc::ptr_eq(&host, &self.terms.load().host);
-        self.terms.store(Terms::new(metrics, &labels(self.protocol, &self.name), config, host));
+        self.terms.store(Terms::new(metrics, (self.protocol, &self.name), config, host));
         self.seats.resize(config.max_clients);
         is_another
     }

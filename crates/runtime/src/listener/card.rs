@@ -11,6 +11,7 @@ use strum::IntoStaticStr;
 
 use super::admission::Door;
 use super::client::Presence;
+use crate::log::Line;
 use crate::operations::{ClientRow, Seconds};
 
 /// A client's task writes its card, and its worker reads it when an operator asks. So a request
@@ -25,6 +26,8 @@ pub struct Card {
     since: Cell<Instant>,
     /// 0 for none.
     connection: Cell<u64>,
+    /// See [`Self::note_on`].
+    pub(super) subject: Cell<usize>,
     pub(super) id: u64,
     pub(super) peer: Cell<Peer>,
     pub(super) presence: Presence,
@@ -78,6 +81,7 @@ impl Card {
             task: Cell::new(Task::NONE),
             since: Cell::new(now),
             connection: Cell::new(0),
+            subject: Cell::new(0),
             id,
             peer: Cell::new(peer),
             presence,
@@ -97,6 +101,12 @@ impl Card {
     pub fn hold(&self, connection: u64, since: Instant) {
         self.connection.set(connection);
         self.begin(Activity::Active, since);
+    }
+
+    /// It has no server connection any more, and goes on with what it was doing.
+    #[inline]
+    pub fn let_go(&self) {
+        self.connection.set(0);
     }
 
     /// It is [`Activity::Idle`], and has no server connection.
@@ -123,6 +133,43 @@ impl Card {
 
     pub fn set_note(&self, note: Rc<dyn Note>) {
         self.note.set(Some(note));
+    }
+
+    /// Sets a note about `subject`, unless the last was about that too. A subject is known by its
+    /// address, so it must last until the client is [renewed](super::Client::renewed).
+    #[inline]
+    pub fn note_on<T>(&self, subject: &T, note: impl FnOnce() -> Rc<dyn Note>) {
+        let subject = std::ptr::from_ref(subject).addr();
+        if self.subject.replace(subject) != subject {
+            self.set_note(note());
+        }
+    }
+
+    /// Gives it [`Order::Leave`].
+    pub fn dismiss(&self) {
+        self.give(Order::Leave);
+    }
+
+    pub fn has_access_log(&self) -> bool {
+        self.door().terms().access_log.is_some()
+    }
+
+    /// Writes to the access log that its listener has now, if any. That is a look-up, so whoever
+    /// logs each request keeps an [`AccessLog`](crate::log::AccessLog).
+    pub fn log_access(&self, subject: &str, fill: impl FnOnce(&mut Line)) {
+        if let Some(log) = &self.door().terms().access_log {
+            log.write(self, subject, fill);
+        }
+    }
+
+    /// The `ending` in an access log of what was under way when its task was dropped.
+    pub fn interruption(&self) -> &'static str {
+        if self.has(Order::Kill) { "killed" } else { "shutdown" }
+    }
+
+    pub(crate) fn introduce(&self, line: &mut Line) {
+        line.text("protocol", self.door().protocol).text("listener", &self.door().name);
+        line.display("client", self.peer.get()).number("client_id", self.id);
     }
 
     #[inline]
@@ -160,6 +207,8 @@ impl Card {
             connected_for: Seconds(now.saturating_duration_since(self.connected)),
             connection: Some(self.connection.get()).filter(|&id| id != 0),
             held_for: None,
+            other_connections: Vec::new(),
+            streams: None,
             backend: None,
             database: None,
             user: None,

@@ -68,6 +68,7 @@ impl Client {
             return None;
         }
         self.card.take(Order::Renew);
+        self.card.subject.set(0);
         (self.door().host() as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 

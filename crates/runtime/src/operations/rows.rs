@@ -66,6 +66,10 @@ pub struct ClientRow {
     pub connection: Option<u64>,
     /// A [`Note`](crate::Note) gives it if the client has held that for longer than `state_for`.
     pub held_for: Option<Seconds>,
+    /// An HTTP/2 client may hold many, of which `connection` is the one held longest.
+    pub other_connections: Vec<u64>,
+    /// The requests that an HTTP/2 client has in flight.
+    pub streams: Option<u32>,
     pub backend: Option<String>,
     /// By the name that the client asked for.
     pub database: Option<String>,

@@ -31,6 +31,11 @@ impl Journey {
         Self { wish: Wish { home, hash, ..Wish::default() }, ..Self::default() }
     }
 
+    /// The attempts after its first, whether or not they were free.
+    pub fn repeats(&self) -> u32 {
+        self.retries + u32::from(self.has_replayed) + u32::from(self.farewells)
+    }
+
     /// Whether its free [replay](Balanced::replay) is used up.
     #[inline]
     pub fn has_replayed(&self) -> bool {
