@@ -5,7 +5,9 @@
 //! [`exchange`] on it. What the bytes mean is decided in [`wire`], and who may take which connection in
 //! [`reuse`] and [`idle_limit`], all without I/O.
 
+mod access;
 mod backend;
+mod badge;
 mod channel;
 mod check;
 mod exchange;

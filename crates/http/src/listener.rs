@@ -1,18 +1,24 @@
 //! What the clients of one listener share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stillwell_config::{Section, http};
-use stillwell_runtime::{Rollout, Runtime, StartError};
+use stillwell_runtime::log::AccessLog;
+use stillwell_runtime::{Client, Rollout, Runtime, StartError};
 
-use crate::Backends;
 use crate::backend::Backend;
 use crate::metrics::ListenerCounters;
-use crate::rules::{Rulebooks, Rules};
+use crate::rules::{Route, Routes, Rules};
 use crate::transport::Entrance;
+use crate::{Backends, PROTOCOL};
 
+/// One that a reload has not changed stays the same `Arc`, so its clients notice nothing.
 #[derive(Default)]
-pub(crate) struct Listeners {}
+pub(crate) struct Listeners {
+    by_name: BTreeMap<String, Arc<Listener>>,
+    routes: Routes,
+}
 
 impl Listeners {
     pub(crate) fn apply(
@@ -21,11 +27,22 @@ impl Listeners {
         section: &Section<http::Listener, http::Backend>,
         backends: &Backends,
     ) -> Result<(), StartError> {
-        let rulebooks = Rulebooks::new(section);
+        let (routes, mut by_name) = (self.routes.next(section, backends), BTreeMap::new());
         for (name, config) in &section.listener {
-            let listener = Listener::new(rollout.runtime(), name, config, backends, &rulebooks)?;
-            rollout.listen(crate::PROTOCOL, name, &config.listening, Arc::new(listener));
+            let before = self.by_name.get(name);
+            let listener = match before.filter(|it| it.is_made_of(config, &routes)) {
+                Some(listener) => Arc::clone(listener),
+                None => {
+                    let before = before.map(Arc::as_ref);
+                    Arc::new(Listener::new(rollout.runtime(), name, config, &routes, before)?)
+                }
+            };
+            by_name.insert(name.clone(), listener);
         }
+        for (name, listener) in &by_name {
+            rollout.listen(PROTOCOL, name, &listener.config.listening, Arc::clone(listener));
+        }
+        *self = Self { by_name, routes };
         Ok(())
     }
 }
@@ -33,39 +50,68 @@ impl Listeners {
 pub(crate) struct Listener {
     pub(crate) config: http::Listener,
     /// `None` if clients begin with HTTP itself.
-    pub(crate) entrance: Option<Entrance>,
+    pub(crate) entrance: Option<Arc<Entrance>>,
     /// `None` if every request goes to `backend` as it is.
     pub(crate) rules: Option<Rules>,
     pub(crate) backend: Option<Arc<Backend>>,
     pub(crate) counters: ListenerCounters,
+    pub(crate) access_log: Option<AccessLog>,
+    /// To all the backends that it names.
+    routes: BTreeMap<String, Route>,
 }
 
 impl Listener {
-    pub(crate) fn new(
+    /// It takes over from the one `before` whatever that has learned and is still true.
+    fn new(
         runtime: &Runtime,
         name: &str,
         config: &http::Listener,
-        backends: &Backends,
-        rulebooks: &Rulebooks<'_>,
+        routes: &Routes,
+        before: Option<&Self>,
     ) -> Result<Self, StartError> {
-        let backend = config.listening.backend.as_deref().map(|backend| {
-            backends.get(backend).cloned().ok_or_else(|| StartError::UnknownBackend {
-                protocol: crate::PROTOCOL,
+        let find = |backend: &str| match routes.get(backend) {
+            Some(route) => Ok((backend.to_owned(), route.clone())),
+            None => Err(StartError::UnknownBackend {
+                protocol: PROTOCOL,
                 part: "listener",
                 name: name.to_owned(),
                 backend: backend.to_owned(),
-            })
-        });
+            }),
+        };
+        let default = config.listening.backend.as_deref();
+        let named = config.policy.backends().chain(default);
+        let routes = named.map(find).collect::<Result<BTreeMap<_, _>, _>>()?;
+        let (entrance, rules) =
+            (before.and_then(|it| it.entrance.as_ref()), before.and_then(|it| it.rules.as_ref()));
         Ok(Self {
             config: config.clone(),
-            entrance: Entrance::for_http(runtime, name, config)?,
-            rules: Rules::new(runtime, name, config, backends, rulebooks)?,
-            backend: backend.transpose()?,
+            entrance: Entrance::for_http(runtime, name, config, entrance)?,
+            rules: Rules::new(runtime, name, config, &routes, rules),
+            backend: default.and_then(|name| routes.get(name)).map(|it| Arc::clone(&it.backend)),
             counters: ListenerCounters::new(runtime.metrics(), name),
+            access_log: AccessLog::new(runtime.metrics(), PROTOCOL, name, &config.listening),
+            routes,
         })
     }
 
+    fn is_made_of(&self, config: &http::Listener, routes: &Routes) -> bool {
+        self.config == *config
+            && self.routes.iter().all(|(name, own)| routes.get(name).is_some_and(|it| it.is(own)))
+    }
+
+    /// Moves a client that is past its handshake to the listener that has replaced its own, if one
+    /// has. If the handshake might not have passed there, the client is to leave and make another.
+    #[cold]
+    pub(crate) fn follow(self: &mut Arc<Self>, client: &Client) {
+        let Some(renewed) = client.renewed::<Self>() else { return };
+        if !Entrance::admit_alike(self.entrance.as_deref(), renewed.entrance.as_deref()) {
+            client.card.dismiss();
+        }
+        *self = renewed;
+    }
+
     /// Whether anything will ask where a client comes from.
+    #[inline]
     pub(crate) fn needs_origin(&self) -> bool {
         self.rules.is_some() || self.backend.as_ref().is_some_and(|backend| backend.needs_origin())
     }

@@ -6,9 +6,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use stillwell_runtime::net::{Buffer, recycled};
-use stillwell_runtime::{Client, HalfClose, NotAdmitted, Origin, Service};
+use stillwell_runtime::{Activity, Client, HalfClose, NotAdmitted, Order, Origin, Service};
 
 use crate::backend::Affinity;
+use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::http2::{self, PREFACE_START};
@@ -20,37 +21,56 @@ use crate::wire::skip_empty_lines;
 const LINGER: Duration = Duration::from_secs(5);
 /// Many clients take a response that comes before their request for a broken connection.
 const WAIT_BEFORE_REFUSING: Duration = Duration::from_secs(1);
+/// How long an idle client that is to leave may still send a request. A close that crosses a request
+/// on its way is an error to the client, and `Connection: close` in the answer is none.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 impl Service for Listener {
     /// Not an `async fn`, which would keep its arguments twice in every idle task.
     fn serve(self: Arc<Self>, client: Client) -> impl Future<Output = ()> + 'static {
         let mut session = Session {
+            listener: self,
             client,
             input: Buffer::new(),
             affinity: Affinity::default(),
             origin: None,
             is_first: true,
+            is_refused: false,
         };
-        async move { session.run(&self).await }
+        async move { session.run().await }
     }
 }
 
 /// All that is kept of a client between its requests.
 struct Session {
+    listener: Arc<Listener>,
     client: Client,
     input: Buffer,
     affinity: Affinity,
     origin: Option<Box<Origin>>,
     is_first: bool,
+    is_refused: bool,
+}
+
+/// The task may be dropped wherever it stands: by a kill, or at the end of a drain.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.affinity.end(self.client.id);
+        // What the client has of a response must not look whole.
+        if self.client.card.activity() == Activity::Active {
+            self.client.stream.reset();
+        }
+    }
 }
 
 impl Session {
-    async fn run(&mut self, listener: &Arc<Listener>) {
-        let Some(admission) = recycled(self.enter(listener)).await else { return };
+    async fn run(&mut self) {
+        let Some(admission) = recycled(self.enter()).await else { return };
         let next = match admission {
-            Ok(()) => self.serve_requests(listener).await,
-            Err(refusal) => recycled(self.refuse(listener, refusal)).await,
+            Ok(()) => self.serve_requests().await,
+            Err(refusal) => recycled(self.refuse(refusal)).await,
         };
+        self.client.card.rest(self.client.card.since());
         self.affinity.end(self.client.id);
         if next == Next::Linger || self.client.stream.is_tls() {
             recycled(self.close(next)).await;
@@ -69,67 +89,64 @@ impl Session {
     }
 
     /// `None` if the client has failed before it could be told anything in HTTP.
-    async fn enter(&mut self, listener: &Listener) -> Option<Result<(), NotAdmitted>> {
+    async fn enter(&mut self) -> Option<Result<(), NotAdmitted>> {
         let admission = self.client.admit(HalfClose::Allowed).await;
-        if let Some(entrance) = &listener.entrance
+        if let Some(renewed) = self.client.renewed() {
+            self.listener = renewed;
+        }
+        if let Some(entrance) = &self.listener.entrance
             && !recycled(entrance.enter(&mut self.client, &mut self.input)).await
         {
             return None;
         }
-        self.origin = listener.needs_origin().then(|| Box::new(self.client.origin()));
         Some(admission)
     }
 
     #[inline]
-    fn caller(&mut self) -> Caller<'_> {
-        Caller {
+    fn transaction(&mut self) -> Transaction<'_> {
+        if self.origin.is_none() && self.listener.needs_origin() {
+            self.origin = Some(Box::new(self.client.origin()));
+        }
+        let caller = Caller {
             channel: Channel::Socket(&mut self.client.stream),
             input: &mut self.input,
             deadline: &mut self.client.deadline,
             affinity: &mut self.affinity,
             origin: self.origin.as_deref().unwrap_or(Origin::UNKNOWN),
+            badge: Badge::of_connection(&self.client.card),
             id: self.client.id,
             is_first: self.is_first,
-        }
+        };
+        Transaction::new(caller, &self.listener)
     }
 
-    async fn serve_requests(&mut self, listener: &Arc<Listener>) -> Next {
+    async fn serve_requests(&mut self) -> Next {
         loop {
-            let config = &listener.config;
-            if !self
-                .await_request(if self.is_first {
-                    config.head_timeout
-                } else {
-                    config.idle_timeout
-                })
-                .await
-            {
+            if !self.await_request().await {
                 return Next::Close;
             }
-            if self.is_first
-                && self.may_be_http2()
-                && recycled(self.try_http2(listener, None)).await
-            {
+            if self.is_first && self.may_be_http2() && recycled(self.try_http2(None)).await {
                 return Next::Linger;
             }
-            match recycled(async { Transaction::new(self.caller(), listener).run().await }).await {
+            match recycled(async { self.transaction().run().await }).await {
                 Next::Request => self.is_first = false,
                 ending => return ending,
             }
         }
     }
 
-    async fn refuse(&mut self, listener: &Arc<Listener>, refusal: NotAdmitted) -> Next {
-        let has_asked = self.await_request(WAIT_BEFORE_REFUSING).await;
+    async fn refuse(&mut self, refusal: NotAdmitted) -> Next {
+        self.is_refused = true;
+        let has_asked = self.await_request().await;
         let failure = match refusal {
             NotAdmitted::Refused | NotAdmitted::TimedOut => Failure::TooManyClients,
             NotAdmitted::Gone if has_asked => Failure::Abandoned,
             NotAdmitted::Gone => return Next::Close,
         };
-        if self.may_be_http2() && self.try_http2(listener, Some(failure)).await {
+        if self.may_be_http2() && self.try_http2(Some(failure)).await {
             return Next::Linger;
         }
-        Transaction::new(self.caller(), listener).fail(failure).await
+        self.transaction().refuse(failure).await
     }
 
     #[inline]
@@ -143,30 +160,60 @@ impl Session {
     }
 
     /// Serves the whole connection if it speaks HTTP/2, and tells whether it did.
-    async fn try_http2(&mut self, listener: &Arc<Listener>, refusal: Option<Failure>) -> bool {
+    async fn try_http2(&mut self, refusal: Option<Failure>) -> bool {
         let Self { client, input, .. } = self;
         while input.len() < PREFACE_START.len()
             && PREFACE_START.starts_with(input)
             && let Ok(Ok(1..)) = client.deadline.bound(client.stream.read(input)).await
         {}
-        let is_http2 = listener.config.http2
+        let is_http2 = self.listener.config.http2
             && (self.input.starts_with(PREFACE_START) || self.has_chosen_http2());
         if is_http2 {
             let input = std::mem::take(&mut self.input);
-            Box::pin(http2::serve(listener, &mut self.client, input, refusal)).await;
+            Box::pin(http2::serve(&mut self.listener, &mut self.client, input, refusal)).await;
         }
         is_http2
     }
 
     /// Tells whether a request has begun. If none has, nothing is owed to the client.
-    fn await_request(&mut self, timeout: Duration) -> impl Future<Output = bool> {
+    fn await_request(&mut self) -> impl Future<Output = bool> {
         let since = Instant::now();
-        self.client.deadline.set_after(since, timeout);
+        if !self.is_first {
+            self.client.card.rest(since);
+        }
+        self.client.deadline.set_after(since, self.patience());
         poll_fn(move |context| self.poll_request(context, since))
     }
 
     #[inline]
+    fn patience(&self) -> Duration {
+        match (self.is_first, self.is_refused) {
+            (false, _) => self.listener.config.idle_timeout,
+            (true, false) => self.listener.config.head_timeout,
+            (true, true) => WAIT_BEFORE_REFUSING,
+        }
+    }
+
+    #[cold]
+    fn obey(&mut self, idle_since: Instant) {
+        let mut end = self.client.deadline.at();
+        if self.client.card.has(Order::Renew) {
+            self.listener.follow(&self.client);
+            end = idle_since.checked_add(self.patience());
+        }
+        // A client whose first request fails doesn't send it again, so that one is waited for.
+        let is_leaving = self.client.card.has(Order::Leave) && !self.is_first;
+        match end.into_iter().chain(is_leaving.then(|| Instant::now() + GRACE)).min() {
+            Some(end) => self.client.deadline.set(end),
+            None => self.client.deadline.clear(),
+        }
+    }
+
+    #[inline]
     fn poll_request(&mut self, context: &mut Context<'_>, idle_since: Instant) -> Poll<bool> {
+        if self.client.card.has_orders() {
+            self.obey(idle_since);
+        }
         loop {
             skip_empty_lines(&mut self.input);
             if !matches!(*self.input, [] | [b'\r']) {

@@ -1,30 +1,10 @@
 //! Bytes both ways between two streams: a TCP connection, or what follows a 101 response.
 
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use stillwell_runtime::net::{Buffer, Deadline, Pipe, Stream};
-
-/// Relays until both directions have ended, or nothing has moved for `timeout`.
-///
-/// A half-close is passed on as a half-close. After an error bytes may have been lost, so both
-/// ends are reset when they are dropped.
-pub(crate) async fn relay(
-    client: End<'_>,
-    server: End<'_>,
-    deadline: &mut Deadline,
-    timeout: Duration,
-) -> io::Result<()> {
-    let mut tunnel = Tunnel::new(client, server);
-    let timeouts = Timeouts { idle: timeout, half_closed: timeout };
-    match poll_fn(|context| tunnel.poll(context, deadline, timeouts)).await {
-        Ending::Closed | Ending::Idle => Ok(()),
-        Ending::Stalled => Err(ErrorKind::TimedOut.into()),
-        Ending::ClientBroke | Ending::ServerBroke => Err(ErrorKind::ConnectionReset.into()),
-    }
-}
 
 /// How long nothing may move.
 #[derive(Clone, Copy)]
@@ -34,7 +14,7 @@ pub(crate) struct Timeouts {
     pub(crate) half_closed: Duration,
 }
 
-/// After the last three, both ends are reset when they are dropped.
+/// Only the first two are in good order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
     Closed,
@@ -46,6 +26,8 @@ pub(crate) enum Ending {
     ServerBroke,
 }
 
+/// A half-close is passed on as a half-close. Unless it has ended in good order, bytes may have been
+/// lost, so dropping it has both ends reset.
 pub(crate) struct Tunnel<'a> {
     pub(crate) client: End<'a>,
     pub(crate) server: End<'a>,
@@ -65,15 +47,10 @@ impl<'a> Tunnel<'a> {
         timeouts: Timeouts,
     ) -> Poll<Ending> {
         let ending = ready!(self.poll_ending(context, deadline, timeouts));
-        if !matches!(ending, Ending::Closed | Ending::Idle) {
-            self.reset();
+        if matches!(ending, Ending::Closed | Ending::Idle) {
+            (self.client.flow, self.server.flow) = (Flow::Ended, Flow::Ended);
         }
         Poll::Ready(ending)
-    }
-
-    pub(crate) fn reset(&mut self) {
-        self.client.stream.reset();
-        self.server.stream.reset();
     }
 
     fn poll_ending(
@@ -104,6 +81,15 @@ impl<'a> Tunnel<'a> {
         }
         let is_delivered = client.in_hand() + server.in_hand() == 0;
         deadline.poll(context).map(|()| if is_delivered { Ending::Idle } else { Ending::Stalled })
+    }
+}
+
+impl Drop for Tunnel<'_> {
+    fn drop(&mut self) {
+        if (self.client.flow, self.server.flow) != (Flow::Ended, Flow::Ended) {
+            self.client.stream.reset();
+            self.server.stream.reset();
+        }
     }
 }
 

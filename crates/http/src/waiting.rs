@@ -6,8 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use stillwell_runtime::net::Buffer;
-use stillwell_runtime::{Departure, HalfClose};
+use stillwell_runtime::{Activity, Departure, HalfClose};
 
+use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::exchange::Upload;
 use crate::failure::Failure;
@@ -19,18 +20,23 @@ pub(crate) fn unless_gone<T>(
     client: &mut Channel<'_>,
     input: &mut Buffer,
     upload: &mut Upload,
+    received: &mut u64,
+    badge: Badge<'_>,
 ) -> impl Future<Output = Result<T, Failure>> {
     let mut watch = None;
     poll_fn(move |context| match &mut watch {
         None => match checkout.as_mut().poll(context) {
             Poll::Pending => {
                 input.compact();
-                poll_gone(context, watch.insert(watch_from_now()), client, input, upload).map(Err)
+                let now = Instant::now();
+                badge.begin(Activity::Waiting, now);
+                let departure = watch.insert(Departure::new(HalfClose::Allowed, now));
+                poll_gone(context, departure, client, input, upload, received).map(Err)
             }
             ready => ready,
         },
         // When a connection and the client's farewell come together, the farewell wins.
-        Some(departure) => match poll_gone(context, departure, client, input, upload) {
+        Some(departure) => match poll_gone(context, departure, client, input, upload, received) {
             Poll::Pending => checkout.as_mut().poll(context),
             gone => gone.map(Err),
         },
@@ -45,12 +51,14 @@ fn poll_gone(
     client: &mut Channel<'_>,
     input: &mut Buffer,
     upload: &mut Upload,
+    received: &mut u64,
 ) -> Poll<Failure> {
     while upload.has_room() {
-        if let Err(failure) = ready!(upload.poll_receive(context, client, input)) {
-            return Poll::Ready(failure);
+        match ready!(upload.poll_receive(context, client, input)) {
+            Ok(count) => *received += count as u64,
+            Err(failure) => return Poll::Ready(failure),
         }
-        *departure = watch_from_now();
+        *departure = Departure::new(HalfClose::Allowed, Instant::now());
     }
     ready!(client.poll_departure(context, departure));
     Poll::Ready(if client.poll_broken(context).is_ready() {
@@ -58,8 +66,4 @@ fn poll_gone(
     } else {
         Failure::Abandoned
     })
-}
-
-fn watch_from_now() -> Departure {
-    Departure::new(HalfClose::Allowed, Instant::now())
 }

@@ -16,7 +16,15 @@ pub(crate) struct Download {
     /// Bytes for the client.
     pub(crate) output: Buffer,
     pub(crate) stage: Stage,
+    pub(crate) traffic: Traffic,
     interim_responses: u8,
+}
+
+/// Bytes from and to the client, over all attempts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traffic {
+    pub(crate) received: u64,
+    pub(crate) sent: u64,
 }
 
 #[derive(Debug, Default)]
@@ -37,7 +45,7 @@ impl Download {
     }
 
     #[inline]
-    pub(super) fn status(&self) -> Option<u16> {
+    pub(crate) fn status(&self) -> Option<u16> {
         match &self.stage {
             Stage::Silent | Stage::Head(_) => None,
             Stage::Body(response) => Some(response.status),
@@ -92,7 +100,7 @@ impl Download {
         {
             let mark = self.output.len();
             moved |= self
-                .digest_head(upload, limit, amend)
+                .digest_head(mark, upload, limit, amend)
                 .inspect_err(|_| self.output.truncate(mark))
                 .map_err(blame_server)?;
         }
@@ -100,14 +108,15 @@ impl Download {
     }
 
     /// The response begins only if the part of its body that came with the head is sound too.
+    /// `mark` is the length of `output`.
     #[inline]
     fn digest_head(
         &mut self,
+        mark: usize,
         upload: &mut Upload,
         limit: usize,
         amend: Amend<'_>,
     ) -> Result<bool, Failure> {
-        let mark = self.output.len();
         self.stage = match Response::forward(
             &mut self.input,
             limit,

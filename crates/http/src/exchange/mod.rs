@@ -9,11 +9,12 @@ mod upload;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-pub(crate) use download::{Download, Stage};
+pub(crate) use download::{Download, Stage, Traffic};
 use stillwell_config::http;
 use stillwell_runtime::net::{Buffer, Deadline};
 pub(crate) use upload::Upload;
 
+use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::metrics::ListenerCounters;
@@ -40,6 +41,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) amend: Amend<'a>,
     pub(crate) limits: Limits<'a>,
     pub(crate) counters: &'a ListenerCounters,
+    pub(crate) badge: Badge<'a>,
 }
 
 impl Exchange<'_> {
@@ -90,7 +92,10 @@ impl Exchange<'_> {
         }
         match self.upload.poll_receive(context, &mut self.client, self.client_input) {
             Poll::Pending => return Ok(false),
-            Poll::Ready(Ok(())) => *moved = true,
+            Poll::Ready(Ok(count)) => {
+                *moved = true;
+                self.download.traffic.received += count as u64;
+            }
             // A client that has seen an early response may well stop, and is still owed the rest of it.
             Poll::Ready(Err(Failure::IncompleteRequest)) if self.download.has_begun() => {
                 self.upload.stop();
@@ -114,7 +119,7 @@ impl Exchange<'_> {
         moved: &mut bool,
     ) -> Result<bool, Failure> {
         let download = &mut *self.download;
-        if poll_deliver(context, &mut self.client, &mut download.output, moved)?.is_pending()
+        if poll_deliver(context, &mut self.client, download, moved)?.is_pending()
             || download.is_complete()
         {
             return Ok(false);
@@ -126,6 +131,7 @@ impl Exchange<'_> {
                 download.digest_body()?;
             }
             Poll::Ready(Ok(1..)) => {
+                self.upload.request.keep_alive &= !self.badge.is_last();
                 *moved |= download.digest_heads(
                     self.upload,
                     self.limits.listener.max_head_size,
@@ -200,17 +206,17 @@ impl Exchange<'_> {
     }
 }
 
-/// Writes all of `output` to a client that may pause for `timeout` at a time.
+/// Writes all of the output to a client that may pause for `timeout` at a time.
 #[inline]
 pub(crate) fn deliver<'a>(
     mut client: Channel<'a>,
-    output: &'a mut Buffer,
+    download: &'a mut Download,
     deadline: &'a mut Deadline,
     timeout: Duration,
 ) -> impl Future<Output = Result<(), Failure>> {
     let mut moved = true;
     std::future::poll_fn(move |context| {
-        if let Poll::Ready(result) = poll_deliver(context, &mut client, output, &mut moved) {
+        if let Poll::Ready(result) = poll_deliver(context, &mut client, download, &mut moved) {
             return Poll::Ready(result);
         }
         if std::mem::take(&mut moved) {
@@ -224,11 +230,12 @@ pub(crate) fn deliver<'a>(
 fn poll_deliver(
     context: &mut Context<'_>,
     client: &mut Channel<'_>,
-    output: &mut Buffer,
+    Download { output, traffic, .. }: &mut Download,
     moved: &mut bool,
 ) -> Poll<Result<(), Failure>> {
     let before = output.len();
     let result = client.poll_drain(context, output);
     *moved |= output.len() < before;
+    traffic.sent += (before - output.len()) as u64;
     result.map_err(|_| Failure::ClientGone)
 }

@@ -195,18 +195,18 @@ impl Upload {
         Poll::Ready(())
     }
 
-    /// Reads more of the body, once.
+    /// Reads more of the body, once, and tells how many bytes came.
     pub(crate) fn poll_receive(
         &mut self,
         context: &mut Context<'_>,
         client: &mut Channel<'_>,
         input: &mut Buffer,
-    ) -> Poll<Result<(), Failure>> {
+    ) -> Poll<Result<usize, Failure>> {
         Poll::Ready(match ready!(client.poll_read(context, input)) {
             Ok(0) => Err(Failure::IncompleteRequest),
-            Ok(_) => {
+            Ok(count) => {
                 self.awaits_continue = false;
-                self.take_body(input)
+                self.take_body(input).map(|()| count)
             }
             Err(_) => Err(Failure::ClientGone),
         })

@@ -10,6 +10,7 @@ mod inflow;
 mod outflow;
 mod pipe;
 mod resets;
+mod running;
 mod server;
 mod server_stream;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Basic authentication (RFC 7617).
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -24,7 +24,6 @@ pub(super) struct Gate {
     realm: String,
     /// Sorted by name.
     accounts: Vec<(String, Arc<Account>)>,
-    salt: [u8; 32],
 }
 
 struct Account {
@@ -35,17 +34,31 @@ struct Account {
 }
 
 impl Gate {
-    pub(super) fn new(config: &BasicAuth) -> Self {
-        let salt = rand::random();
+    /// A user whose hash is the same in one of the gates `before` need not be verified again.
+    pub(super) fn new(config: &BasicAuth, before: &[&Self]) -> Self {
+        let with_hash = |name: &str, hash: &Secret| {
+            let mut known = before.iter().filter_map(|gate| gate.account(name));
+            let same = known.find(|account| account.hash.as_ref() == Some(hash));
+            same.cloned().unwrap_or_else(|| Account::new(Some(hash), None))
+        };
         let hashed = config.file.iter().flat_map(|file| &file.hashes);
         let mut accounts: BTreeMap<_, _> =
-            hashed.map(|(name, hash)| (name.clone(), Account::new(Some(hash), None))).collect();
+            hashed.map(|(name, hash)| (name.clone(), with_hash(name, hash))).collect();
         for user in &config.users {
-            let known = user.password.as_ref().map(|it| fingerprint(&salt, it.expose().as_bytes()));
-            accounts.insert(user.name.clone(), Account::new(user.password_hash.as_ref(), known));
+            let known = user.password.as_ref().map(|it| fingerprint(it.expose().as_bytes()));
+            let account = match &user.password_hash {
+                Some(hash) => with_hash(&user.name, hash),
+                None => Account::new(None, known),
+            };
+            accounts.insert(user.name.clone(), account);
         }
         let realm = config.realm.replace('\\', "\\\\").replace('"', "\\\"");
-        Self { realm, accounts: accounts.into_iter().collect(), salt }
+        Self { realm, accounts: accounts.into_iter().collect() }
+    }
+
+    fn account(&self, name: &str) -> Option<&Arc<Account>> {
+        let index = self.accounts.binary_search_by(|(known, _)| known.as_str().cmp(name)).ok()?;
+        Some(&self.accounts[index].1)
     }
 
     pub(super) fn challenge(&self) -> Vec<u8> {
@@ -58,13 +71,13 @@ impl Gate {
         let Some((name, password)) = credentials(head) else { return Ok(None) };
         let found = self.accounts.binary_search_by(|(known, _)| known.as_bytes().cmp(&name));
         // An unknown name costs what some user's wrong password does, and always the same user's.
-        let [first, second, ..] = fingerprint(&self.salt, &name);
+        let [first, second, ..] = fingerprint(&name);
         let stand_in =
             usize::from(u16::from_le_bytes([first, second])) % self.accounts.len().max(1);
         let Some((user, account)) = self.accounts.get(found.unwrap_or(stand_in)) else {
             return Ok(None);
         };
-        let (given, is_user) = (fingerprint(&self.salt, &password), found.is_ok());
+        let (given, is_user) = (fingerprint(&password), found.is_ok());
         let mut is_right = account.knows(&given) & is_user;
         if !is_right && account.hash.is_some() && password.len() <= MAX_HASHED_PASSWORD {
             let account = Arc::clone(account);
@@ -104,8 +117,9 @@ impl Account {
     }
 }
 
-fn fingerprint(salt: &[u8; 32], text: &[u8]) -> Fingerprint {
-    Sha256::new().chain_update(salt).chain_update(text).finalize().into()
+fn fingerprint(text: &[u8]) -> Fingerprint {
+    static SALT: LazyLock<[u8; 32]> = LazyLock::new(rand::random);
+    Sha256::new().chain_update(*SALT).chain_update(text).finalize().into()
 }
 
 /// With two Authorization headers, the server might go by the one that we did not check.

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use stillwell_config::transport::Peers;
 use stillwell_config::{Section, http};
-use stillwell_runtime::{Counters, Metric, Runtime, StartError};
+use stillwell_runtime::{Counters, Metric, Runtime};
 use strum::{IntoStaticStr, VariantArray};
 
 pub(crate) use self::passage::{Decision, Passage};
@@ -33,15 +33,30 @@ use crate::backend::Backend;
 const OUTCOMES: Metric =
     Metric::new("stillwell_http_rule_outcomes_total", "Requests, by what the rules made of them");
 
-/// Each backend's rules, which exist once however many listeners lead to it.
-pub(crate) struct Rulebooks<'a>(BTreeMap<&'a str, Arc<Rulebook>>);
+/// One for each backend, so that its rules exist once however many listeners lead to it.
+#[derive(Default)]
+pub(crate) struct Routes(BTreeMap<String, Route>);
 
-impl<'a> Rulebooks<'a> {
-    pub(crate) fn new(section: &'a Section<http::Listener, http::Backend>) -> Self {
-        let books = section.backend.iter().map(|(name, http::Backend { policy, .. })| {
-            (&**name, Arc::new(Rulebook::new(&policy.rules, &policy.error_pages)))
+impl Routes {
+    /// Those of the next configuration.
+    pub(crate) fn next(
+        &self,
+        section: &Section<http::Listener, http::Backend>,
+        backends: &Backends,
+    ) -> Self {
+        let routes = section.backend.iter().filter_map(|(name, http::Backend { policy, .. })| {
+            let (rules, pages) = (&policy.rules, &policy.error_pages);
+            let book = match self.get(name).map(|route| &route.book) {
+                Some(same) if same.is_made_of(rules, pages) => Arc::clone(same),
+                before => Arc::new(Rulebook::new(rules, pages, before.map(Arc::as_ref))),
+            };
+            Some((name.clone(), Route { backend: Arc::clone(backends.get(name)?), book }))
         });
-        Self(books.collect())
+        Self(routes.collect())
+    }
+
+    pub(crate) fn get(&self, backend: &str) -> Option<&Route> {
+        self.0.get(backend)
     }
 }
 
@@ -58,9 +73,16 @@ pub(crate) struct Rules {
     outcomes: Counters<Outcome>,
 }
 
-struct Route {
-    backend: Arc<Backend>,
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(crate) backend: Arc<Backend>,
     book: Arc<Rulebook>,
+}
+
+impl Route {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.backend, &other.backend) && Arc::ptr_eq(&self.book, &other.book)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, IntoStaticStr, VariantArray)]
@@ -80,39 +102,29 @@ impl Rules {
         runtime: &Runtime,
         name: &str,
         config: &http::Listener,
-        backends: &Backends,
-        books: &Rulebooks<'_>,
-    ) -> Result<Option<Self>, StartError> {
-        let route = |wanted: &Option<String>| {
-            let Some(wanted) = wanted.as_deref() else { return Ok(None) };
-            let found = backends.get(wanted).cloned().zip(books.0.get(wanted).cloned());
-            let (backend, book) = found.ok_or_else(|| StartError::UnknownBackend {
-                protocol: crate::PROTOCOL,
-                part: "listener",
-                name: name.to_owned(),
-                backend: wanted.to_owned(),
-            })?;
-            Ok::<_, StartError>(Some(Route { backend, book }))
-        };
-        let (policy, default_route) = (&config.policy, route(&config.listening.backend)?);
-        let book = Rulebook::new(&policy.rules, &policy.error_pages);
+        routes: &BTreeMap<String, Route>,
+        before: Option<&Self>,
+    ) -> Option<Self> {
+        let route = |wanted: &Option<String>| routes.get(wanted.as_ref()?).cloned();
+        let (policy, default_route) = (&config.policy, route(&config.listening.backend));
+        let book = Rulebook::new(&policy.rules, &policy.error_pages, before.map(|it| &it.book));
         if book.is_empty()
             && !policy.forwarded_headers
             && policy.request_id.is_none()
             && default_route.as_ref().is_none_or(|route| route.book.is_empty())
         {
-            return Ok(None);
+            return None;
         }
         let labels = vec![("listener", name.to_owned())];
-        Ok(Some(Self {
+        Some(Self {
             trusted: config.listening.proxies.trusted.clone(),
             forwarded_headers: policy.forwarded_headers,
             request_id: policy.request_id.clone(),
             normalize_path: policy.normalize_path,
             book,
-            routes: policy.rules.iter().map(|it| route(&it.backend)).collect::<Result<_, _>>()?,
+            routes: policy.rules.iter().map(|it| route(&it.backend)).collect(),
             default_route,
             outcomes: runtime.metrics().counters(OUTCOMES, &labels, "outcome"),
-        }))
+        })
     }
 }

@@ -54,6 +54,11 @@ impl<'r> Passage<'r> {
         &self.visitor.origin
     }
 
+    /// `None` unless the listener gives requests one.
+    pub(crate) fn request_id(&self) -> Option<&[u8]> {
+        self.rules.request_id.as_ref().map(|_| self.visitor.id())
+    }
+
     /// Leaves `head` as the server is to get it.
     pub(crate) async fn decide(&mut self, head: &mut Text) -> Result<Decision<'r>, Failure> {
         let (rules, room) = (self.rules, Room::around(head));

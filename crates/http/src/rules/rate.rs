@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use stillwell_config::policy::RateLimit;
@@ -22,7 +22,7 @@ pub(super) struct Limiter {
 }
 
 impl Limiter {
-    pub(super) fn new(limit: RateLimit) -> Self {
+    fn new(limit: RateLimit) -> Self {
         let ledgers = (0..PARTS).map(|_| Mutex::default()).collect();
         Self { limit, epoch: Instant::now(), hasher: RandomState::new(), ledgers }
     }
@@ -33,6 +33,23 @@ impl Limiter {
         let ledger = &self.ledgers[self.hasher.hash_one(source) as usize % PARTS];
         let mut ledger = ledger.lock().unwrap_or_else(PoisonError::into_inner);
         ledger.take(&self.limit, source, now.saturating_duration_since(self.epoch))
+    }
+}
+
+/// The limiters of the rules that a reload replaces, each with its rule's condition.
+pub(super) struct Legacy<'a, C>(Vec<(&'a C, &'a Arc<Limiter>)>);
+
+impl<'a, C: PartialEq> Legacy<'a, C> {
+    pub(super) fn of(rules: impl Iterator<Item = (&'a C, &'a Option<Arc<Limiter>>)>) -> Self {
+        Self(rules.filter_map(|(when, limiter)| Some((when, limiter.as_ref()?))).collect())
+    }
+
+    /// One that has counted the same requests against the same limit, or else a new one.
+    pub(super) fn limiter(&mut self, when: &C, limit: RateLimit) -> Arc<Limiter> {
+        match self.0.iter().position(|(known, it)| *known == when && it.limit == limit) {
+            Some(index) => Arc::clone(self.0.remove(index).1),
+            None => Arc::new(Limiter::new(limit)),
+        }
     }
 }
 

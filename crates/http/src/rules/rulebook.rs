@@ -1,10 +1,12 @@
 //! The rules of one listener or backend, made ready to run.
 
+use std::sync::Arc;
+
 use stillwell_config::policy::{self, Content, ErrorPage, Template};
 
 use super::auth::Gate;
 use super::condition::Condition;
-use super::rate::Limiter;
+use super::rate::{Legacy, Limiter};
 
 pub(super) struct Rulebook {
     pub(super) rules: Vec<Rule>,
@@ -16,7 +18,7 @@ pub(super) struct Rulebook {
 pub(super) struct Rule {
     pub(super) config: policy::Rule,
     pub(super) when: Condition,
-    pub(super) limiter: Option<Limiter>,
+    pub(super) limiter: Option<Arc<Limiter>>,
     pub(super) gate: Option<Gate>,
     pub(super) location: Option<Template>,
     pub(super) acts_on_request: bool,
@@ -27,13 +29,29 @@ pub(super) struct Rule {
 }
 
 impl Rulebook {
-    pub(super) fn new(rules: &[policy::Rule], error_pages: &[ErrorPage]) -> Self {
+    /// It keeps what the one `before` knows of sources and of passwords, as far as that still holds.
+    pub(super) fn new(
+        rules: &[policy::Rule],
+        error_pages: &[ErrorPage],
+        before: Option<&Self>,
+    ) -> Self {
+        let before = before.map_or(&[][..], |book| &book.rules);
+        let mut legacy = Legacy::of(before.iter().map(|rule| (&rule.config.when, &rule.limiter)));
+        let gates: Vec<_> = before.iter().filter_map(|rule| rule.gate.as_ref()).collect();
+        let rules_now = rules.iter().map(|rule| {
+            let limiter = rule.rate_limit.map(|limit| legacy.limiter(&rule.when, limit));
+            Rule::new(rule, limiter, rule.basic_auth.as_ref().map(|it| Gate::new(it, &gates)))
+        });
         Self {
-            rules: rules.iter().map(Rule::new).collect(),
+            rules: rules_now.collect(),
             needs_normal_path: (rules.iter())
                 .any(|rule| rule.when.looks_at_path() || rule.target.changes_path()),
             error_pages: error_pages.to_vec(),
         }
+    }
+
+    pub(super) fn is_made_of(&self, rules: &[policy::Rule], error_pages: &[ErrorPage]) -> bool {
+        self.rules.iter().map(|rule| &rule.config).eq(rules) && self.error_pages == error_pages
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -52,13 +70,13 @@ impl Rulebook {
 }
 
 impl Rule {
-    fn new(config: &policy::Rule) -> Self {
+    fn new(config: &policy::Rule, limiter: Option<Arc<Limiter>>, gate: Option<Gate>) -> Self {
         let awaits_response = config.when.looks_at_response();
         Self {
             config: config.clone(),
             when: Condition::of_http(&config.when),
-            limiter: config.rate_limit.map(Limiter::new),
-            gate: config.basic_auth.as_ref().map(Gate::new),
+            limiter,
+            gate,
             location: config.redirect.as_ref().map(policy::Redirect::template),
             acts_on_request: config.acts_on_request(),
             awaits_response,

@@ -1,14 +1,15 @@
 //! The rules of a TCP listener.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use stillwell_config::policy::TcpPolicy;
+use stillwell_config::policy::{TcpPolicy, TcpRule};
 use stillwell_runtime::{Counters, Metric, Origin, Runtime};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::condition::Condition;
 use super::facts::{Facts, Visitor};
-use super::rate::Limiter;
+use super::rate::{Legacy, Limiter};
 
 const OUTCOMES: Metric =
     Metric::new("stillwell_tcp_rule_outcomes_total", "Connections, by what the rules made of them");
@@ -19,11 +20,9 @@ pub(crate) struct TcpRules {
 }
 
 struct Rule {
+    config: TcpRule,
     when: Condition,
-    limiter: Option<Limiter>,
-    denies: bool,
-    backend: Option<String>,
-    allows: bool,
+    limiter: Option<Arc<Limiter>>,
 }
 
 pub(crate) enum Verdict<'r> {
@@ -43,13 +42,18 @@ enum Outcome {
 
 impl TcpRules {
     /// `None` if there are none.
-    pub(crate) fn new(runtime: &Runtime, listener: &str, policy: &TcpPolicy) -> Option<Self> {
+    pub(crate) fn new(
+        runtime: &Runtime,
+        listener: &str,
+        policy: &TcpPolicy,
+        before: Option<&Self>,
+    ) -> Option<Self> {
+        let before = before.into_iter().flat_map(|it| &it.rules);
+        let mut legacy = Legacy::of(before.map(|rule| (&rule.config.when, &rule.limiter)));
         let rules = policy.rules.iter().map(|config| Rule {
+            config: config.clone(),
             when: Condition::of_tcp(&config.when),
-            limiter: config.rate_limit.map(|limit| Limiter::new(limit.0)),
-            denies: config.deny,
-            backend: config.backend.clone(),
-            allows: config.allow,
+            limiter: config.rate_limit.map(|limit| legacy.limiter(&config.when, limit.0)),
         });
         let labels = vec![("listener", listener.to_owned())];
         (!policy.rules.is_empty()).then(|| Self {
@@ -69,11 +73,11 @@ impl TcpRules {
         for rule in self.rules.iter().filter(|rule| rule.when.holds(&facts)) {
             if rule.limiter.as_ref().is_some_and(|it| it.take(visitor.source(), now).is_err()) {
                 return (Outcome::RateLimited, Verdict::Refuse);
-            } else if rule.denies {
+            } else if rule.config.deny {
                 return (Outcome::Denied, Verdict::Refuse);
-            } else if let Some(backend) = &rule.backend {
+            } else if let Some(backend) = &rule.config.backend {
                 return (Outcome::Passed, Verdict::Backend(backend));
-            } else if rule.allows {
+            } else if rule.config.allow {
                 break;
             }
         }

@@ -70,14 +70,14 @@ impl Backend {
     /// Dropping the future leaves the queue.
     pub(super) async fn connect(
         &self,
+        journey: &mut Journey,
         origin: &Origin,
         deadline: &mut Deadline,
     ) -> Result<Lease<'_>, Unserved> {
         let (members, Servers(approach)) = (&self.members, self.members.driver());
-        let mut journey = Journey::new(None, members.hash_of_source(origin.source));
         loop {
             let want = |_: &usize| Want { accept: Accept::Fresh, ..Want::ANY };
-            let mut lease = members.checkout(&mut journey, 0, want, deadline).await?;
+            let mut lease = members.checkout(journey, 0, want, deadline).await?;
             let (slot, server) = (lease.key().server(), *lease.key().identity());
             if approach.introduce(server, &mut lease.stream, origin, deadline).await.is_ok() {
                 members.roster().report(slot, || Some(Outcome::Connected));
@@ -85,7 +85,7 @@ impl Backend {
             }
             lease.close(CloseReason::ServerLost);
             members.roster().report(slot, || Some(Outcome::Failed));
-            if !members.retry(&mut journey, slot, Retry::Unreachable) {
+            if !members.retry(journey, slot, Retry::Unreachable) {
                 return Err(Unserved::Unreachable);
             }
         }

@@ -9,12 +9,16 @@ use crate::tunnel;
 /// The `ending` label of `stillwell_tcp_connections_total`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Closed,
     ClientReset,
     ServerReset,
     IdleTimeout,
     ServerDown,
+    /// By an operator, or by the deadline of a drain.
+    Killed,
+    /// It was still there when the process ended.
+    Shutdown,
 
     TooManyClients,
     TlsFailed,

@@ -30,8 +30,9 @@ pub(super) enum Direction {
     ToClient,
 }
 
+/// By name. One that a reload has not changed stays the same `Arc`.
 #[derive(Default)]
-pub(super) struct Listeners {}
+pub(super) struct Listeners(BTreeMap<String, Arc<Listener>>);
 
 impl Listeners {
     pub(super) fn apply(
@@ -40,10 +41,22 @@ impl Listeners {
         section: &Section<tcp::Listener, tcp::Backend>,
         backends: &Backends,
     ) -> Result<(), StartError> {
+        let mut by_name = BTreeMap::new();
         for (name, config) in &section.listener {
-            let listener = Listener::new(rollout.runtime(), name, config, backends)?;
-            rollout.listen(PROTOCOL, name, &config.listening, Arc::new(listener));
+            let before = self.0.get(name);
+            let listener = match before.filter(|it| it.is_made_of(config, backends)) {
+                Some(listener) => Arc::clone(listener),
+                None => {
+                    let before = before.map(Arc::as_ref);
+                    Arc::new(Listener::new(rollout.runtime(), name, config, backends, before)?)
+                }
+            };
+            by_name.insert(name.clone(), listener);
         }
+        for (name, listener) in &by_name {
+            rollout.listen(PROTOCOL, name, &listener.config.listening, Arc::clone(listener));
+        }
+        self.0 = by_name;
         Ok(())
     }
 }
@@ -51,24 +64,26 @@ impl Listeners {
 /// Aligned to keep it off the cache line of its reference count, which every new client changes.
 #[repr(align(128))]
 pub(super) struct Listener {
+    pub(super) config: tcp::Listener,
     pub(super) timeouts: Timeouts,
     pub(super) bytes: Counters<Direction>,
     pub(super) endings: Counters<Ending>,
-    pub(super) entrance: Option<Entrance>,
+    pub(super) entrance: Option<Arc<Entrance>>,
     rules: Option<TcpRules>,
     /// `None` unless rules look at TLS that is not ended here.
     hello_timeout: Option<Duration>,
     backend: Option<Arc<Backend>>,
-    /// Those that rules name.
+    /// All that it names.
     backends: BTreeMap<String, Arc<Backend>>,
 }
 
 impl Listener {
-    pub(super) fn new(
+    fn new(
         runtime: &Runtime,
         name: &str,
         config: &tcp::Listener,
         backends: &Backends,
+        before: Option<&Self>,
     ) -> Result<Self, StartError> {
         let find = |backend: &str| {
             backends.get(backend).cloned().ok_or_else(|| StartError::UnknownBackend {
@@ -78,19 +93,33 @@ impl Listener {
                 backend: backend.to_owned(),
             })
         };
-        let named = config.policy.backends().map(|name| Ok((name.to_owned(), find(name)?)));
+        let (entrance, rules) =
+            (before.and_then(|it| it.entrance.as_ref()), before.and_then(|it| it.rules.as_ref()));
+        let named = config
+            .policy
+            .backends()
+            .chain(config.listening.backend.as_deref())
+            .map(|name| Ok((name.to_owned(), find(name)?)));
         let idle = config.idle_timeout.unwrap_or(Duration::MAX);
         let labels = vec![("listener", name.to_owned())];
         Ok(Self {
+            config: config.clone(),
             timeouts: Timeouts { idle, half_closed: config.half_closed_timeout.unwrap_or(idle) },
             bytes: runtime.metrics().counters(BYTES, &labels, "direction"),
             endings: runtime.metrics().counters(CONNECTIONS, &labels, "ending"),
-            entrance: Entrance::for_tcp(runtime, name, config)?,
-            rules: TcpRules::new(runtime, name, &config.policy),
+            entrance: Entrance::for_tcp(runtime, name, config, entrance)?,
+            rules: TcpRules::new(runtime, name, &config.policy, rules),
             hello_timeout: config.reads_hello().then_some(config.hello_timeout),
             backend: config.listening.backend.as_deref().map(find).transpose()?,
             backends: named.collect::<Result<_, StartError>>()?,
         })
+    }
+
+    fn is_made_of(&self, config: &tcp::Listener, backends: &Backends) -> bool {
+        let is_present = |(name, own): (&String, &Arc<Backend>)| {
+            backends.get(name).is_some_and(|present| Arc::ptr_eq(present, own))
+        };
+        self.config == *config && self.backends.iter().all(is_present)
     }
 
     /// What had to be read to choose is left in `input`.

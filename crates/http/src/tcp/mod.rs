@@ -6,12 +6,14 @@
 mod backend;
 mod ending;
 mod listener;
+mod record;
 mod session;
 
 use stillwell_config::{Section, tcp};
 use stillwell_runtime::{Rollout, StartError};
 
 use self::backend::Backends;
+pub(crate) use self::ending::Ending;
 use self::listener::Listeners;
 
 pub(crate) const PROTOCOL: &str = "tcp";

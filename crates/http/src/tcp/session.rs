@@ -7,13 +7,17 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use stillwell_runtime::balanced::Journey;
 use stillwell_runtime::net::{Buffer, recycled};
 use stillwell_runtime::pool::CloseReason;
-use stillwell_runtime::{Client, Departure, HalfClose, Service};
+use stillwell_runtime::{Activity, Client, Departure, HalfClose, Order, Service};
 
 use super::backend::{Backend, Lease};
 use super::ending::Ending;
 use super::listener::{Direction, Listener};
+use super::record::Record;
+use crate::badge::BackendName;
+use crate::transport::Entrance;
 use crate::tunnel::{End, Tunnel};
 
 /// How long a client whose server has gone may go on sending before it is reset.
@@ -22,12 +26,34 @@ const LINGER: Duration = Duration::from_secs(5);
 impl Service for Listener {
     const HOLDS_A_SERVER: bool = true;
 
-    #[expect(clippy::manual_async_fn, reason = "an async fn would hold `client` twice")]
-    fn serve(self: Arc<Self>, mut client: Client) -> impl Future<Output = ()> + 'static {
-        async move {
-            let ending = run(&self, &mut client).await;
-            self.endings.count(ending);
-            tracing::debug!(client = client.id, peer = %client.peer(), ending = <&str>::from(ending), "a connection ended");
+    /// Not an `async fn`, which would keep its arguments twice in every task.
+    fn serve(self: Arc<Self>, client: Client) -> impl Future<Output = ()> + 'static {
+        let record = self.config.listening.access_log.as_ref().map(|_| Record::new());
+        let mut session = Session { listener: self, client, record, ending: None };
+        async move { session.run().await }
+    }
+}
+
+/// A client follows reloads until it is routed. From then on it keeps its listener.
+struct Session {
+    listener: Arc<Listener>,
+    client: Client,
+    /// `None` without an access log.
+    record: Option<Box<Record>>,
+    /// `None` while it is under way.
+    ending: Option<Ending>,
+}
+
+/// So a connection is counted and logged even if its task is dropped.
+impl Drop for Session {
+    fn drop(&mut self) {
+        let Self { listener, client, record, ending } = self;
+        let cut = if client.card.has(Order::Kill) { Ending::Killed } else { Ending::Shutdown };
+        let ending = ending.unwrap_or(cut);
+        listener.endings.count(ending);
+        tracing::debug!(client = client.id, peer = %client.peer(), ending = <&str>::from(ending), "a connection ended");
+        if let Some(record) = record {
+            client.card.log_access("connection", |line| record.write(ending, line));
         }
     }
 }
@@ -39,44 +65,90 @@ struct Opened<'a> {
     input: Buffer,
 }
 
-async fn run(listener: &Listener, client: &mut Client) -> Ending {
-    let mut opened = match recycled(open(listener, client)).await {
-        Ok(opened) => opened,
-        Err(ending) => return ending,
-    };
-    let ending = relay(listener, client, &mut opened).await;
-    opened.lease.close(match ending {
-        Ending::ServerReset => CloseReason::ServerLost,
-        _ => CloseReason::NotReusable,
-    });
-    if matches!(ending, Ending::Closed | Ending::IdleTimeout) {
-        recycled(part(client, ending)).await;
+impl Session {
+    async fn run(&mut self) {
+        let input = match recycled(self.enter()).await {
+            Ok(input) => input,
+            Err(ending) => return self.ending = Some(ending),
+        };
+        let opening = open(&self.listener, &mut self.client, input, &mut self.record);
+        let mut opened = match recycled(opening).await {
+            Ok(opened) => opened,
+            Err(ending) => return self.ending = Some(ending),
+        };
+        let ending = relay(&self.listener, &mut self.client, &mut opened, &mut self.record).await;
+        self.ending = Some(ending);
+        opened.lease.close(match ending {
+            Ending::ServerReset => CloseReason::ServerLost,
+            _ => CloseReason::NotReusable,
+        });
+        self.record.iter_mut().for_each(|record| record.trail.let_go());
+        if matches!(ending, Ending::Closed | Ending::IdleTimeout) {
+            recycled(part(&mut self.client, ending)).await;
+        }
     }
-    ending
+
+    /// Gives what the client has sent beyond its handshake.
+    async fn enter(&mut self) -> Result<Buffer, Ending> {
+        self.client.admit(HalfClose::AnyTime).await?;
+        if let Some(renewed) = self.client.renewed() {
+            self.listener = renewed;
+        }
+        let mut input = Buffer::new();
+        let Some(entrance) = &self.listener.entrance else { return Ok(input) };
+        if !recycled(entrance.enter(&mut self.client, &mut input)).await {
+            return Err(Ending::TlsFailed);
+        }
+        if let Some(renewed) = self.client.renewed::<Listener>() {
+            if !Entrance::admit_alike(Some(entrance), renewed.entrance.as_deref()) {
+                return Err(Ending::TlsFailed);
+            }
+            self.listener = renewed;
+        }
+        Ok(input)
+    }
 }
 
-async fn open<'a>(listener: &'a Listener, client: &mut Client) -> Result<Opened<'a>, Ending> {
-    client.admit(HalfClose::AnyTime).await?;
-    let mut input = Buffer::new();
-    if let Some(entrance) = &listener.entrance
-        && !recycled(entrance.enter(client, &mut input)).await
-    {
-        return Err(Ending::TlsFailed);
-    }
+async fn open<'a>(
+    listener: &'a Listener,
+    client: &mut Client,
+    mut input: Buffer,
+    record: &mut Option<Box<Record>>,
+) -> Result<Opened<'a>, Ending> {
     let (backend, origin) = listener.route(client, &mut input).await?;
-    let mut lease = pin!(backend.connect(&origin, &mut client.deadline));
-    let mut departure = Departure::of_stream(Instant::now(), !input.is_empty());
-    let lease = poll_fn(|context| match departure.poll(context, &mut client.stream) {
-        Poll::Ready(()) => Poll::Ready(Err(Ending::Abandoned)),
-        Poll::Pending => lease.as_mut().poll(context).map_err(Ending::from),
-    });
-    Ok(Opened { backend, lease: lease.await?, input })
+    let (roster, now) = (backend.members.roster(), Instant::now());
+    client.card.set_note(BackendName::of(roster.name()));
+    client.card.begin(Activity::Waiting, now);
+    if let Some(record) = record {
+        record.trail.ask(roster.name());
+        record.server_name =
+            origin.server_name.as_deref().or(client.stream.server_name()).map(str::to_owned);
+    }
+    let mut journey = Journey::new(None, backend.members.hash_of_source(origin.source));
+    let lease = {
+        let mut lease = pin!(backend.connect(&mut journey, &origin, &mut client.deadline));
+        let mut departure = Departure::of_stream(now, !input.is_empty());
+        poll_fn(|context| match departure.poll(context, &mut client.stream) {
+            Poll::Ready(()) => Poll::Ready(Err(Ending::Abandoned)),
+            Poll::Pending => lease.as_mut().poll(context).map_err(Ending::from),
+        })
+        .await
+    };
+    record.iter_mut().for_each(|record| record.trail.retries = journey.repeats());
+    let lease = lease?;
+    client.card.hold(lease.connection_id(), lease.since());
+    client.card.begin(Activity::Tunnel, lease.since());
+    if let Some(record) = record {
+        record.trail.hold(roster.member(lease.key().server()), false, lease.since());
+    }
+    Ok(Opened { backend, lease, input })
 }
 
 fn relay<'a>(
     listener: &'a Listener,
     client: &'a mut Client,
     opened: &'a mut Opened<'_>,
+    record: &'a mut Option<Box<Record>>,
 ) -> impl Future<Output = Ending> {
     let Opened { backend, lease, input } = opened;
     let mut cut_off = backend.members.roster().cut_off(lease.key().server());
@@ -85,10 +157,13 @@ fn relay<'a>(
     let deadline = &mut client.deadline;
     poll_fn(move |context| {
         if cut_off.as_mut().is_some_and(|cut_off| cut_off.as_mut().poll(context).is_ready()) {
-            tunnel.reset();
             return Poll::Ready(Ending::ServerDown);
         }
         let ending = tunnel.poll(context, deadline, listener.timeouts);
+        if let Some(record) = record {
+            record.traffic.received += tunnel.server.written;
+            record.traffic.sent += tunnel.client.written;
+        }
         for (direction, end) in
             [(Direction::ToServer, &mut tunnel.server), (Direction::ToClient, &mut tunnel.client)]
         {
@@ -102,8 +177,9 @@ fn relay<'a>(
 
 /// Closes so that the client gets what is on its way, even if it is still sending.
 async fn part(client: &mut Client, ending: Ending) {
-    let Client { stream, deadline, .. } = client;
-    deadline.set_after(Instant::now(), LINGER);
+    let (Client { stream, deadline, card, .. }, now) = (client, Instant::now());
+    card.rest(now);
+    deadline.set_after(now, LINGER);
     if ending == Ending::IdleTimeout {
         stream.finish(deadline).await;
     } else if !matches!(stream.try_read(&mut Buffer::new()), Poll::Ready(Ok(0) | Err(_))) {

@@ -1,7 +1,6 @@
 //! Getting a request to a server, over as many attempts as it takes.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
@@ -18,7 +17,6 @@ use crate::channel::Channel;
 use crate::exchange::{Amend, Exchange, Limits, Stage, Upload};
 use crate::failure::Failure;
 use crate::reuse::Demand;
-use crate::tunnel::{self, End};
 use crate::waiting::unless_gone;
 use crate::wire::{Request, Text};
 
@@ -44,6 +42,7 @@ impl Transaction<'_> {
             let (slot, roster) = (lease.key().server(), backend.members.roster());
             if backend.introduces && !recycled(self.introduce(backend, &mut lease)).await {
                 lease.close(CloseReason::ServerLost);
+                self.let_go();
                 roster.report(slot, || Some(Outcome::Failed));
                 if backend.members.retry(&mut leaning.journey, slot, Retry::Unreachable) {
                     continue;
@@ -72,11 +71,11 @@ impl Transaction<'_> {
             match outcome {
                 Ok(_) if matches!(self.download.stage, Stage::Switched) => {
                     roster.report(slot, || Some(Outcome::Answered(101)));
-                    let tunnel = pin!(recycled(async { Ok(self.tunnel(lease, upload).await) }));
-                    return Ok(unless_cut(tunnel, &mut cut).await.unwrap_or(Next::Close));
+                    return Ok(recycled(self.tunnel(lease, upload, &mut cut)).await);
                 }
                 Ok(was_in_step) => {
                     let keeps_client = self.settle(backend, lease, &upload, started, was_in_step);
+                    self.let_go();
                     self.deliver().await?;
                     return Ok(if keeps_client {
                         Next::Request
@@ -86,6 +85,7 @@ impl Transaction<'_> {
                 }
                 Err(failure) => {
                     let loss = Loss::of(backend, lease, started, failure);
+                    self.let_go();
                     loss.recover(backend, &mut leaning.journey, &mut upload).ok_or(failure)?;
                 }
             }
@@ -99,15 +99,38 @@ impl Transaction<'_> {
         leaning: &mut Leaning,
         upload: &mut Upload,
     ) -> Result<Lease<'b>, Failure> {
-        let Caller { channel, input, deadline, affinity, id, is_first, .. } = &mut self.caller;
+        self.caller.badge.head_for(backend);
+        self.record(|record| record.trail.ask(backend.members.roster().name()));
+        let Caller { channel, input, deadline, affinity, badge, id, is_first, .. } =
+            &mut self.caller;
         let demand = Demand {
             is_first: *is_first,
             is_replayable: upload.is_replayable(),
             is_retry: leaning.journey.has_replayed(),
         };
         let owner = (!affinity.is_empty()).then_some(*id);
-        let checkout = pin!(backend.checkout(leaning, demand, owner, deadline));
-        unless_gone(checkout, channel, input, upload).await
+        let lease = {
+            let checkout = pin!(backend.checkout(leaning, demand, owner, deadline));
+            let received = &mut self.download.traffic.received;
+            unless_gone(checkout, channel, input, upload, received, *badge).await
+        };
+        if let Ok(lease) = &lease {
+            badge.hold(lease.connection_id(), lease.since());
+        }
+        self.record(|record| {
+            record.trail.retries = leaning.journey.repeats();
+            if let Ok(lease) = &lease {
+                let server = backend.members.roster().member(lease.key().server());
+                record.trail.hold(server, lease.is_reused(), lease.since());
+            }
+        });
+        lease
+    }
+
+    #[inline]
+    fn let_go(&mut self) {
+        self.caller.badge.let_go();
+        self.record(|record| record.trail.let_go());
     }
 
     /// Tells a new connection who its client is. Returns whether it is fit for the request.
@@ -141,6 +164,7 @@ impl Transaction<'_> {
                 response_timeout: backend.response_timeout,
             },
             counters: &self.listener.counters,
+            badge: self.caller.badge,
         }
     }
 
@@ -181,31 +205,11 @@ impl Transaction<'_> {
         }
         keeps_client
     }
-
-    async fn tunnel(&mut self, mut lease: Lease<'_>, upload: Upload) -> Next {
-        let (Caller { channel, input, deadline, .. }, download) =
-            (&mut self.caller, &mut self.download);
-        let (Some(client), Some(server)) = (channel.socket(), lease.stream.socket()) else {
-            return Next::Close;
-        };
-        // What is left of a body that the server didn't take is no part of the new protocol.
-        if !upload.is_sent() {
-            input.clear();
-        }
-        drop(upload);
-        download.output.append(&mut download.input);
-        let ends =
-            (End::new(client, mem::take(&mut download.output)), End::new(server, mem::take(input)));
-        let result =
-            tunnel::relay(ends.0, ends.1, deadline, self.listener.config.tunnel_timeout).await;
-        lease.close(CloseReason::NotReusable);
-        if result.is_ok() { Next::Linger } else { Next::Close }
-    }
 }
 
 /// Runs `work` unless `cut` says first that its server has been marked down.
 #[inline]
-fn unless_cut<T>(
+pub(super) fn unless_cut<T>(
     mut work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
     cut: &mut Option<Pin<Box<impl Future>>>,
 ) -> impl Future<Output = Result<T, Failure>> {

@@ -1,18 +1,23 @@
 //! One request, from its first byte to the last of its answer, over as many attempts as it takes.
 
 mod attempts;
+mod record;
 mod ruled;
+mod switched;
 
 use std::future::poll_fn;
 use std::mem;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::task::Poll;
 use std::time::{Instant, SystemTime};
 
-use stillwell_runtime::Origin;
 use stillwell_runtime::net::{Buffer, Deadline};
+use stillwell_runtime::{Activity, Origin};
 
+use self::record::Record;
 use crate::backend::Affinity;
+use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::exchange::{Download, Stage, deliver};
 use crate::failure::Failure;
@@ -37,6 +42,7 @@ pub(crate) struct Caller<'a> {
     pub(crate) affinity: &'a mut Affinity,
     /// Known only if [`Listener::needs_origin`].
     pub(crate) origin: &'a Origin,
+    pub(crate) badge: Badge<'a>,
     /// Names the owner of private server connections.
     pub(crate) id: u64,
     /// It has sent no request before.
@@ -49,26 +55,49 @@ pub(crate) struct Transaction<'a> {
     download: Download,
     /// Judged by the first bytes, so that it is known of a malformed request too.
     is_head: bool,
+    /// `None` without an access log.
+    record: Option<Box<Record>>,
 }
 
 impl<'a> Transaction<'a> {
     #[inline]
     pub(crate) fn new(caller: Caller<'a>, listener: &'a Listener) -> Self {
         let is_head = caller.input.starts_with(b"HEAD ");
-        Self { caller, listener, download: Download::default(), is_head }
+        let mut download = Download::default();
+        download.traffic.received = caller.input.len() as u64;
+        let record = listener.access_log.as_ref().map(|_| Record::new());
+        Self { caller, listener, download, is_head, record }
     }
 
     /// Serves the request that has begun in the caller's input.
     #[inline]
     pub(crate) async fn run(&mut self) -> Next {
         match self.serve().await {
-            Ok(next) => next,
+            Ok(next) => {
+                self.record(|record| record.end("complete"));
+                next
+            }
             Err(failure) => self.fail(failure).await,
         }
     }
 
+    /// Turns the request away. Its head is read only for the access log, and is not waited for.
+    pub(crate) async fn refuse(&mut self, failure: Failure) -> Next {
+        if self.record.is_some() {
+            let head = {
+                let mut reading = pin!(self.read_head());
+                poll_fn(|context| Poll::Ready(reading.as_mut().poll(context))).await
+            };
+            if let Poll::Ready(Ok((request, head))) = head {
+                self.record_head(&request, &head);
+            }
+        }
+        self.fail(failure).await
+    }
+
     async fn serve(&mut self) -> Result<Next, Failure> {
         let (request, head) = self.read_head().await?;
+        self.record_head(&request, &head);
         if let Some(rules) = &self.listener.rules {
             return Ok(self.serve_by(rules, request, head).await);
         }
@@ -83,9 +112,10 @@ impl<'a> Transaction<'a> {
     /// The deadline is set once, so a client gains nothing by dribbling.
     #[inline]
     fn read_head(&mut self) -> impl Future<Output = Result<(Request, Text), Failure>> {
-        let (Caller { channel, input, deadline, origin, .. }, config) =
+        let (Caller { channel, input, deadline, origin, badge, .. }, config) =
             (&mut self.caller, &self.listener.config);
         let (is_head, limit) = (&mut self.is_head, config.max_head_size);
+        let received = &mut self.download.traffic.received;
         let (mut scan, mut is_timed) = (HeadScan::default(), false);
         poll_fn(move |context| {
             loop {
@@ -96,11 +126,16 @@ impl<'a> Transaction<'a> {
                     return Poll::Ready(Ok((request, Text(head))));
                 }
                 if !mem::replace(&mut is_timed, true) {
-                    deadline.set_after(Instant::now(), config.head_timeout);
+                    let now = Instant::now();
+                    deadline.set_after(now, config.head_timeout);
+                    badge.begin(Activity::Active, now);
                 }
                 match channel.poll_read(context, input) {
                     Poll::Ready(Ok(0)) => return Poll::Ready(Err(Failure::IncompleteRequest)),
-                    Poll::Ready(Ok(_)) => *is_head = input.starts_with(b"HEAD "),
+                    Poll::Ready(Ok(count)) => {
+                        *received += count as u64;
+                        *is_head = input.starts_with(b"HEAD ");
+                    }
                     Poll::Ready(Err(_)) => return Poll::Ready(Err(Failure::ClientGone)),
                     Poll::Pending => {
                         input.compact();
@@ -114,11 +149,14 @@ impl<'a> Transaction<'a> {
     /// A client that asked for the close and has sent nothing since is spared the system calls of lingering.
     #[inline]
     fn ending(&mut self, request: &Request) -> Next {
-        let Caller { channel, input, .. } = &mut self.caller;
-        let is_done = !request.keep_alive && request.body.is_complete();
+        let Caller { channel, input, badge, .. } = &mut self.caller;
+        let is_done = !request.keep_alive && request.body.is_complete() && !badge.is_last();
         if is_done
             && input.is_empty()
-            && !matches!(channel.socket().map(|it| it.try_read(input)), Some(Poll::Ready(Ok(1..))))
+            && !matches!(
+                channel.socket().map(|it| it.try_read(&mut Buffer::new())),
+                Some(Poll::Ready(Ok(1..)))
+            )
         {
             Next::Close
         } else {
@@ -127,7 +165,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Answers if the response has not begun, and otherwise sees to it that it can't be taken for whole.
-    pub(crate) async fn fail(&mut self, failure: Failure) -> Next {
+    async fn fail(&mut self, failure: Failure) -> Next {
         match (self.answer_to(failure), &self.listener.rules) {
             (Some(answer), Some(rules)) => self.answer_unread(rules, answer),
             (Some(answer), None) => self.answer(&answer),
@@ -142,6 +180,7 @@ impl<'a> Transaction<'a> {
 
     async fn give_up(&mut self, failure: Failure) -> Next {
         self.listener.counters.failures.count(failure);
+        self.record(|record| record.end(failure.into()));
         tracing::debug!(
             client = self.caller.id,
             reason = <&str>::from(failure),
@@ -157,14 +196,19 @@ impl<'a> Transaction<'a> {
 
     fn answer(&mut self, answer: &Answer<'_>) {
         answer.write(!self.is_head, SystemTime::now(), &mut self.download.output);
-        self.listener.counters.count_response(answer.status);
+        self.count_answer(answer.status);
+    }
+
+    fn count_answer(&mut self, status: u16) {
+        self.listener.counters.count_response(status);
+        self.record(|record| record.status = Some(status));
     }
 
     #[inline]
     fn deliver(&mut self) -> impl Future<Output = Result<(), Failure>> {
         deliver(
             self.caller.channel.reborrow(),
-            &mut self.download.output,
+            &mut self.download,
             self.caller.deadline,
             self.listener.config.body_timeout,
         )

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::{Instant, SystemTime};
 
+use stillwell_runtime::Activity;
 use stillwell_runtime::net::{Buffer, recycled};
 
 use super::{Caller, Next, Transaction};
@@ -41,7 +42,10 @@ impl Transaction<'_> {
         mut request: Request,
         mut head: Text,
     ) -> Result<Next, Failure> {
-        let answer = match self.in_time(passage.decide(&mut head)).await? {
+        let decision = self.in_time(passage.decide(&mut head)).await;
+        let caller = self.caller.origin;
+        self.record(|record| record.note_passage(passage, caller));
+        let answer = match decision? {
             Decision::Answer(answer) => answer,
             Decision::Forward(_) if request.is_for_proxy => Answer::to_options(),
             Decision::Forward(backend) => {
@@ -56,7 +60,8 @@ impl Transaction<'_> {
         // A body that has all come with its head is no reason to close.
         let is_whole = request.body.relay(self.caller.input, &mut Buffer::new()).is_ok()
             && request.body.is_complete();
-        let kept = (request.keep_alive && is_whole).then_some(request.version);
+        let kept = request.keep_alive && is_whole && !self.caller.badge.is_last();
+        let kept = kept.then_some(request.version);
         self.answer_in(passage, &answer, kept);
         self.deliver().await?;
         Ok(if kept.is_some() { Next::Request } else { self.ending(&request) })
@@ -67,14 +72,16 @@ impl Transaction<'_> {
         &mut self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let (Caller { channel, deadline, .. }, mut work) = (&mut self.caller, pin!(work));
+        let (Caller { channel, deadline, badge, .. }, mut work) = (&mut self.caller, pin!(work));
         let mut timeout = Some(self.listener.config.head_timeout);
         poll_fn(|context| {
             if let Poll::Ready(result) = work.as_mut().poll(context) {
                 return Poll::Ready(result);
             }
             if let Some(timeout) = timeout.take() {
-                deadline.set_after(Instant::now(), timeout);
+                let now = Instant::now();
+                deadline.set_after(now, timeout);
+                badge.begin(Activity::Active, now);
             }
             if channel.poll_broken(context).is_ready() {
                 return Poll::Ready(Err(Failure::ClientGone));
@@ -87,7 +94,8 @@ impl Transaction<'_> {
     /// No rule has seen a request that could not be read, but it still gets its id and its page.
     #[cold]
     pub(super) fn answer_unread(&mut self, rules: &Rules, answer: Answer<'_>) {
-        let passage = Passage::new(rules, self.caller.origin);
+        let (passage, caller) = (Passage::new(rules, self.caller.origin), self.caller.origin);
+        self.record(|record| record.note_passage(&passage, caller));
         self.answer_in(&passage, &passage.with_error_page(answer), None);
     }
 
@@ -95,6 +103,6 @@ impl Transaction<'_> {
         let mut head = answer.head(SystemTime::now(), kept);
         passage.amend(&mut head);
         answer.write_after(head, !self.is_head, &mut self.download.output);
-        self.listener.counters.count_response(answer.status);
+        self.count_answer(answer.status);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -44,20 +45,22 @@ enum Outcome {
 /// What comes before a client's first bytes.
 pub(crate) struct Entrance {
     acceptor: Acceptor,
-    timeout: Duration,
+    tls: Termination,
+    protocols: Vec<Vec<u8>>,
     is_for_http: bool,
     outcomes: Counters<Outcome>,
 }
 
 impl Entrance {
-    /// `None` if nothing does.
+    /// `None` if nothing does. The one `before` stays if it is the same, with its sessions.
     pub(crate) fn for_http(
         runtime: &Runtime,
         name: &str,
         config: &http::Listener,
-    ) -> Result<Option<Self>, StartError> {
+        before: Option<&Arc<Self>>,
+    ) -> Result<Option<Arc<Self>>, StartError> {
         let protocols = &[HTTP2, HTTP1, b"http/1.0"][usize::from(!config.http2)..];
-        let new = |tls| Self::new(runtime, HTTP, name, tls, protocols);
+        let new = |tls| Self::new(runtime, HTTP, name, tls, protocols, before);
         config.entrance.tls.as_ref().map(new).transpose()
     }
 
@@ -65,10 +68,11 @@ impl Entrance {
         runtime: &Runtime,
         name: &str,
         config: &tcp::Listener,
-    ) -> Result<Option<Self>, StartError> {
+        before: Option<&Arc<Self>>,
+    ) -> Result<Option<Arc<Self>>, StartError> {
         let new = |tls: &Termination| {
             let protocols: Vec<_> = tls.alpn.iter().map(String::as_bytes).collect();
-            Self::new(runtime, TCP, name, tls, &protocols)
+            Self::new(runtime, TCP, name, tls, &protocols, before)
         };
         config.entrance.tls.as_ref().map(new).transpose()
     }
@@ -79,15 +83,29 @@ impl Entrance {
         name: &str,
         tls: &Termination,
         protocols: &[&[u8]],
-    ) -> Result<Self, StartError> {
+        before: Option<&Arc<Self>>,
+    ) -> Result<Arc<Self>, StartError> {
+        if let Some(same) = before.filter(|it| it.tls == *tls && it.protocols == protocols) {
+            return Ok(Arc::clone(same));
+        }
         let acceptor = Acceptor::terminating(tls, protocols);
         let labels = vec![("protocol", protocol.to_owned()), ("listener", name.to_owned())];
-        Ok(Self {
+        Ok(Arc::new(Self {
             acceptor: acceptor.map_err(setup_error(protocol, "listener", name))?,
-            timeout: tls.handshake_timeout,
+            tls: tls.clone(),
+            protocols: protocols.iter().map(|name| name.to_vec()).collect(),
             is_for_http: protocol == HTTP,
             outcomes: runtime.metrics().counters(HANDSHAKES, &labels, "outcome"),
-        })
+        }))
+    }
+
+    /// Whether the two demand the same of clients, whatever certificates they show them.
+    pub(crate) fn admit_alike(one: Option<&Self>, other: Option<&Self>) -> bool {
+        let [one, other] = [one, other].map(|entrance| {
+            let tls = &entrance?.tls;
+            Some((&tls.ca, &tls.crl, tls.client_certificate, tls.min_version, tls.strict_sni))
+        });
+        one == other
     }
 
     /// Tells whether the client got through. What it has sent beyond is left in `input`.
@@ -117,7 +135,7 @@ impl Entrance {
     ) -> Result<Option<Outcome>, (Outcome, String)> {
         let since = Instant::now();
         let timed_out = || (Outcome::TimedOut, "it took longer than handshake_timeout".to_owned());
-        client.deadline.set_after(since, self.timeout);
+        client.deadline.set_after(since, self.tls.handshake_timeout);
         let _behind_running_clients = enter_background().await;
         let has_spoken = poll_fn(|context| match client.stream.poll_read(context, input) {
             Poll::Ready(read) => Poll::Ready(Ok(matches!(read, Ok(1..)))),
