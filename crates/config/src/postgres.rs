@@ -42,6 +42,12 @@ pub struct Listener {
     pub idle_transaction_timeout: Option<Duration>,
     pub idle_client_timeout: Option<Duration>,
     pub max_prepared_bytes_per_client: usize,
+    /// Who may do anything in the console. If both lists are empty there is none.
+    pub admin_users: Vec<String>,
+    /// Who may only look.
+    pub stats_users: Vec<String>,
+    /// The instances that a cancel request may be meant for. A name stands for all its addresses.
+    pub peers: Vec<Address>,
 }
 
 impl Listener {
@@ -61,6 +67,9 @@ impl Listener {
             idle_transaction_timeout: None,
             idle_client_timeout: None,
             max_prepared_bytes_per_client: 128 << 20,
+            admin_users: Vec::new(),
+            stats_users: Vec::new(),
+            peers: Vec::new(),
         }
     }
 

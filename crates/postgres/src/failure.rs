@@ -36,6 +36,10 @@ pub(crate) enum Reason {
     Unchallenged,
     NoCredential,
     LookupFailed,
+    // An operator is.
+    Draining,
+    Killed,
+    Disabled,
     // The server is.
     ServerRejected,
     ServerBusy,
@@ -54,6 +58,8 @@ impl Reason {
             Self::LoginTimeout | Self::QueryTimeout | Self::Cancelled => "57014",
             Self::IdleTransactionTimeout => "25P03",
             Self::IdleClientTimeout => "57P05",
+            Self::Draining | Self::Killed => "57P01",
+            Self::Disabled => "55000",
             Self::PreparedLimit => "54000",
             Self::WrongPassword => "28P01",
             Self::UnknownDatabase => "3D000",

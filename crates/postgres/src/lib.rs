@@ -22,6 +22,7 @@ mod session;
 mod settings;
 mod sql;
 mod tls;
+mod visit;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -43,7 +43,6 @@ pub(crate) struct Listener {
     /// For a database that names no backend of its own.
     pub(crate) servers: Arc<Servers>,
     pub(crate) rules: Arc<Rules>,
-    #[allow(dead_code)]
     pub(crate) console: Arc<Console>,
     pub(crate) transactions: Counter,
     pub(crate) logins: Counters<login::Outcome>,
@@ -117,6 +116,8 @@ pub(crate) async fn part(client: &mut Client, last_words: Buffer) {
 }
 
 impl Service for Listener {
+    const KILL_GRACE: Duration = crate::visit::KILL_GRACE;
+
     #[expect(clippy::manual_async_fn, reason = "an async fn would hold `client` twice")]
     fn serve(self: Arc<Self>, mut client: Client) -> impl Future<Output = ()> + 'static {
         async move {

@@ -7,14 +7,16 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, Stream};
+use stillwell_runtime::{Activity, Client};
 
 use crate::cancel::{Outcome, Registration};
 use crate::cluster::Tether;
+use crate::failure::Reason;
 use crate::listener::part;
 use crate::login::Apart;
 use crate::server::Servers;
+use crate::visit::Visit;
 
 /// The `replication` parameter of a startup packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +35,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Returns when either side has ended, or the server's term.
-    pub(crate) async fn run(self, client: &mut Client) {
+    /// Returns when either side has ended, or the server's term. Nothing tells where a transaction
+    /// or a message ends, so an order to leave is not followed, and a killed client is told nothing.
+    pub(crate) async fn run(self, client: &mut Client, visit: Visit) {
+        visit.stand_at(Activity::Tunnel);
         let Self { servers, connection, cancels, inbox } = self;
         let Apart { server, mut stream, welcome, tether } = connection;
         let forward_cancels = async {
@@ -49,6 +53,10 @@ impl Link {
         tokio::select! {
             () = relay(&servers, &mut client.stream, &mut stream, inbox) => {}
             () = Tether::ended(tether.as_deref()) => {}
+            () = poll_fn(|_| if visit.is_killed() { Poll::Ready(()) } else { Poll::Pending }) => {
+                visit.note_ending(Reason::Killed);
+                servers.cancel(server, welcome.cancel_key.clone()).await;
+            }
             never = forward_cancels => { let _: Infallible = never; }
         }
         drop((stream, cancels));

@@ -21,6 +21,8 @@ mod verifier;
 mod visitor;
 
 use std::mem;
+use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,11 +45,14 @@ use self::policy::Applicant;
 use self::startup::Startup;
 use self::target::Target;
 use self::visitor::Visitor;
+use crate::PROTOCOL;
+use crate::cancel::Registration;
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::replication::Link;
-use crate::server::{Pool, Seat, no_server_for_login};
+use crate::server::{Pool, Profile, Seat, no_server_for_login};
 use crate::session::Session;
+use crate::visit::Visit;
 use crate::wire::{Channel, ChannelError, Malformed, to_client};
 
 /// How long a login that could be answered from memory waits for a server to say otherwise.
@@ -69,8 +74,16 @@ enum Halt {
     With(Failure),
 }
 
+/// What a session begins with.
+struct Greeted {
+    profile: Profile,
+    cancels: Registration,
+    /// Whatever the client has sent beyond its login.
+    inbox: Buffer,
+}
+
 enum Admitted {
-    Pooled(Arc<Pool>, Session, Option<Box<Seat>>),
+    Pooled(Arc<Pool>, Greeted, Option<Box<Seat>>),
     Replication(Box<Link>, Option<Box<Seat>>),
 }
 
@@ -79,37 +92,54 @@ pub(crate) async fn run(
     listener: &Listener,
     client: &mut Client,
 ) -> Option<(Arc<Pool>, Session, Option<Box<Seat>>)> {
-    let (mut inbox, mut started) = (Buffer::new(), false);
+    let (mut inbox, mut visit) = (Buffer::new(), None);
     let login = async {
         let _behind_running_clients = enter_background().await;
         let startup = read_startup(listener, client, &mut inbox).await?;
-        started = true;
-        admit(listener, client).await?;
-        let peer = client.peer();
-        let Client { stream, deadline, .. } = &mut *client;
-        let mut channel = Channel::new(stream);
-        channel.inbox = mem::take(&mut inbox);
-        let welcomed = deadline.bound(welcome(listener, channel, &startup, peer)).await;
-        welcomed.map_err(|elapsed| explain_timeout(listener, &startup, elapsed))?
+        let (card, inbox) = (Rc::clone(&client.card), mem::take(&mut inbox));
+        let visit = visit.insert(Visit::begin(&card, &startup.names));
+        Visit::unless_killed(&card, pin!(enter(listener, client, inbox, &startup, visit))).await?
     };
-    match login.await {
+    let (outcome, visit) = (login.await, visit);
+    match outcome {
         Ok(admitted) => {
+            let visit = visit?;
             listener.logins.count(Outcome::Accepted);
             // An idle client needs no timer.
             client.deadline = Deadline::new();
             match admitted {
-                Admitted::Pooled(pool, session, seat) => return Some((pool, session, seat)),
-                Admitted::Replication(link, _seat) => Box::pin(link.run(client)).await,
+                Admitted::Pooled(pool, Greeted { profile, cancels, inbox }, seat) => {
+                    visit.count_in(&listener.console.statistics);
+                    return Some((pool, Session::new(profile, cancels, inbox, visit), seat));
+                }
+                Admitted::Replication(link, _seat) => Box::pin(link.run(client, visit)).await,
             }
         }
         Err(Halt::With(failure)) => {
             listener.logins.count(Outcome::Failed);
+            visit.into_iter().for_each(|visit| visit.note_ending(failure.reason()));
             recycled(listener.dismiss(client, failure)).await;
         }
-        Err(Halt::Quietly) if started => listener.logins.count(Outcome::Abandoned),
+        Err(Halt::Quietly) if visit.is_some() => listener.logins.count(Outcome::Abandoned),
         Err(Halt::Quietly) => {}
     }
     None
+}
+
+async fn enter(
+    listener: &Listener,
+    client: &mut Client,
+    inbox: Buffer,
+    startup: &Startup,
+    visit: &Visit,
+) -> Result<Admitted, Halt> {
+    admit(listener, client).await?;
+    let peer = client.peer();
+    let Client { stream, deadline, .. } = client;
+    let mut channel = Channel::new(stream);
+    channel.inbox = inbox;
+    let welcomed = deadline.bound(welcome(listener, channel, startup, peer, visit)).await;
+    welcomed.map_err(|elapsed| explain_timeout(listener, startup, elapsed))?
 }
 
 /// The time spent waiting for a seat doesn't count against `login_timeout`.
@@ -136,6 +166,7 @@ async fn welcome<'a>(
     mut channel: Channel<'a>,
     startup: &'a Startup,
     peer: Peer,
+    visit: &'a Visit,
 ) -> Result<Admitted, Halt> {
     if let Some(options) = &startup.negotiate {
         to_client::negotiate_version(&mut channel.outbox, startup.version, options);
@@ -143,17 +174,29 @@ async fn welcome<'a>(
     let applicant = Applicant { config: &listener.config, stream: channel.stream, peer, startup };
     let proof = applicant.judge().await?;
     let target = Target::of(listener, &startup.names)?;
-    let mut visitor = Visitor { listener, channel, peer, startup, target, seat: None };
+    let backend = target.servers.backend.name();
+    visit.note_backend(backend);
+    if listener.console.operations.is_disabled(PROTOCOL, backend, visit.database()) {
+        return Err(disabled(visit.database()).into());
+    }
+    let mut visitor = Visitor { listener, channel, peer, startup, visit, target, seat: None };
     match startup.replication {
         None => {
-            let (pool, session) = pooled::log_in(&mut visitor, proof).await?;
-            Ok(Admitted::Pooled(pool, session, visitor.seat))
+            let (pool, greeted) = pooled::log_in(&mut visitor, proof).await?;
+            Ok(Admitted::Pooled(pool, greeted, visitor.seat))
         }
         Some(kind) => {
             let link = Box::pin(unpooled::log_in(&mut visitor, proof, kind)).await?;
             Ok(Admitted::Replication(Box::new(link), visitor.seat))
         }
     }
+}
+
+fn disabled(database: &str) -> Failure {
+    let message = format!("database \"{database}\" is not currently accepting connections");
+    Failure::new(Reason::Disabled, message)
+        .with_detail("An operator of the pooler has disabled it.")
+        .with_hint("`stillwell ctl enable`, or ENABLE in the console, lets clients in again.")
 }
 
 /// `login_timeout` is as a rule shorter than `queue_timeout`, so it is what ends a login in an outage.

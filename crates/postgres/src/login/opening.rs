@@ -8,10 +8,11 @@ use stillwell_runtime::net::{Buffer, Deadline, Peer};
 
 use super::Halt;
 use super::startup::{Packet, Startup};
+use crate::cancel::{Forwarder, Origin, Outcome};
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
+use crate::tls;
 use crate::wire::{CancelKey, Channel};
-use crate::{cancel, tls};
 
 /// A cancel request is served here, before `max_clients` or the listener's TLS mode has a say.
 pub(super) async fn read_startup(
@@ -39,8 +40,8 @@ pub(super) async fn read_startup(
                 *inbox = channel.inbox;
                 return Ok(startup);
             }
-            Packet::Cancel(key) => {
-                relay_cancel(listener, key, deadline).await;
+            Packet::Cancel(key, origin) => {
+                Box::pin(relay_cancel(listener, &mut channel, key, origin, deadline)).await;
                 channel.stream.shutdown();
                 return Err(Halt::Quietly);
             }
@@ -83,9 +84,25 @@ fn spoke_too_soon() -> Failure {
 }
 
 /// The sender takes the close that follows to mean that its next query is safe.
-async fn relay_cancel(listener: &Listener, key: Option<CancelKey>, deadline: &mut Deadline) {
-    listener.cancels.count(match key {
-        Some(key) => deadline.bound(cancel::deliver(key)).await.unwrap_or(cancel::Outcome::Failed),
-        None => cancel::Outcome::UnknownKey,
-    });
+async fn relay_cancel(
+    listener: &Listener,
+    channel: &mut Channel<'_>,
+    key: Option<CancelKey>,
+    origin: Origin,
+    deadline: &mut Deadline,
+) {
+    let Some(key) = key else { return listener.cancels.count(Outcome::UnknownKey) };
+    let key = CancelKey { is_encrypted: channel.stream.is_tls(), ..key };
+    let cancel = deadline.bound(listener.console.forwarder.cancel(&listener.config, key, origin));
+    // Some clients don't wait for the close. A peer that leaves has let its own client go on.
+    let outcome = match origin {
+        Origin::Client => cancel.await.ok(),
+        Origin::Peer => channel.unless_closed(cancel).await.unwrap_or(Ok(Outcome::NotHere)).ok(),
+    };
+    let outcome = outcome.unwrap_or(Outcome::Failed);
+    listener.cancels.count(outcome);
+    if origin == Origin::Peer {
+        channel.outbox.push(Forwarder::answer(outcome));
+        let _ = channel.flush().await;
+    }
 }

@@ -8,16 +8,16 @@ use stillwell_runtime::net::{Deadline, recycled};
 use super::policy::Proof;
 use super::verifier::Claim;
 use super::visitor::{Proved, Visitor};
-use super::{Halt, gate, review};
+use super::{Greeted, Halt, gate, review};
 use crate::failure::Failure;
 use crate::server::{Pool, Profile, Servers, WhenDown, part_fixed};
-use crate::session::{self, Session};
+use crate::session;
 use crate::settings::Settings;
 
 pub(super) async fn log_in(
     visitor: &mut Visitor<'_>,
     proof: Proof,
-) -> Result<(Arc<Pool>, Session), Halt> {
+) -> Result<(Arc<Pool>, Greeted), Halt> {
     let arrived = Instant::now();
     let proved = match proof {
         Proof::None => None,
@@ -66,7 +66,7 @@ pub(super) async fn log_in(
             .await??;
     }
     let (cancels, inbox) = visitor.greet(&profile.told).await?;
-    Ok((pool, Session::new(profile, cancels, inbox)))
+    Ok((pool, Greeted { profile, cancels, inbox }))
 }
 
 /// Gives the credential that the client has proved, unless its account has it already.

@@ -2,17 +2,19 @@
 
 use std::mem;
 
+use crate::cancel::Origin;
 use crate::failure::{Failure, Reason};
 use crate::replication::Kind;
 use crate::settings::Settings;
 use crate::wire::{
-    CANCEL_REQUEST, CancelKey, Fields, GSS_REQUEST, Malformed, SSL_REQUEST, Version, cut_name,
+    CANCEL_REQUEST, CancelKey, Fields, GSS_REQUEST, Malformed, PEER_CANCEL_REQUEST, SSL_REQUEST,
+    Version, cut_name,
 };
 
 pub(crate) enum Packet {
     Startup(Startup),
     /// With no key if it is of a size that the protocol does not allow.
-    Cancel(Option<CancelKey>),
+    Cancel(Option<CancelKey>, Origin),
     SslRequest,
     GssRequest,
 }
@@ -41,7 +43,8 @@ impl Packet {
         match fields.u32().map_err(bad_layout)? {
             SSL_REQUEST => Ok(Self::SslRequest),
             GSS_REQUEST => Ok(Self::GssRequest),
-            CANCEL_REQUEST => Ok(Self::Cancel(CancelKey::parse(fields).ok())),
+            CANCEL_REQUEST => Ok(Self::Cancel(CancelKey::parse(fields).ok(), Origin::Client)),
+            PEER_CANCEL_REQUEST => Ok(Self::Cancel(CancelKey::parse(fields).ok(), Origin::Peer)),
             version if version >> 16 == 3 => {
                 Startup::parse(Version(version), fields).map(Self::Startup)
             }

@@ -19,6 +19,7 @@ use crate::listener::Listener;
 use crate::replication::Kind;
 use crate::server::Seat;
 use crate::settings::Reports;
+use crate::visit::Visit;
 use crate::wire::tag::authentication;
 use crate::wire::{Channel, ChannelError, to_client};
 
@@ -30,6 +31,7 @@ pub(super) struct Visitor<'a> {
     pub(super) channel: Channel<'a>,
     pub(super) peer: Peer,
     pub(super) startup: &'a Startup,
+    pub(super) visit: &'a Visit,
     pub(super) target: Target,
     /// Taken last of all, so that a stranger can neither hold one nor learn that there is none.
     pub(super) seat: Option<Box<Seat>>,
@@ -100,6 +102,7 @@ impl Visitor<'_> {
         to_client::backend_key_data(out, cancels.key());
         to_client::ready_and_idle(out);
         self.channel.flush().await.map_err(ChannelError::from)?;
+        self.visit.note_welcome(cancels.key().process, reports);
         Ok((cancels, mem::take(&mut self.channel.inbox)))
     }
 }

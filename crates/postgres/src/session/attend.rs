@@ -7,20 +7,19 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, Stream, recycled};
 use stillwell_runtime::pool::CloseReason;
+use stillwell_runtime::{Activity, Client};
 
 use super::conversation::Break;
 use super::refusal::refuse;
 use super::relay::Relay;
 use super::{Session, Terms, deferral, errands};
 use crate::failure::{Failure, Reason, Severity};
-use crate::listen::Listening;
 use crate::listener::{Listener, part};
 use crate::server::{Lease, Pool, WhenDown};
 use crate::settings::Settings;
-use crate::{cancel, catalog};
+use crate::{cancel, catalog, visit};
 
 /// How the wait for a server connection ends.
 pub(super) enum Queued<T> {
@@ -52,6 +51,7 @@ pub(super) async fn attend(
             }
             Queued::Gone => return ControlFlow::Break(()),
         };
+        session.visit.hold(lease.connection_id(), lease.since());
         let (settings, refreshes) = (&session.state.settings, pool.watch.is_due());
         if !refreshes && is_prepared(pool, &lease, settings, client.id) {
             break lease;
@@ -64,7 +64,7 @@ pub(super) async fn attend(
         let may_pass = lease.is_reused() && !errands::is_own_fault(&failure, settings);
         lease.close(CloseReason::ResetFailed);
         if !may_pass {
-            recycled(listener.dismiss(client, failure)).await;
+            recycled(session.dismiss(listener, client, failure)).await;
             return ControlFlow::Break(());
         }
     };
@@ -109,15 +109,17 @@ pub(super) async fn prepare(
 pub(super) async fn notify(
     listener: &Listener,
     client: &mut Client,
-    listening: &Listening,
+    session: &Session,
     mut bytes: Buffer,
 ) -> ControlFlow<()> {
+    let listening = &session.state.listening;
     let sent = poll_fn(|context| match client.stream.poll_drain(context, &mut bytes) {
         Poll::Ready(sent) => Poll::Ready(sent.map_err(|_| None)),
         Poll::Pending => listening.poll_lost(context).map(|failure| Err(Some(failure))),
     });
     let Err(failure) = sent.await else { return ControlFlow::Continue(()) };
     if let Some(failure) = failure {
+        session.visit.note_ending(failure.reason());
         listener.report(client, &failure, Severity::Fatal, &mut bytes);
         part(client, bytes).await;
     }
@@ -152,6 +154,10 @@ pub(super) fn queue<T>(
             {
                 return Poll::Ready(Queued::Answered(replies));
             }
+            session.visit.stand_at(Activity::Waiting);
+        }
+        if session.visit.is_killed() {
+            return Poll::Ready(Queued::Failed(visit::killed()));
         }
         if stream.poll_eof(context).is_ready() {
             return Poll::Ready(Queued::Gone);
@@ -176,14 +182,18 @@ pub(super) async fn break_off(listener: &Listener, mut relay: Relay<'_>, mut cau
     {
         *failure = relay.loss().explain(failure);
     }
-    let (client, mut remains) = relay.break_up();
+    let (client, visit, mut remains) = relay.break_up();
     let downstream = &mut remains.conversation.downstream;
     let mut last_words = Buffer::from(downstream.output());
     match &cause {
         Break::ClientGone | Break::Refused(_) => last_words.clear(),
-        Break::ServerFarewell => listener.errors.count(Reason::ServerLost),
+        Break::ServerFarewell => {
+            visit.note_ending(Reason::ServerLost);
+            listener.errors.count(Reason::ServerLost);
+        }
         Break::ClientFault(failure) | Break::ServerFault(failure) => {
             let mut error = Buffer::new();
+            visit.note_ending(failure.reason());
             listener.report(client, failure, Severity::Fatal, &mut error);
             // Inside half a message it would pass for data.
             if downstream.is_between_messages() {
@@ -210,6 +220,7 @@ pub(super) async fn break_off(listener: &Listener, mut relay: Relay<'_>, mut cau
                 remains.lease.close(CloseReason::ServerLost)
             }
         }
+        visit.let_go();
     };
     tokio::join!(tell_client, save_connection);
 }

@@ -45,7 +45,7 @@ pub(crate) use renewal::Footing;
 pub(crate) use startup::{look_for_changes, vet_startup};
 pub(crate) use statements::Store;
 use stillwell_runtime::net::{Buffer, recycled};
-use stillwell_runtime::{Client, Order};
+use stillwell_runtime::{Activity, Client, Order};
 
 use self::relay::Phase;
 use self::roaming::Roaming;
@@ -55,14 +55,17 @@ use self::unserved::Next;
 use crate::cancel::{self, Registration};
 use crate::failure::Failure;
 use crate::listen::Listening;
+use crate::listener::Listener;
 use crate::server::Profile;
 use crate::settings::Settings;
+use crate::visit::{self, Figure, Visit};
 use crate::wire::Lane;
 
 /// What a client keeps from one lease to the next. Every idle client has one, so it stays small.
 pub(crate) struct Session {
     state: State,
     cancels: Registration,
+    visit: Visit,
     /// From the client towards whichever server connection it has.
     upstream: Lane,
     /// How many leases it has had.
@@ -94,8 +97,17 @@ pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mu
         let Footing { listener, pool, .. } = &*footing;
         let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
         phase(is_in_block).start(&listener.config, &mut client.deadline);
+        session.visit.stand_at(if is_in_block {
+            Activity::IdleInTransaction
+        } else {
+            Activity::Idle
+        });
         let flow = match poll_fn(|context| session.poll_event(context, client, is_in_block)).await {
-            Event::Renewed => recycled(footing.renew(client, session, &mut roaming)).await,
+            Event::Renewed => {
+                let flow = recycled(footing.renew(client, session, &mut roaming)).await;
+                session.visit.note_backend(footing.pool.servers().backend.name());
+                flow
+            }
             Event::Request => match &mut roaming {
                 None => recycled(attend::attend(listener, pool, client, session)).await,
                 Some(roaming) => {
@@ -103,9 +115,11 @@ pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mu
                 }
             },
             Event::Notifications(bytes) => {
-                recycled(attend::notify(listener, client, &session.state.listening, bytes)).await
+                recycled(attend::notify(listener, client, session, bytes)).await
             }
-            Event::Failure(failure) => return recycled(listener.dismiss(client, failure)).await,
+            Event::Failure(failure) => {
+                return recycled(session.dismiss(listener, client, failure)).await;
+            }
             Event::Gone => return,
         };
         if flow.is_break() {
@@ -122,8 +136,27 @@ fn phase(is_in_block: bool) -> Phase {
 
 impl Session {
     /// `inbox` holds whatever the client has sent beyond its login.
-    pub(crate) fn new(profile: Profile, cancels: Registration, inbox: Buffer) -> Self {
-        Self { state: State::new(profile), cancels, upstream: Lane::new(inbox), turns: 0 }
+    pub(crate) fn new(
+        profile: Profile,
+        cancels: Registration,
+        inbox: Buffer,
+        visit: Visit,
+    ) -> Self {
+        visit.add(Figure::Received, inbox.len());
+        Self { state: State::new(profile), cancels, visit, upstream: Lane::new(inbox), turns: 0 }
+    }
+
+    /// Ends the session with an error. It has no server connection.
+    async fn dismiss(&self, listener: &Listener, client: &mut Client, failure: Failure) {
+        self.visit.let_go();
+        self.visit.note_ending(failure.reason());
+        listener.dismiss(client, failure).await;
+    }
+
+    /// Whether no part of any request has come.
+    fn is_silent(&self) -> bool {
+        let upstream = &self.upstream;
+        upstream.waiting().is_empty() && upstream.is_between_messages() && !upstream.is_discarding()
     }
 
     #[inline]
@@ -133,8 +166,13 @@ impl Session {
         client: &mut Client,
         is_in_block: bool,
     ) -> Poll<Event> {
-        if client.card.has(Order::Renew) {
-            return Poll::Ready(Event::Renewed);
+        self.visit.prefetch();
+        if client.card.has_orders() {
+            if client.card.has(Order::Kill) {
+                return Poll::Ready(Event::Failure(visit::killed()));
+            } else if client.card.has(Order::Renew) {
+                return Poll::Ready(Event::Renewed);
+            }
         }
         loop {
             match unserved::next_request(&mut self.upstream) {
@@ -144,7 +182,7 @@ impl Session {
                 Err(failure) => return Poll::Ready(Event::Failure(failure)),
             }
             match client.stream.poll_read(context, self.upstream.inbox()) {
-                Poll::Ready(Ok(1..)) => {}
+                Poll::Ready(Ok(count @ 1..)) => self.visit.add(Figure::Received, count),
                 Poll::Ready(_) => return Poll::Ready(Event::Gone),
                 Poll::Pending => break,
             }
@@ -157,6 +195,9 @@ impl Session {
         match listening.poll(context, &profile.told, &mut bytes) {
             Poll::Ready(Ok(())) => Poll::Ready(Event::Notifications(bytes)),
             Poll::Ready(Err(failure)) => Poll::Ready(Event::Failure(failure)),
+            Poll::Pending if client.card.has(Order::Leave) && !is_in_block && self.is_silent() => {
+                self.visit.poll_leave(context, &mut client.deadline).map(Event::Failure)
+            }
             // A client that listens is waiting, not idle.
             Poll::Pending if listening.is_active() && !is_in_block => Poll::Pending,
             Poll::Pending => {

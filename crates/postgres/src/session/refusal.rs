@@ -24,7 +24,7 @@ pub(super) async fn refuse(
     if spares_session(&failure) {
         return fail_batch(listener, client, session, &failure, IDLE).await.map_continue(drop);
     }
-    listener.dismiss(client, failure).await;
+    session.dismiss(listener, client, failure).await;
     ControlFlow::Break(())
 }
 
@@ -43,6 +43,7 @@ pub(super) async fn fail_batch(
 ) -> ControlFlow<(), bool> {
     // Its last connection no longer has just its statements.
     session.turns += 1;
+    session.visit.let_go();
     let (mut out, mut is_told) = (Buffer::new(), false);
     loop {
         let report = |out: &mut Buffer| {
@@ -54,7 +55,7 @@ pub(super) async fn fail_batch(
         let endangers_next =
             skipped == Skipped::Followed && status == IDLE && spares_session(failure);
         if skipped == Skipped::Never || endangers_next && failure.reason() != Reason::Cancelled {
-            listener.dismiss(client, failure.clone()).await;
+            session.dismiss(listener, client, failure.clone()).await;
             return ControlFlow::Break(());
         }
         to_client::ready(&mut out, status);

@@ -13,7 +13,7 @@ use stillwell_runtime::StartError;
 use stillwell_runtime::net::tls::{Connector, SetupError};
 
 /// The protocol's name in ALPN.
-const PROTOCOL: &[u8] = b"postgresql";
+pub(crate) const PROTOCOL: &[u8] = b"postgresql";
 
 /// The two answers to a request for encryption.
 pub(crate) const AGREED: u8 = b'S';

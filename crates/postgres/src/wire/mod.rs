@@ -19,6 +19,9 @@ use stillwell_runtime::net::Buffer;
 pub(crate) const CANCEL_REQUEST: u32 = 80_877_102;
 pub(crate) const SSL_REQUEST: u32 = 80_877_103;
 pub(crate) const GSS_REQUEST: u32 = 80_877_104;
+/// Stillwell's own: a cancel request that one instance passes to another. It spells "SW" after
+/// the same upper half.
+pub(crate) const PEER_CANCEL_REQUEST: u32 = 1234 << 16 | 0x5357;
 
 /// The server cuts the names of roles, databases and statements to this many bytes.
 pub(crate) const NAME_LIMIT: usize = 63;
@@ -43,7 +46,7 @@ impl Version {
 pub(crate) struct CancelKey {
     pub(crate) process: u32,
     pub(crate) secret: Arc<[u8]>,
-    /// A server gave it over TLS, so it must not go back in clear.
+    /// It came over TLS, so it is not to be passed on in clear.
     pub(crate) is_encrypted: bool,
     /// The address of the server that gave it, over TCP. Boxed, since every client has a key too.
     pub(crate) issuer: Option<Box<SocketAddr>>,
@@ -59,7 +62,7 @@ impl CancelKey {
         Self::SECRET_LENGTHS.contains(&secret.len()).then(key).ok_or(Malformed)
     }
 
-    fn write(&self, out: &mut Buffer) {
+    pub(crate) fn write(&self, out: &mut Buffer) {
         put_u32(out, self.process);
         out.extend_from_slice(&self.secret);
     }

@@ -3,7 +3,10 @@
 use stillwell_runtime::net::Buffer;
 
 use super::tag::client;
-use super::{CANCEL_REQUEST, CancelKey, SSL_REQUEST, Version, message, packet, put_text, put_u32};
+use super::{
+    CANCEL_REQUEST, CancelKey, PEER_CANCEL_REQUEST, SSL_REQUEST, Version, message, packet,
+    put_text, put_u32,
+};
 
 pub(crate) const NO_TYPES: &[u8] = &[0, 0];
 pub(crate) const TERMINATE: &[u8] = &[client::TERMINATE, 0, 0, 0, 4];
@@ -27,6 +30,13 @@ pub(crate) fn startup<'a>(
 pub(crate) fn cancel_request(out: &mut Buffer, key: &CancelKey) {
     packet(out, |out| {
         put_u32(out, CANCEL_REQUEST);
+        key.write(out);
+    });
+}
+
+pub(crate) fn peer_cancel_request(out: &mut Buffer, key: &CancelKey) {
+    packet(out, |out| {
+        put_u32(out, PEER_CANCEL_REQUEST);
         key.write(out);
     });
 }

@@ -224,6 +224,10 @@ impl<D: Driver> Backend<D> {
         self.pool.census_of(key)
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Not to be held across an await.
     pub fn config(&self) -> Guard<Arc<Pooling>> {
         self.config.load()

@@ -163,6 +163,7 @@ impl Conversation<'_> {
             self.downstream.discard(header);
             return Err(Break::ClientFault(open_transaction()));
         }
+        self.queries += usize::from(forward);
         if status == IDLE {
             state.listening.note_idle();
             if !connection.portals.is_empty() {
@@ -175,7 +176,7 @@ impl Conversation<'_> {
             if is_last && connection.reports.digest() != self.expected {
                 connection.traces.flags |= Flags::OPAQUE;
             }
-            self.transactions += u64::from(forward);
+            self.transactions += usize::from(forward);
             if forward && is_last && self.needs_review(connection) {
                 self.is_withholding = true;
                 return Ok(false);
@@ -203,6 +204,7 @@ impl Conversation<'_> {
         if connection.reports.digest() != state.profile.told.digest() {
             connection.reports.write_changes(&state.profile.told, self.downstream.insert());
             state.profile.told.clone_from(&connection.reports);
+            self.has_reported = true;
         }
         Ok(())
     }

@@ -52,7 +52,11 @@ pub(super) struct Conversation<'a> {
     /// From the server to the client.
     pub(super) downstream: Lane,
     /// Transactions that have ended since the owner last took this count.
-    pub(super) transactions: u64,
+    pub(super) transactions: usize,
+    /// And batches that have been answered.
+    pub(super) queries: usize,
+    /// The client has been told of new values of parameters since the owner last took this.
+    pub(super) has_reported: bool,
     /// Errors of Stillwell's that the client has been given since the owner last took them.
     pub(super) failures: Vec<Failure>,
     /// What the client is told if its statement turns out to have been cancelled.

@@ -29,6 +29,8 @@ impl<'a> Conversation<'a> {
         let mut conversation = Self {
             downstream: Lane::default(),
             transactions: 0,
+            queries: 0,
+            has_reported: false,
             failures: Vec::new(),
             on_cancel: None,
             attempt,

@@ -2,6 +2,7 @@
 
 mod cancels;
 mod clock;
+mod oversight;
 mod watched;
 
 use std::future::poll_fn;
@@ -26,6 +27,7 @@ use crate::failure::Failure;
 use crate::listener::Listener;
 use crate::server::{Lease, Pool};
 use crate::sql::Flags;
+use crate::visit::{Figure, Visit};
 use crate::wire::Lane;
 use crate::wire::tag::IDLE;
 
@@ -111,7 +113,9 @@ impl<'a> Relay<'a> {
             self.lease.state.status = IDLE;
             return Err(Break::ServerFault(failure));
         }
-        self.conversation.resume(&mut sides(self.session, &mut self.lease))
+        let resumed = self.conversation.resume(&mut sides(self.session, &mut self.lease));
+        self.count_replies();
+        resumed
     }
 
     /// Gives what the client has yet to be sent, if anything.
@@ -123,17 +127,22 @@ impl<'a> Relay<'a> {
         session.turns += 1;
         connection.last_turn = Some(Turn { client: self.client.id, number: session.turns });
         match self.cancel {
-            Cancel::None => _ = self.lease.release(),
-            _ => self.lease.close(CloseReason::NotReusable),
+            Cancel::None => session.visit.rest(self.lease.release()),
+            _ => {
+                self.lease.close(CloseReason::NotReusable);
+                session.visit.let_go();
+            }
         }
         let downstream = &mut self.conversation.downstream;
-        downstream.has_output().then(|| Buffer::from(downstream.output()))
+        let unsent = downstream.has_output().then(|| Buffer::from(downstream.output()));
+        unsent.inspect(|unsent| session.visit.add(Figure::Sent, unsent.len()))
     }
 
-    pub(super) fn break_up(self) -> (&'a mut Client, Remains<'a>) {
+    pub(super) fn break_up(self) -> (&'a mut Client, &'a Visit, Remains<'a>) {
         let Self { pool, client, session, lease, conversation, cancel, .. } = self;
         let in_step = session.upstream.is_between_messages() && !session.upstream.has_output();
-        (client, Remains { pool, state: &mut session.state, lease, conversation, cancel, in_step })
+        let Session { state, visit, .. } = session;
+        (client, visit, Remains { pool, state, lease, conversation, cancel, in_step })
     }
 
     /// A side is read only when all that came from it has been written on: that is the
@@ -142,6 +151,7 @@ impl<'a> Relay<'a> {
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Stop, Break>> {
         prefetch(&*self.lease);
         self.session.cancels.prefetch();
+        self.session.visit.prefetch();
         self.lease.state.replies.prefetch();
         self.poll_cancel(context);
         if self.conversation.attempt.is_some() {
@@ -175,6 +185,7 @@ impl<'a> Relay<'a> {
                 || self.read_client(context, pause)?
                 || self.take_cancel(context)
                 || self.take_notifications(context)?
+                || self.pause(context).map(|()| false)?
                 || self.watch_clock(context, pause)?)
             {
                 return Poll::Pending;
@@ -185,12 +196,7 @@ impl<'a> Relay<'a> {
     #[inline]
     fn hear_server(&mut self) -> Result<(), Break> {
         let heard = self.conversation.hear_server(&mut sides(self.session, &mut self.lease));
-        for _ in 0..mem::take(&mut self.conversation.transactions) {
-            self.listener.transactions.count();
-        }
-        while let Some(failure) = self.conversation.failures.pop() {
-            self.listener.note(self.client, &failure);
-        }
+        self.count_replies();
         if self.conversation.attempt.is_some() {
             self.follow_attempt();
         }
@@ -208,7 +214,9 @@ impl<'a> Relay<'a> {
         }
         let is_gone = downstream.has_output()
             && !is_held
-            && drain(context, downstream, &mut self.client.stream).is_err();
+            && drain(context, downstream, &mut self.client.stream)
+                .map(|count| self.session.visit.add(Figure::Sent, count))
+                .is_err();
         if is_gone && !self.leaving { Err(Break::ClientGone) } else { Ok(()) }
     }
 
@@ -240,7 +248,10 @@ impl<'a> Relay<'a> {
         }
         match self.client.stream.poll_read(context, self.session.upstream.inbox()) {
             Poll::Pending => Ok(false),
-            Poll::Ready(Ok(1..)) => Ok(true),
+            Poll::Ready(Ok(count @ 1..)) => {
+                self.session.visit.add(Figure::Received, count);
+                Ok(true)
+            }
             Poll::Ready(_) => Err(Break::ClientGone),
         }
     }
@@ -309,21 +320,24 @@ fn sides<'s>(session: &'s mut Session, lease: &'s mut Lease<'_>) -> Sides<'s> {
     }
 }
 
-/// Writes a lane's output for as long as the stream takes it. An error drops it.
+/// Writes a lane's output for as long as the stream takes it, and tells how much that was. An error
+/// drops it.
 #[inline]
 pub(super) fn drain(
     context: &mut Context<'_>,
     lane: &mut Lane,
     stream: &mut Stream,
-) -> io::Result<()> {
+) -> io::Result<usize> {
+    let mut count = 0;
     while lane.has_output() {
         match stream.poll_write(context, lane.output()) {
             Poll::Pending => break,
             Poll::Ready(written) => {
                 let written = written.inspect_err(|_| lane.drop_output())?;
                 lane.written(written);
+                count += written;
             }
         }
     }
-    Ok(())
+    Ok(count)
 }

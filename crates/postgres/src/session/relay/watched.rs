@@ -64,6 +64,7 @@ impl Relay<'_> {
         self.session.upstream.break_off();
         self.session.turns += 1;
         self.lease.close(CloseReason::ServerLost);
+        self.session.visit.let_go();
         Buffer::from(self.conversation.downstream.output())
     }
 
@@ -80,6 +81,7 @@ impl Relay<'_> {
         } else {
             self.session.turns += 1;
             self.lease.close(CloseReason::NotReusable);
+            self.session.visit.let_go();
         }
     }
 }

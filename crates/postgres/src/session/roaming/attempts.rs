@@ -88,6 +88,7 @@ impl<'a> Request<'a> {
                 Queued::Failed(failure) => return self.dismiss(failure).await,
                 Queued::Gone => return ControlFlow::Break(()),
             };
+            self.session.visit.hold(found.lease.connection_id(), found.lease.since());
             let is_picked = found.load.is_some();
             let Err(failure) = self.prepare(&mut found.lease, is_picked).await else {
                 return ControlFlow::Continue(Some(found));
@@ -253,7 +254,7 @@ impl<'a> Request<'a> {
     }
 
     async fn dismiss<T>(&mut self, failure: Failure) -> ControlFlow<(), T> {
-        recycled(self.listener.dismiss(self.client, failure)).await;
+        recycled(self.session.dismiss(self.listener, self.client, failure)).await;
         ControlFlow::Break(())
     }
 }

@@ -33,6 +33,7 @@ use crate::listener::Listener;
 use crate::routing::{Asker, Control, Floor, Judge, Rerun, Route, Touch, Verdict};
 use crate::server::Pool;
 use crate::sql::Dialect;
+use crate::visit::Figure;
 use crate::wire::tag::{FAILED, IDLE, OPEN};
 use crate::wire::{Header, to_client};
 
@@ -128,10 +129,11 @@ impl<'a> Request<'a> {
                 stream.poll_read(context, session.upstream.inbox())
             });
             match deadline.bound(read).await {
-                Ok(Ok(1..)) => {}
+                Ok(Ok(count @ 1..)) => self.session.visit.add(Figure::Received, count),
                 Ok(_) => return ControlFlow::Break(()),
                 Err(_) => {
-                    recycled(self.listener.dismiss(self.client, phase.failure())).await;
+                    recycled(self.session.dismiss(self.listener, self.client, phase.failure()))
+                        .await;
                     return ControlFlow::Break(());
                 }
             }

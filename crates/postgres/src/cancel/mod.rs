@@ -3,12 +3,15 @@
 //! That task knows what the client is doing and holds its server connection, so it acts on the
 //! request itself. Nothing has to be published for each transaction, and nothing can go stale.
 
+mod forward;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
 
+pub(crate) use forward::{Forwarder, Origin};
 use stillwell_runtime::net::prefetch;
 use strum::{IntoStaticStr, VariantArray};
 use subtle::ConstantTimeEq;
@@ -38,6 +41,14 @@ pub(crate) enum Outcome {
     UnknownKey,
     /// The server could not be told.
     Failed,
+    /// A process that this one has taken over from had the client.
+    Predecessor,
+    /// Another instance had.
+    Peer,
+    /// No instance that answered had, and some did not.
+    PeerFailed,
+    /// A peer has asked for a client that is not here.
+    NotHere,
 }
 
 /// Its sender waits until it is answered or dropped.
@@ -58,7 +69,7 @@ struct Mailbox {
 }
 
 /// Returns once the client's task has dealt with the request.
-pub(crate) async fn deliver(key: CancelKey) -> Outcome {
+async fn deliver(key: CancelKey) -> Outcome {
     let mailbox = lock(shard(&key)).get(&key.process).cloned();
     let Some(mailbox) = mailbox.filter(|mailbox| mailbox.key.secret.ct_eq(&key.secret).into())
     else {

@@ -1,0 +1,60 @@
+//! What operators see of a client that holds a server connection, and what they tell it to do.
+
+use std::mem;
+use std::task::{Context, Poll};
+
+use stillwell_runtime::{Activity, Order};
+
+use super::Relay;
+use crate::session::conversation::Break;
+use crate::visit::{self, Figure};
+
+impl Relay<'_> {
+    /// Takes what the conversation has to tell of the replies that it has passed.
+    #[inline]
+    pub(super) fn count_replies(&mut self) {
+        let (conversation, visit) = (&mut self.conversation, &self.session.visit);
+        let transactions = mem::take(&mut conversation.transactions);
+        (0..transactions).for_each(|_| self.listener.transactions.count());
+        visit.add(Figure::Transactions, transactions);
+        visit.add(Figure::Queries, mem::take(&mut conversation.queries));
+        if mem::take(&mut conversation.has_reported) {
+            visit.note_reports(&self.session.state.profile.told);
+        }
+        while let Some(failure) = conversation.failures.pop() {
+            self.listener.note(self.client, &failure);
+        }
+    }
+
+    /// When no byte can move. Brings the card up to date, and breaks if an order ends the session.
+    #[inline]
+    pub(super) fn pause(&mut self, context: &mut Context<'_>) -> Result<(), Break> {
+        let connection = &self.lease.state;
+        let is_active =
+            connection.replies.is_waiting() || self.conversation.downstream.has_output();
+        let activity = match is_active {
+            true => Activity::Active,
+            false if connection.is_idle() && self.session.is_silent() => Activity::Pinned,
+            false => Activity::IdleInTransaction,
+        };
+        self.session.visit.turn_to(activity);
+        if self.client.card.has_orders() { self.obey(context, activity) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn obey(&mut self, context: &mut Context<'_>, activity: Activity) -> Result<(), Break> {
+        let (card, may_go) = (&self.client.card, self.is_still() && !self.leaving);
+        if card.has(Order::Kill) {
+            return Err(Break::ClientFault(visit::killed()));
+        }
+        if card.has(Order::Leave)
+            && activity == Activity::Pinned
+            && may_go
+            && let Poll::Ready(failure) =
+                self.session.visit.poll_leave(context, &mut self.client.deadline)
+        {
+            return Err(Break::ClientFault(failure));
+        }
+        Ok(())
+    }
+}
