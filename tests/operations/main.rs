@@ -4,6 +4,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[allow(dead_code)]
+#[path = "../health/name_server.rs"]
+mod name_server;
+#[allow(dead_code)]
+#[path = "../postgres/transport/peers.rs"]
+mod peers;
+#[allow(dead_code)]
+#[path = "../postgres/rig.rs"]
+mod rig;
+
 mod admin;
 mod console;
 mod edge;
@@ -11,3 +21,5 @@ mod process;
 mod reload_http;
 mod reload_postgres;
 mod shipping;
+
+use support::postgres_wire as wire;
