@@ -43,17 +43,21 @@ impl<T: Cargo> Ledger<T> {
 
     /// A paused key has no connection but those that are still lent.
     pub(crate) fn set_paused(&mut self, call: &mut Call<T>, paused: Choice<T>) {
-        for key in self.key_ids() {
-            let account = &mut self.keys[key];
+        let mut changed = Vec::new();
+        for (key, account) in &mut self.keys {
             let is_paused = paused(&account.key);
-            match (std::mem::replace(&mut account.is_paused, is_paused), is_paused) {
-                (false, true) => {
-                    account.key.summons.raise();
-                    self.retire(call, key, Duration::ZERO);
-                }
+            if std::mem::replace(&mut account.is_paused, is_paused) != is_paused {
+                account.key.summons.raise();
+                changed.push((key, is_paused));
+            }
+        }
+        // Only now, since what one key frees must not go to another that is about to be paused.
+        for (key, is_paused) in changed {
+            if is_paused {
+                self.retire(call, key, Duration::ZERO);
+            } else {
                 // The server may have been replaced meanwhile, which is what pauses are for.
-                (true, false) => self.forgive_key(call, key),
-                _ => {}
+                self.forgive_key(call, key);
             }
         }
         self.paused = paused;

@@ -148,3 +148,14 @@ fn a_pool_that_winds_down_keeps_nothing_warm() {
     world.call(0, |world, call| world.pool.sweep(call));
     assert!(world.sockets.is_empty() && world.dials.is_empty());
 }
+
+#[test]
+fn resuming_one_key_dials_nothing_for_another_that_is_paused_in_the_same_step() {
+    let mut world = world(0);
+    world.add_key(0, KeyLimits::default());
+    world.ask(1, 0, Want::ANY);
+    world.finish_dial(0, Err(Fault::Unreachable));
+    world.pause([0]);
+    world.pause([1]);
+    assert!(world.dials.is_empty());
+}
