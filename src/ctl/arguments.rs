@@ -41,6 +41,8 @@ pub(crate) struct Arguments {
 pub(super) enum Action {
     /// Show the version, process id, phase and number of clients
     Status,
+    /// Say what limits the service now, and which setting or client is the cause
+    Explain,
     /// List the listeners, with their clients and the kernel's queues
     Listeners,
     /// List the clients, and what each is doing

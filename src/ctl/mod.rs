@@ -47,6 +47,7 @@ fn carry_out(arguments: Arguments) -> Result<()> {
 fn request(action: Action) -> Request {
     Request::Run(match action {
         Action::Status => return Request::Show(View::Status),
+        Action::Explain => return Request::Show(View::Explain),
         Action::Listeners => return Request::Show(View::Listeners),
         Action::Clients => return Request::Show(View::Clients),
         Action::Pools => return Request::Show(View::Pools),

@@ -11,6 +11,7 @@ use stillwell_runtime::operations::{legible, roughly};
 #[strum(serialize_all = "snake_case")]
 pub(super) enum View {
     Status,
+    Explain,
     Listeners,
     Clients,
     Pools,
@@ -20,8 +21,8 @@ pub(super) enum View {
 }
 
 /// The fields that are numbers of seconds.
-const TIMES: [&str; 7] =
-    ["uptime", "state_for", "connected_for", "held_for", "longest_wait", "age", "lag"];
+const TIMES: [&str; 8] =
+    ["uptime", "state_for", "connected_for", "held_for", "longest_wait", "age", "lag", "lasted"];
 /// A client chooses some of the text, and could make every row as wide as it liked.
 const WIDEST: usize = 120;
 
@@ -30,6 +31,7 @@ impl View {
         let rows = answer.as_array().map_or(&[][..], Vec::as_slice);
         let fields = match self {
             Self::Status => return status(answer),
+            Self::Explain => return explanation(rows),
             _ if rows.is_empty() => return format!("no {}", <&str>::from(self)),
             Self::Listeners => {
                 let fields = "protocol listener address admitted max_clients waiting \
@@ -76,7 +78,25 @@ pub(super) fn json(answer: &Value) -> String {
 
 fn status(status: &Value) -> String {
     let fields = ["version", "pid", "phase", "uptime", "workers", "clients"];
-    fields.map(|field| format!("{field:9}{}", cell(status, field))).join("\n")
+    let earlier = status["predecessors"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|it| format!("draining pid {}, clients {}", cell(it, "pid"), cell(it, "clients")));
+    let own = fields.map(|field| format!("{field:9}{}", cell(status, field)));
+    own.into_iter().chain(earlier).collect::<Vec<_>>().join("\n")
+}
+
+fn explanation(diagnoses: &[Value]) -> String {
+    if diagnoses.is_empty() {
+        return "nothing limits the service now".to_owned();
+    }
+    let paragraph = |row: &Value| {
+        let text = |field: &str| legible(row[field].as_str().unwrap_or_default());
+        let (kind, lasted) = (text("kind"), cell(row, "lasted"));
+        format!("{kind}, for {lasted}\n  {}\n  help: {}", text("message"), text("advice"))
+    };
+    diagnoses.iter().map(paragraph).collect::<Vec<_>>().join("\n\n")
 }
 
 /// A listener's row once for each of its sockets, of which it has none while it drains.

@@ -30,6 +30,7 @@ pub(crate) fn routes(operations: &Operations, token: watch::Receiver<Option<Secr
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/api/status", view(|it| async move { it.status() }))
+        .route("/api/explain", view(|it| async move { it.explain() }))
         .route("/api/overview", view(|it| async move { it.overview().await }))
         .route("/api/listeners", view(|it| async move { it.listeners() }))
         .route("/api/clients", view(|it| async move { it.clients().await }))

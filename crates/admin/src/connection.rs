@@ -21,7 +21,7 @@ const FIRST_HEAD: Duration = Duration::from_secs(10);
 /// For taking an answer and sending the next head.
 const BETWEEN_REQUESTS: Duration = Duration::from_secs(30);
 /// One that was accepted just before its socket was taken still has its request answered.
-const FIRST_HEAD_WHEN_CLOSING: Duration = Duration::from_secs(1);
+const FIRST_HEAD_WHEN_CLOSING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -51,10 +51,11 @@ impl Progress {
         Self { stage, since: Instant::now() }
     }
 
-    fn deadline(self, is_closing: bool) -> Option<Instant> {
+    fn deadline(self, closing: Option<Instant>) -> Option<Instant> {
         match self.stage {
-            Stage::Silent if is_closing => Some(self.since + FIRST_HEAD_WHEN_CLOSING),
-            Stage::Silent => Some(self.since + FIRST_HEAD),
+            Stage::Silent => {
+                Some(closing.map_or(self.since + FIRST_HEAD, |at| at + FIRST_HEAD_WHEN_CLOSING))
+            }
             Stage::Answering | Stage::Commanding => None,
             Stage::Answered => Some(self.since + BETWEEN_REQUESTS),
         }
@@ -81,19 +82,19 @@ impl Connection {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_HEAD);
         let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let mut is_closing = false;
+        let mut closing = None;
         loop {
             let progress = *seen.borrow_and_update();
-            if is_closing && progress.stage != Stage::Silent {
+            if closing.is_some() && progress.stage != Stage::Silent {
                 serving.as_mut().graceful_shutdown();
             }
-            let deadline = progress.deadline(is_closing);
+            let deadline = progress.deadline(closing);
             tokio::select! {
                 biased;
                 _ = serving.as_mut() => return,
                 Ok(()) = seen.changed() => {}
-                _ = is_ending.wait_for(|&is_ending| is_ending), if !is_closing => is_closing = true,
-                _ = socket.changed(), if !is_closing => is_closing = true,
+                _ = is_ending.wait_for(|&is_ending| is_ending), if closing.is_none() => closing = Some(Instant::now()),
+                _ = socket.changed(), if closing.is_none() => closing = Some(Instant::now()),
                 () = sleep_until(deadline.unwrap_or(progress.since)), if deadline.is_some() => return,
             }
         }

@@ -44,5 +44,6 @@ pub(crate) fn take(most: usize) -> Tally {
 }
 
 fn may_hold(card: &Card) -> bool {
-    !matches!(card.activity(), Activity::Idle | Activity::Waiting | Activity::WaitingForSeat)
+    // An HTTP/2 client is waiting as soon as one of its streams is.
+    !matches!(card.activity(), Activity::Idle | Activity::WaitingForSeat)
 }

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use tokio::sync::watch;
-
 use super::overrides::{Override, Overrides};
 use super::{Change, Operations, OverrideRow, Refusal, ServerOverride, Target};
+use crate::Phase;
 use crate::backend::Pooled;
 use crate::runtime::lock;
 
 impl Operations {
     /// In the order in which they were made.
     pub fn overrides(&self) -> Vec<OverrideRow> {
-        let overrides = self.0.overrides.borrow().clone();
+        let overrides = lock(&self.0.overrides).clone();
         let backends = self.configured_backends();
         let row = |Override { change, target, by, since, .. }| {
             let in_effect = backends.iter().any(|backend| has(&**backend, &target));
@@ -27,13 +26,13 @@ impl Operations {
         protocol: &str,
         backend: &str,
     ) -> BTreeMap<String, ServerOverride> {
-        self.0.overrides.borrow().of_servers(protocol, backend)
+        lock(&self.0.overrides).of_servers(protocol, backend)
     }
 
     /// Whether new clients of a database are to be refused.
     pub fn is_disabled(&self, protocol: &str, backend: &str, database: &str) -> bool {
         let place = [Some(protocol), Some(backend), None, Some(database), None];
-        self.0.overrides.borrow().targets(Change::Disabled).any(|target| target.covers(place))
+        lock(&self.0.overrides).targets(Change::Disabled).any(|target| target.covers(place))
     }
 
     /// Call after backends have been made or changed, and before any client can reach a new one.
@@ -42,7 +41,7 @@ impl Operations {
     /// does not return to service by dropping out of the file and coming back.
     pub fn apply_overrides(&self) {
         let _in_turn = lock(&self.0.applying);
-        let overrides = self.0.overrides.borrow().clone();
+        let overrides = lock(&self.0.overrides).clone();
         for backend in self.0.shared.backends() {
             let (protocol, name) = (backend.protocol(), backend.name().to_owned());
             if let Some(overseer) = backend.overseer() {
@@ -58,21 +57,18 @@ impl Operations {
         }
     }
 
-    /// For the process that takes over.
+    /// For the process that takes over, and for those that drain.
     pub fn export_overrides(&self) -> serde_json::Value {
-        self.0.overrides.borrow().export()
+        lock(&self.0.overrides).export()
     }
 
     /// Takes the place of those that there are, from the next [`Self::apply_overrides`].
     pub fn import_overrides(&self, overrides: serde_json::Value) -> Result<(), serde_json::Error> {
-        self.0.overrides.send_replace(Overrides::import(overrides)?);
+        let mut overrides = Overrides::import(overrides)?;
+        // A pause that has yet to take hold binds earlier processes, but its callers don't pass on.
+        overrides.0.retain(|it| it.callers.is_empty() || self.phase() != Phase::Starting);
+        *lock(&self.0.overrides) = overrides;
         Ok(())
-    }
-
-    /// Ready once the overrides may have changed since this call.
-    pub fn overrides_changed(&self) -> impl Future<Output = ()> + Send + use<> {
-        let mut overrides: watch::Receiver<_> = self.0.overrides.subscribe();
-        async move { _ = overrides.changed().await }
     }
 
     /// Waits out an upgrade, whose new process would not learn of a change that is made meanwhile.
@@ -89,10 +85,9 @@ impl Operations {
     }
 
     pub(super) fn change_now<T>(&self, change: impl FnOnce(&mut Overrides) -> T) -> T {
-        let mut outcome = None;
-        self.0.overrides.send_modify(|overrides| outcome = Some(change(overrides)));
+        let outcome = change(&mut lock(&self.0.overrides));
         self.apply_overrides();
-        outcome.expect("the change has been made")
+        outcome
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod command;
 mod enforce;
+mod explain;
 mod overrides;
 mod overview;
 mod pause;
@@ -11,6 +12,7 @@ mod rows;
 mod run;
 mod steer;
 mod target;
+mod wait;
 mod words;
 
 use std::cmp::Reverse;
@@ -19,6 +21,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 pub use command::{Command, Refusal, ServerOverride};
+pub use explain::{Diagnosis, DiagnosisKind};
 pub use overrides::{Change, OverrideRow};
 pub use overview::{BackendRow, ClientCount, Overview};
 pub use process::{ProcessCommand, Reply};
@@ -27,9 +30,9 @@ pub use rows::{
 };
 pub use target::Target;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 pub use words::{legible, roughly};
 
+use self::explain::Tracker;
 use self::overrides::Overrides;
 use self::process::Requests;
 use crate::backend::Pooled;
@@ -49,12 +52,13 @@ struct Inner {
     control: Handle,
     started: Instant,
     requests: Requests,
-    /// Never borrowed while a backend is called, which may ask for them.
-    overrides: watch::Sender<Overrides>,
+    /// Never locked while a backend is called, which may ask for them.
+    overrides: Mutex<Overrides>,
     /// Keeps an older set of overrides from reaching a backend after a newer.
     applying: Mutex<()>,
     /// Those that the configuration names, by protocol.
     databases: Mutex<BTreeMap<&'static str, Vec<Target>>>,
+    tracker: Arc<Mutex<Tracker>>,
 }
 
 impl Operations {
@@ -64,17 +68,20 @@ impl Operations {
         metrics: &Metrics,
         control: &Handle,
     ) -> Self {
-        Self(Arc::new(Inner {
+        let operations = Self(Arc::new(Inner {
             shared: Arc::clone(shared),
             listeners: Arc::downgrade(listeners),
             metrics: metrics.clone(),
             control: control.clone(),
             started: Instant::now(),
             requests: Requests::new(),
-            overrides: watch::Sender::default(),
+            overrides: Mutex::default(),
             applying: Mutex::default(),
             databases: Mutex::default(),
-        }))
+            tracker: Arc::default(),
+        }));
+        operations.start_explaining();
+        operations
     }
 
     /// For the main thread.
@@ -99,6 +106,7 @@ impl Operations {
             uptime: Seconds(self.0.started.elapsed()),
             workers: workers.len(),
             clients: workers.loads().sum(),
+            predecessors: self.0.shared.succession.predecessors(),
         }
     }
 
@@ -124,13 +132,13 @@ impl Operations {
 
     /// A multiplexed connection is given the client that has been on it longest.
     pub async fn connections_with_clients(&self) -> Vec<ConnectionRow> {
-        let holders = self.holders().await.into_iter().rev();
-        let mut holders: HashMap<_, _> = holders.map(|row| (row.connection, row)).collect();
-        let mut rows = self.connections();
+        let (holders, mut rows) = (self.holders().await, self.connections());
+        let held = holders.iter().rev().flat_map(|row| row.connections().map(move |id| (id, row)));
+        let held: HashMap<_, _> = held.collect();
         for row in &mut rows {
-            if let Some(client) = holders.remove(&Some(row.id)) {
+            if let Some(client) = held.get(&row.id) {
                 row.client = Some(client.id);
-                (row.peer, row.state) = (Some(client.peer), Some(client.state));
+                (row.peer, row.state) = (Some(client.peer.clone()), Some(client.state));
             }
         }
         rows

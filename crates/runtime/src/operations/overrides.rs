@@ -45,7 +45,7 @@ pub(super) struct Override {
     pub(super) by: String,
     pub(super) since: String,
     /// For a pause that has yet to take hold, the callers who wait for that. It ends with the last.
-    #[serde(skip)]
+    #[serde(default)]
     pub(super) callers: Vec<u64>,
 }
 
@@ -114,10 +114,8 @@ impl Overrides {
         servers
     }
 
-    /// A pause that has not taken hold stays behind with its caller.
     pub(super) fn export(&self) -> Value {
-        let settled: Vec<_> = self.0.iter().filter(|it| it.callers.is_empty()).collect();
-        json!({ "overrides": settled })
+        json!({ "overrides": self.0 })
     }
 
     /// Fails on a kind that it doesn't know, since to drop one could send work to a server that is
@@ -163,12 +161,5 @@ mod tests {
         assert_eq!(overrides.of_servers("http", "app")["a"].weight, Some(7));
         assert_eq!(overrides.targets(Change::Paused).count(), 1);
         assert_eq!(Overrides::import(overrides.export()).unwrap().0, overrides.0);
-    }
-
-    #[test]
-    fn a_pause_that_has_not_taken_hold_is_not_exported() {
-        let mut overrides = Overrides::default();
-        overrides.set(Change::Paused, &Target::default(), "me").callers.push(1);
-        assert_eq!(Overrides::import(overrides.export()).unwrap().0, []);
     }
 }

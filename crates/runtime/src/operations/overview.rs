@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{ClientRow, ListenerRow, Operations, OverrideRow, PoolRow, Seconds, ServerRow, Status};
+use super::{
+    ClientRow, Diagnosis, ListenerRow, Operations, OverrideRow, PoolRow, Seconds, ServerRow, Status,
+};
 use crate::Snapshot;
 use crate::listener::tally;
 
@@ -16,6 +18,7 @@ const SERVERS: usize = 500;
 #[derive(Clone, Debug, Serialize)]
 pub struct Overview {
     pub status: Status,
+    pub explain: Vec<Diagnosis>,
     pub listeners: Vec<ListenerRow>,
     pub backends: Vec<BackendRow>,
     /// Those with the most waiters, and then the busiest.
@@ -76,6 +79,7 @@ impl Operations {
         }
         Overview {
             status: self.status(),
+            explain: self.explain(),
             listeners: self.listeners(),
             backends,
             pools_omitted: pools.drain(POOLS.min(pools.len())..).count(),

@@ -8,6 +8,7 @@ use tracing::info;
 use super::overrides::{Override, Overrides};
 use super::words::{listed, roughly};
 use super::{Change, Operations, PoolRow, Refusal, Target};
+use crate::runtime::lock;
 
 /// How long a pause waits for sockets that nobody holds to close. A frozen server never answers.
 const CLOSING: Duration = Duration::from_secs(1);
@@ -47,16 +48,21 @@ impl Operations {
         let has_none = |count: fn(&PoolRow) -> usize| {
             self.pools().iter().all(|pool| !target.covers(pool.place()) || count(pool) == 0)
         };
-        let is_resumed =
-            || !self.0.overrides.borrow().targets(Change::Paused).any(|it| it == target);
-        if !self.wait(timeout, || is_resumed() || has_none(|pool| pool.busy)).await? {
-            let holders = self.name_holders(|row| target.covers(row.place())).await;
+        let is_resumed = || !lock(&self.0.overrides).targets(Change::Paused).any(|it| it == target);
+        let targets = std::slice::from_ref(target);
+        let is_in_time = tokio::select! {
+            is_free = self.wait(timeout, targets, || has_none(|pool| pool.busy)) => is_free?,
+            () = self.until(is_resumed) => true,
+        };
+        if !is_in_time {
+            let holders = self.name_holders(targets, |_| true).await;
             return Err(Refusal::TimedOut(format!(
                 "gave up pausing {target} after {}: its connections are held by {holders}",
                 roughly(timeout)
             )));
         }
-        self.wait(CLOSING, || has_none(|pool| pool.opening + pool.idle + pool.closing)).await?;
+        self.wait(CLOSING, &[], || has_none(|pool| pool.opening + pool.idle + pool.closing))
+            .await?;
         match self.change(|overrides| find(overrides, target).map(|it| it.callers.clear())).await? {
             Some(()) => Ok(format!("paused {target}")),
             None => {

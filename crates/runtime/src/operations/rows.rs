@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::succession::PredecessorRow;
 use crate::{Activity, Phase};
 
 /// A number of seconds in JSON.
@@ -32,6 +33,8 @@ pub struct Status {
     pub uptime: Seconds,
     pub workers: usize,
     pub clients: usize,
+    /// The earlier processes that still drain.
+    pub predecessors: Vec<PredecessorRow>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -160,5 +163,12 @@ impl ServerRow {
     /// Whether it is drained or disabled, whatever its health.
     pub(super) fn is_held_out(&self) -> bool {
         matches!(self.state, "drain" | "maintenance")
+    }
+}
+
+impl ClientRow {
+    /// The ids of all server connections that it holds.
+    pub(super) fn connections(&self) -> impl Iterator<Item = u64> {
+        self.connection.iter().chain(&self.other_connections).copied()
     }
 }

@@ -1,18 +1,14 @@
-//! Carrying out a command, and waiting for it to take hold.
+//! Carrying out a command.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::info;
 
-use super::words::{client, counted, listed, roughly};
+use super::words::{counted, roughly};
 use super::{ClientRow, Command, ConnectionRow, Operations, ProcessCommand, Refusal, Target};
-use crate::Phase;
 use crate::listener::cards;
-
-/// A command that waits looks this often, which spares traffic from having to tell it anything.
-const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 impl Operations {
     /// Carries out `command` for the operator `by`, and says in words what it did.
@@ -74,10 +70,11 @@ impl Operations {
         let Some(timeout) = wait else { return Ok(format!("replacing {what}")) };
         info!(by, "replacing {what}");
         let is_old = |row: &ConnectionRow| old.contains(&row.id);
-        if self.wait(timeout, || !self.connections().iter().any(is_old)).await? {
+        let targets = &[target];
+        if self.wait(timeout, targets, || !self.connections().iter().any(is_old)).await? {
             return Ok(format!("replaced {what}"));
         }
-        let (time, holders) = (roughly(timeout), self.name_holders(is_old).await);
+        let (time, holders) = (roughly(timeout), self.name_holders(targets, is_old).await);
         Err(Refusal::TimedOut(format!("still replacing {what} after {time}: held by {holders}")))
     }
 
@@ -92,56 +89,12 @@ impl Operations {
             let [backend, database, user] =
                 [&row.backend, &row.database, &row.user].map(Option::as_deref);
             backend.is_some() && target.covers([Some(row.protocol), backend, None, database, user])
-                || row.connection.is_some_and(|id| held.contains(&id))
+                || row.connections().any(|id| held.contains(&id))
         };
         Ok(format!("killed {} of {target}", counted(self.kill(is_meant).await, "client")))
     }
 
     async fn kill(&self, is_meant: impl Fn(&ClientRow) -> bool + Clone + Send + 'static) -> usize {
         self.0.shared.workers.on_each(move || cards::kill(is_meant)).await.into_iter().sum()
-    }
-
-    /// The clients that hold the connections that `is_meant` picks, the longest first.
-    pub(super) async fn name_holders(&self, is_meant: impl Fn(&ConnectionRow) -> bool) -> String {
-        let ids: HashSet<_> =
-            self.connections().into_iter().filter(is_meant).map(|it| it.id).collect();
-        let mut holders = self.holders().await;
-        holders.retain(|row| row.connection.is_some_and(|id| ids.contains(&id)));
-        if holders.is_empty() {
-            return "Stillwell itself, or a client that has just let go".to_owned();
-        }
-        listed(holders.iter().map(client))
-    }
-
-    /// Tells whether `is_done` came true in time.
-    pub(super) async fn wait(
-        &self,
-        timeout: Duration,
-        is_done: impl Fn() -> bool,
-    ) -> Result<bool, Refusal> {
-        let began = Instant::now();
-        while self.phase() != Phase::Superseded {
-            if is_done() {
-                return Ok(true);
-            }
-            if began.elapsed() >= timeout {
-                return Ok(false);
-            }
-            self.sleep(LOOK_EVERY).await;
-        }
-        Err(self.superseded().await)
-    }
-
-    /// Ready once another process has taken over.
-    pub(super) async fn superseded(&self) -> Refusal {
-        while self.phase() != Phase::Superseded {
-            self.sleep(LOOK_EVERY).await;
-        }
-        Refusal::Failed("a new process has taken over; give the command again".to_owned())
-    }
-
-    fn sleep(&self, time: Duration) -> tokio::time::Sleep {
-        let _on_control = self.0.control.enter();
-        tokio::time::sleep(time)
     }
 }

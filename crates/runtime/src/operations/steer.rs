@@ -6,6 +6,7 @@ use stillwell_config::Server;
 
 use super::words::{counted, listed, roughly};
 use super::{Change, Operations, Refusal, ServerRow, Target};
+use crate::runtime::lock;
 
 impl Operations {
     /// The drain stays, whether or not the wait is seen to its end.
@@ -20,11 +21,10 @@ impl Operations {
         let Some(timeout) = wait else { return Ok(format!("draining {names}{caution}")) };
         tracing::info!(by, "draining {names}");
         let is_empty = || self.rows_of(&servers).iter().all(|row| row.in_flight == 0);
-        if self.wait(timeout, is_empty).await? {
+        if self.wait(timeout, &servers, is_empty).await? {
             return Ok(format!("drained {names}{caution}"));
         }
-        let holders =
-            self.name_holders(|row| servers.iter().any(|it| it.covers(row.place()))).await;
+        let holders = self.name_holders(&servers, |_| true).await;
         let time = roughly(timeout);
         Err(Refusal::TimedOut(format!("still draining {names} after {time}: in use by {holders}")))
     }
@@ -83,7 +83,7 @@ impl Operations {
     /// An override can be undone by the names that it has, also when those name nothing any more.
     pub(super) fn resolve_to_undo(&self, target: &Target) -> Result<Target, Refusal> {
         let covered = |target: &Target| {
-            self.0.overrides.borrow().0.iter().filter(|it| target.covers(it.target.place())).count()
+            lock(&self.0.overrides).0.iter().filter(|it| target.covers(it.target.place())).count()
         };
         match self.resolve(target) {
             Ok(resolved) if covered(&resolved) >= covered(target) => Ok(resolved),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::words::legible;
 use super::{ConnectionRow, PoolRow, ServerRow};
+use crate::succession::Holding;
 
 /// What is left out stands for all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -92,5 +93,13 @@ impl ConnectionRow {
 impl ServerRow {
     pub(super) fn place(&self) -> Place<'_> {
         [Some(self.protocol), Some(&self.backend), Some(&self.server), None, None]
+    }
+}
+
+impl Holding {
+    pub(super) fn place(&self) -> Place<'_> {
+        let [server, database, user] =
+            [&self.server, &self.database, &self.user].map(Option::as_deref);
+        [Some(&self.protocol), Some(&self.backend), server, database, user]
     }
 }
