@@ -16,6 +16,7 @@ mod http2;
 mod idle_limit;
 mod listener;
 mod metrics;
+mod register;
 mod reuse;
 mod rules;
 mod session;

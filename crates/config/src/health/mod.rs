@@ -11,7 +11,7 @@ pub(crate) use self::rules::{of_http, of_tcp};
 use crate::http::Protocol;
 use crate::policy::Pattern;
 use crate::tls::ServerTls;
-use crate::{Address, Secret, Server};
+use crate::{Secret, Server};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
@@ -84,11 +84,6 @@ impl Check {
     /// The port of `server`'s checks, unless that is where its traffic goes.
     pub fn other_port(&self, server: &Server) -> Option<u16> {
         server.check.port.or(self.port).filter(|&port| Some(port) != server.address.port())
-    }
-
-    /// Where to check `address`, which is one of `server`'s.
-    pub fn address(&self, server: &Server, address: &Address) -> Address {
-        self.other_port(server).map_or_else(|| address.clone(), |port| address.with_port(port))
     }
 }
 

@@ -5,38 +5,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use stillwell_config::http::{self, Protocol};
-use stillwell_runtime::balanced::Lane;
+use stillwell_runtime::balanced::{Lane, Lanes, Refit};
 use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::Fault;
 use stillwell_runtime::{Driver, Greeted, Multiplexed, StartError};
 
 use crate::http2;
 use crate::idle_limit::IdleLimit;
-use crate::transport::Approach;
+use crate::transport::{Approach, Introduction};
 
 /// The lane of most requests.
 pub(super) const ANY_VERSION: usize = 0;
-/// A member that can speak nothing else has no such lane.
+/// It stays unused while the other speaks nothing else either.
 pub(super) const HTTP1_ONLY: usize = 1;
 
-/// How a backend's servers are spoken to.
-pub(crate) struct Servers {
-    /// By lane.
-    dialects: Vec<Dialect>,
-    max_streams: u32,
-}
+pub(crate) struct Servers;
 
+/// How one server is spoken to on one lane.
+#[derive(PartialEq)]
 struct Dialect {
     protocol: Protocol,
-    approach: Approach,
+    approach: Arc<Approach>,
+    /// It is 1 where HTTP/2 is ruled out.
+    max_streams: u32,
 }
 
 /// One lane of one member.
 pub(crate) struct Destination {
-    /// The index of the member's server in the configuration.
-    pub(crate) server: usize,
-    lane: usize,
+    dialect: ArcSwap<Dialect>,
     pub(crate) idle_limit: Arc<IdleLimit>,
     last_lost: AtomicU64,
 }
@@ -48,6 +46,12 @@ impl Destination {
     }
 }
 
+impl Refit for Destination {
+    fn refit(&self, newer: Self) -> bool {
+        self.dialect.refit(newer.dialect)
+    }
+}
+
 pub(crate) enum Link {
     Http1(Stream),
     Http2(Box<http2::Handle>),
@@ -55,51 +59,46 @@ pub(crate) enum Link {
 
 pub(crate) struct History {
     pub(super) has_served: bool,
+    /// A PROXY header names its client, so no other may have it.
+    pub(super) is_personal: bool,
+    pub(crate) introduction: Option<Introduction>,
     idle_limit: Arc<IdleLimit>,
 }
 
-impl Servers {
-    pub(super) fn new(name: &str, config: &http::Backend) -> Result<Self, StartError> {
-        let dialects = protocols(config).into_iter().map(|protocol| {
-            let approach = Approach::for_http(name, &http::Backend { protocol, ..config.clone() })?;
-            Ok(Dialect { protocol, approach })
-        });
-        let dialects = dialects.collect::<Result<_, StartError>>()?;
-        Ok(Self { dialects, max_streams: config.max_streams })
-    }
-
-    pub(crate) fn approach(&self) -> &Approach {
-        &self.dialects[ANY_VERSION].approach
-    }
-}
-
-/// Makes the lanes of a new member of a server.
-pub(super) fn lanes(config: &http::Backend) -> impl Fn(usize) -> Vec<Lane<Servers>> + use<> {
-    let (protocols, max_streams) = (protocols(config), config.max_streams);
+pub(super) fn lanes(name: &str, config: &http::Backend) -> Result<Lanes<Servers>, StartError> {
+    let dialects = |protocol| -> Result<Vec<_>, StartError> {
+        let max_streams = if protocol == Protocol::Http1 { 1 } else { config.max_streams };
+        let dialect = |it| Arc::new(Dialect { protocol, approach: Arc::new(it), max_streams });
+        Ok(Approach::for_http(name, config, protocol)?.into_iter().map(dialect).collect())
+    };
+    let usual = dialects(protocol(config))?;
+    let http1 = if may_multiplex(config) { dialects(Protocol::Http1)? } else { usual.clone() };
     let warm = config.min_connections_per_server;
-    move |server| {
+    Ok(Box::new(move |server| {
         let idle_limit = Arc::new(IdleLimit::new(Instant::now()));
-        let lanes = protocols.iter().enumerate().map(|(lane, &protocol)| Lane {
+        let lane = |dialect: &Arc<Dialect>, warm| Lane {
             identity: Destination {
-                server,
-                lane,
+                dialect: Arc::clone(dialect).into(),
                 idle_limit: Arc::clone(&idle_limit),
                 last_lost: AtomicU64::new(0),
             },
-            warm: if lane == ANY_VERSION { warm } else { 0 },
-            capacity: if protocol == Protocol::Http2 { max_streams } else { 1 },
-        });
-        lanes.collect()
-    }
+            warm,
+            capacity: if dialect.protocol == Protocol::Http2 { dialect.max_streams } else { 1 },
+        };
+        vec![lane(&usual[server], warm), lane(&http1[server], 0)]
+    }))
 }
 
-/// By lane.
-fn protocols(config: &http::Backend) -> Vec<Protocol> {
+pub(super) fn may_multiplex(config: &http::Backend) -> bool {
+    protocol(config) != Protocol::Http1
+}
+
+/// That of most requests. It is `Auto` only if the server gets to choose.
+fn protocol(config: &http::Backend) -> Protocol {
     let negotiates = config.approach.tls.is_some() && config.approach.send_proxy.is_none();
     match config.protocol {
-        Protocol::Http2 => vec![Protocol::Http2, Protocol::Http1],
-        Protocol::Auto if negotiates => vec![Protocol::Auto, Protocol::Http1],
-        Protocol::Auto | Protocol::Http1 => vec![Protocol::Http1],
+        Protocol::Auto if !negotiates => Protocol::Http1,
+        protocol => protocol,
     }
 }
 
@@ -125,16 +124,21 @@ impl Driver for Servers {
         destination: &Destination,
         mut stream: Stream,
     ) -> io::Result<Greeted<Self>> {
-        let Dialect { protocol, approach } = &self.dialects[destination.lane];
-        approach.greet(destination.server, &mut stream).await?;
+        let Dialect { protocol, approach, max_streams } = &*destination.dialect.load_full();
+        let introduction = approach.greet(&mut stream).await?;
         let idle_limit = Arc::clone(&destination.idle_limit);
-        let history = move || History { has_served: false, idle_limit: Arc::clone(&idle_limit) };
+        let history = move |introduction: Option<Introduction>| History {
+            has_served: false,
+            is_personal: introduction.is_some(),
+            introduction,
+            idle_limit: Arc::clone(&idle_limit),
+        };
         if *protocol != Protocol::Http2 && stream.application_protocol() != Some(b"h2") {
-            return Ok(Greeted::Exclusive(Link::Http1(stream), history()));
+            return Ok(Greeted::Exclusive(Link::Http1(stream), history(introduction)));
         }
         let http2::Connected { handle, capacity, engine } =
-            Box::pin(http2::connect(stream, self.max_streams)).await?;
-        let new_handle = Box::new(move || (Link::Http2(Box::new(handle.clone())), history()));
+            Box::pin(http2::connect(stream, *max_streams)).await?;
+        let new_handle = Box::new(move || (Link::Http2(Box::new(handle.clone())), history(None)));
         Ok(Greeted::Multiplexed(Multiplexed { capacity, new_handle, engine }))
     }
 

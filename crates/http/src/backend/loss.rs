@@ -76,13 +76,14 @@ impl Loss {
             _ => return None,
         };
         let may_be_replayed = self.was_stale && !journey.has_replayed();
+        let replays_stale = backend.settings.replays_stale.is_on();
         let (members, slot) = (&backend.members, self.slot);
         let is_granted = upload.rewind(self.failure)
             && match reason {
                 Retry::Refused if self.is_spent => members.resubmit(journey, slot),
                 Retry::Refused => members.replay(journey, slot, reason),
                 Retry::ResponseTimeout => members.retry(journey, slot, reason),
-                _ if may_be_replayed && (backend.replays_stale || reason == Retry::Unsent) => {
+                _ if may_be_replayed && (replays_stale || reason == Retry::Unsent) => {
                     members.replay(journey, slot, reason)
                 }
                 _ => members.rescue(journey, slot, reason, self.started),

@@ -3,9 +3,9 @@
 mod affinity;
 mod driver;
 mod loss;
+mod settings;
 mod sticky;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,17 +13,18 @@ pub(crate) use affinity::Affinity;
 pub(crate) use driver::Link;
 use driver::{ANY_VERSION, Destination, HTTP1_ONLY, Servers};
 pub(crate) use loss::Loss;
-use stillwell_config::balance::{HashBy, Method, RetryOn};
+use stillwell_config::balance::HashBy;
 use stillwell_config::http::{self, Reuse};
 use stillwell_runtime::balanced::{Balanced, Home, Journey, Terms, Unserved, Usage, stable_hash};
-use stillwell_runtime::health::supervise;
+use stillwell_runtime::health::Supervisor;
 use stillwell_runtime::net::Deadline;
 use stillwell_runtime::pool::Want;
 use stillwell_runtime::{Metric, Origin, Runtime, StartError};
 
-use self::sticky::Sticky;
+use self::settings::Settings;
 use crate::check::Checker;
 use crate::failure::Failure;
+use crate::register::{Lasting, Register};
 use crate::reuse::{self, Demand};
 use crate::wire::Text;
 
@@ -32,39 +33,12 @@ const RETRIES: Metric =
 
 pub(crate) type Lease<'a> = stillwell_runtime::Lease<'a, Servers>;
 
-/// By name. One that a reload has not changed stays the same `Arc`.
-#[derive(Default)]
-pub(crate) struct Backends(BTreeMap<String, Arc<Backend>>);
-
-impl Backends {
-    pub(crate) fn apply(
-        &mut self,
-        runtime: &Runtime,
-        configs: &BTreeMap<String, http::Backend>,
-    ) -> Result<(), StartError> {
-        for (name, config) in configs {
-            self.0.insert(name.clone(), Arc::new(Backend::start(runtime, name, config)?));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Backend>> {
-        self.0.get(name)
-    }
-}
+pub(crate) type Backends = Register<Backend>;
 
 pub(crate) struct Backend {
     pub(crate) members: Balanced<Servers>,
-    reuse: Reuse,
-    /// Whether a replayable request goes out again when a pooled connection proves stale.
-    replays_stale: bool,
-    /// Whether one ever does.
-    pub(crate) may_replay: bool,
-    /// A new connection is told who its client is.
-    pub(crate) introduces: bool,
-    pub(crate) response_timeout: Duration,
-    hash_by: Option<Box<HashBy>>,
-    pub(crate) sticky: Option<Box<Sticky>>,
+    settings: Settings,
+    supervisor: Supervisor<Checker>,
 }
 
 /// What a request has to say about its server.
@@ -73,44 +47,69 @@ pub(crate) struct Leaning {
     pub(crate) journey: Journey,
     /// The hash of its sticky cookie's value.
     pub(crate) token: Option<u64>,
-    lane: usize,
+    needs_http1: bool,
 }
 
-impl Backend {
-    pub(crate) fn start(
+impl Lasting for Backend {
+    type Config = http::Backend;
+
+    fn new(runtime: &Runtime, name: &str, config: &http::Backend) -> Self {
+        let members = Balanced::new(runtime, terms(name, config), Servers);
+        let supervisor = Supervisor::new(runtime, members.roster());
+        Self { members, settings: Settings::default(), supervisor }
+    }
+
+    fn apply(
+        &self,
         runtime: &Runtime,
         name: &str,
         config: &http::Backend,
-    ) -> Result<Self, StartError> {
-        let http::Backend { pooling, balancing, health, .. } = config;
-        let usage = Usage::Request {
-            limit: config.max_requests,
-            limit_per_server: config.max_requests_per_server,
-        };
-        let protocol = crate::PROTOCOL;
-        let terms = Terms { protocol, name, pooling, balancing, health, usage, retries: RETRIES };
-        let members =
-            Balanced::start(runtime, terms, Servers::new(name, config)?, driver::lanes(config))?;
-        supervise(runtime, members.roster(), terms, Checker::for_http(name, config)?)?;
-        let introduces = members.driver().approach().is_per_client();
-        let replays_stale = config.reuse == Reuse::Auto;
-        let hash_by = || Box::new(balancing.hash_by.clone().unwrap_or(HashBy::Source));
-        Ok(Self {
-            members,
-            reuse: if introduces { Reuse::Never } else { config.reuse },
-            replays_stale,
-            may_replay: replays_stale
-                || balancing.retry_on.iter().any(|&it| it != RetryOn::Unreachable),
-            introduces,
-            response_timeout: config.response_timeout,
-            hash_by: (balancing.method == Method::Hash).then(hash_by),
-            sticky: balancing.sticky.as_ref().map(|config| Box::new(Sticky::new(config))),
-        })
+    ) -> Result<(), StartError> {
+        let (lanes, probes) = (driver::lanes(name, config)?, Checker::for_http(name, config)?);
+        self.settings.follow(config);
+        self.supervisor.apply(runtime, &self.members, terms(name, config), lanes, probes)
     }
 
+    fn withdraw(&self) {
+        self.supervisor.withdraw(&self.members);
+    }
+}
+
+fn terms<'a>(name: &'a str, config: &'a http::Backend) -> Terms<'a> {
+    let http::Backend { pooling, balancing, health, .. } = config;
+    let (limit, limit_per_server) = (config.max_requests, config.max_requests_per_server);
+    let (protocol, usage) = (crate::PROTOCOL, Usage::Request { limit, limit_per_server });
+    Terms { protocol, name, pooling, balancing, health, usage, retries: RETRIES }
+}
+
+impl Backend {
     /// Whether it looks at where a request's client comes from.
+    #[inline]
     pub(crate) fn needs_origin(&self) -> bool {
-        self.introduces || self.hash_by.as_deref() == Some(&HashBy::Source)
+        self.settings.needs_origin.is_on()
+    }
+
+    /// Whether a request that has been sent may ever go out again.
+    #[inline]
+    pub(crate) fn may_replay(&self) -> bool {
+        self.settings.may_replay.is_on()
+    }
+
+    #[inline]
+    pub(crate) fn response_timeout(&self) -> Duration {
+        self.settings.response_timeout()
+    }
+
+    #[inline]
+    pub(crate) fn is_sticky(&self) -> bool {
+        self.settings.is_sticky.is_on()
+    }
+
+    /// Has a response from the member in `slot` bring the client back to it.
+    pub(crate) fn stick(&self, head: &mut Text, slot: usize, token: Option<u64>) {
+        if let Some(sticky) = &*self.settings.sticky.load() {
+            sticky.mark(head, &self.members.roster().member(slot), token);
+        }
     }
 
     /// Takes out of `head` what only the proxy is to see of a sticky cookie.
@@ -122,7 +121,7 @@ impl Backend {
         origin: &Origin,
         affinity: &Affinity,
     ) -> Leaning {
-        if self.hash_by.is_none() && self.sticky.is_none() && affinity.is_empty() && !needs_http1 {
+        if !self.members.is_hashing() && !self.is_sticky() && affinity.is_empty() && !needs_http1 {
             return Leaning::default();
         }
         self.particular_leaning(head, needs_http1, origin, affinity)
@@ -136,8 +135,8 @@ impl Backend {
         origin: &Origin,
         affinity: &Affinity,
     ) -> Leaning {
-        let token = self.sticky.as_ref().and_then(|sticky| sticky.take(head));
-        let hash = self.hash_by.as_deref().and_then(|part| match part {
+        let token = self.settings.sticky.load().as_ref().and_then(|sticky| sticky.take(head));
+        let hash = self.settings.hash_by.load().as_deref().and_then(|part| match part {
             HashBy::Source => self.members.hash_of_source(origin.source),
             HashBy::Uri => Some(stable_hash([head.target()])),
             HashBy::Path => Some(stable_hash([head.path()])),
@@ -147,8 +146,7 @@ impl Backend {
         });
         let login = affinity.login(self);
         let journey = Journey::new(login.map(Home::Slot).or(token.map(Home::Token)), hash);
-        let lane = if needs_http1 || login.is_some() { HTTP1_ONLY } else { ANY_VERSION };
-        Leaning { journey, token, lane }
+        Leaning { journey, token, needs_http1: needs_http1 || login.is_some() }
     }
 
     /// `owner` is the client, if it may have private connections.
@@ -162,15 +160,23 @@ impl Backend {
     ) -> Result<Lease<'_>, Failure> {
         let want = move |destination: &Destination| {
             let window = || destination.idle_limit.window(Instant::now());
-            let (accept, prefer) = reuse::choose(self.reuse, demand, window);
+            let (accept, prefer) = reuse::choose(self.settings.reuse(), demand, window);
             Want { accept, prefer, owner, ..Want::ANY }
         };
-        let leased = self.members.checkout(&mut leaning.journey, leaning.lane, want, deadline);
-        leased.await.map_err(|unserved| match unserved {
-            Unserved::NoServer => Failure::NoServer,
-            Unserved::Unreachable => Failure::Unreachable,
-            Unserved::QueueTimeout => Failure::QueueTimeout,
-        })
+        loop {
+            let is_apart = leaning.needs_http1 && self.settings.may_multiplex.is_on();
+            let lane = if is_apart { HTTP1_ONLY } else { ANY_VERSION };
+            match self.members.checkout(&mut leaning.journey, lane, want, deadline).await {
+                // A reload has changed the protocol during its wait.
+                Ok(lease) if leaning.needs_http1 && matches!(lease.stream, Link::Http2(_)) => {
+                    lease.put_back();
+                }
+                Ok(lease) => return Ok(lease),
+                Err(Unserved::NoServer) => return Err(Failure::NoServer),
+                Err(Unserved::Unreachable) => return Err(Failure::Unreachable),
+                Err(Unserved::QueueTimeout) => return Err(Failure::QueueTimeout),
+            }
+        }
     }
 
     /// Gives back a connection whose exchange has ended well, for everyone or for `client` alone.
@@ -184,7 +190,7 @@ impl Backend {
     ) -> Instant {
         lease.state.has_served = true;
         let is_login = is_logged_in || affinity.login(self).is_some();
-        if !is_login && self.reuse != Reuse::Never {
+        if !is_login && !lease.state.is_personal && self.settings.reuse() != Reuse::Never {
             return lease.release();
         }
         affinity.note(self, lease.key().server() as u32, is_login);

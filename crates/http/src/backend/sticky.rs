@@ -66,12 +66,12 @@ impl Sticky {
     /// Has a response from `member` bring the client back to it. `token` is what [`Self::take`] returned.
     pub(crate) fn mark(&self, response: &mut Text, member: &Member, token: Option<u64>) {
         match self.mode {
-            StickyMode::Prefix => self.prefix(response, member.cookie()),
+            StickyMode::Prefix => member.with_cookie(|server| self.prefix(response, server)),
             StickyMode::Insert => {
                 // A server's cookie of this name would replace ours.
                 response.retain(|it| !it.is("set-cookie") || self.value_of(it.value).is_none());
                 if !token.is_some_and(|token| member.is_named_by(token)) {
-                    self.insert(response, member.cookie());
+                    member.with_cookie(|server| self.insert(response, server));
                 }
             }
         }

@@ -5,6 +5,7 @@ mod http;
 mod response;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use stillwell_config::health::{Check, Kind, Step};
@@ -28,111 +29,119 @@ const READ_LIMIT: usize = 64 << 10;
 /// How long a server gets to finish its answer once the result is known.
 const PARTING: Duration = Duration::from_millis(250);
 
+/// The check of one server.
+#[derive(PartialEq)]
 pub(crate) struct Checker {
-    config: Check,
+    config: Arc<Check>,
     kind: Kind,
-    servers: Vec<Server>,
-    /// `None` if no server's check uses TLS.
+    /// As it was configured.
+    server: Address,
+    /// `None` if it is the traffic's.
+    port: Option<u16>,
+    route: Route,
+    /// There is one exactly if the route is encrypted.
     securer: Option<Securer>,
-    traffic: Route,
     tcp: TcpOptions,
 }
 
 /// What is spoken on a port.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Route {
     proxy: Option<ProxyVersion>,
     is_encrypted: bool,
     protocol: Protocol,
 }
 
-impl Checker {
-    /// `None` if the backend has no check.
-    pub(crate) fn for_http(name: &str, config: &HttpBackend) -> Result<Option<Self>, StartError> {
-        let HttpBackend { pooling, approach, protocol, health, .. } = config;
-        let new = |check| Self::new(check, pooling, approach, Some(*protocol));
-        let checker = health.check.as_ref().map(new).transpose();
-        checker.map_err(setup_error(crate::PROTOCOL, PART, name))
-    }
-
-    pub(crate) fn for_tcp(name: &str, config: &TcpBackend) -> Result<Option<Self>, StartError> {
-        let new = |check| Self::new(check, &config.pooling, &config.approach, None);
-        let checker = config.health.check.as_ref().map(new).transpose();
-        checker.map_err(setup_error(crate::tcp::PROTOCOL, PART, name))
-    }
-
-    /// `protocol` is what the backend speaks to its servers, or `None` in TCP mode.
-    fn new(
-        config: &Check,
-        pooling: &Pooling,
-        approach: &Approach,
-        protocol: Option<Protocol>,
-    ) -> Result<Self, SetupError> {
-        let mut checker = Self {
-            config: config.clone(),
-            kind: config.kind(if protocol.is_some() { Kind::Http } else { Kind::Tcp }),
-            servers: pooling.servers.clone(),
-            securer: None,
-            traffic: Route {
-                proxy: approach.send_proxy,
-                is_encrypted: approach.tls.is_some(),
-                protocol: protocol.unwrap_or(Protocol::Http1),
-            },
-            tcp: pooling.tcp,
-        };
-        if pooling.servers.iter().any(|server| checker.route(server).is_encrypted) {
-            // A resumed session would not show that the certificate has expired.
-            let tls = config.tls.clone().unwrap_or_else(|| ServerTls {
-                resumption: false,
-                ..approach.tls.clone().unwrap_or_default()
-            });
-            checker.securer = Some(Securer::new(&tls, &pooling.servers)?);
-        }
-        Ok(checker)
-    }
-
-    /// On the traffic port a check goes the way that traffic does, and on another it starts plain.
-    fn route(&self, server: &Server) -> Route {
-        let Self { config, kind, traffic, .. } = self;
+impl Route {
+    /// On the `traffic`'s port a check goes the way that that does, and on another it starts plain.
+    fn of_check(config: &Check, kind: Kind, traffic: Self, server: &Server) -> Self {
         let is_on_traffic_port = config.other_port(server).is_none();
-        let only_connects = *kind == Kind::Tcp && self.steps().is_empty();
-        Route {
+        let only_connects = kind == Kind::Tcp && steps(config).is_empty();
+        Self {
             proxy: traffic.proxy.filter(|_| config.send_proxy.unwrap_or(is_on_traffic_port)),
             is_encrypted: matches!(kind, Kind::Tls | Kind::Https)
                 || config.tls.is_some()
                 || is_on_traffic_port && traffic.is_encrypted && !only_connects,
             protocol: match config.protocol {
-                _ if *kind == Kind::Grpc => Protocol::Http2,
+                _ if kind == Kind::Grpc => Protocol::Http2,
                 Some(protocol) => protocol,
                 None if is_on_traffic_port => traffic.protocol,
                 None => Protocol::Http1,
             },
         }
     }
+}
 
-    fn steps(&self) -> &[Step] {
-        match &self.config {
-            Check { step, steps, .. } if *step == Step::default() => steps,
-            Check { step, .. } => std::slice::from_ref(step),
+impl Checker {
+    /// One for each server, if the backend has a check.
+    pub(crate) fn for_http(name: &str, config: &HttpBackend) -> Result<Vec<Self>, StartError> {
+        let HttpBackend { pooling, approach, protocol, health, .. } = config;
+        let Some(check) = &health.check else { return Ok(Vec::new()) };
+        let each = Self::each(check, pooling, approach, Some(*protocol));
+        each.map_err(setup_error(crate::PROTOCOL, PART, name))
+    }
+
+    pub(crate) fn for_tcp(name: &str, config: &TcpBackend) -> Result<Vec<Self>, StartError> {
+        let Some(check) = &config.health.check else { return Ok(Vec::new()) };
+        let each = Self::each(check, &config.pooling, &config.approach, None);
+        each.map_err(setup_error(crate::tcp::PROTOCOL, PART, name))
+    }
+
+    /// `protocol` is what the backend speaks to its servers, or `None` in TCP mode.
+    fn each(
+        config: &Check,
+        pooling: &Pooling,
+        approach: &Approach,
+        protocol: Option<Protocol>,
+    ) -> Result<Vec<Self>, SetupError> {
+        let kind = config.kind(if protocol.is_some() { Kind::Http } else { Kind::Tcp });
+        let traffic = Route {
+            proxy: approach.send_proxy,
+            is_encrypted: approach.tls.is_some(),
+            protocol: protocol.unwrap_or(Protocol::Http1),
+        };
+        let shared = Arc::new(config.clone());
+        let checker = |server: &Server| Self {
+            config: Arc::clone(&shared),
+            kind,
+            server: server.address.clone(),
+            port: config.other_port(server),
+            route: Route::of_check(config, kind, traffic, server),
+            securer: None,
+            tcp: pooling.tcp,
+        };
+        let mut each: Vec<_> = pooling.servers.iter().map(checker).collect();
+        if each.iter().any(|checker| checker.route.is_encrypted) {
+            // A resumed session would not show that the certificate has expired.
+            let tls = config.tls.clone().unwrap_or_else(|| ServerTls {
+                resumption: false,
+                ..approach.tls.clone().unwrap_or_default()
+            });
+            for (checker, securer) in each.iter_mut().zip(Securer::each(&tls, &pooling.servers)?) {
+                checker.securer = checker.route.is_encrypted.then_some(securer);
+            }
         }
+        Ok(each)
+    }
+
+    /// Where to check `address`, which is one of the server's.
+    fn aim(&self, address: &Address) -> Address {
+        self.port.map_or_else(|| address.clone(), |port| address.with_port(port))
     }
 
     async fn run(
         &self,
         names: &Names,
-        index: usize,
         address: &Address,
         awaited: &mut String,
     ) -> io::Result<Finding> {
-        let (server, is_raw) = (&self.servers[index], matches!(self.kind, Kind::Tcp | Kind::Tls));
-        let route = self.route(server);
+        let (route, is_raw) = (self.route, matches!(self.kind, Kind::Tcp | Kind::Tls));
         "the connection".clone_into(awaited);
-        let address = self.config.address(server, address);
-        let mut stream = names.connect_member(&server.address, &address, &self.tcp).await?;
+        let mut stream = names.connect_member(&self.server, &self.aim(address), &self.tcp).await?;
         if let Some(version) = route.proxy {
             announce_self(version, &mut stream).await?;
         }
-        if let Some(securer) = self.securer.as_ref().filter(|_| route.is_encrypted) {
+        if let Some(securer) = &self.securer {
             "the TLS handshake".clone_into(awaited);
             let offer: &[&[u8]] = match route.protocol {
                 _ if is_raw => &[],
@@ -140,10 +149,10 @@ impl Checker {
                 Protocol::Http1 => &[b"http/1.1"],
                 Protocol::Http2 => &[b"h2"],
             };
-            securer.secure(index, &mut stream, offer).await?;
+            securer.secure(&mut stream, offer).await?;
         }
         if is_raw {
-            let finding = dialogue::hold(&mut stream, self.steps(), awaited).await;
+            let finding = dialogue::hold(&mut stream, steps(&self.config), awaited).await;
             part(stream);
             return finding;
         }
@@ -151,7 +160,7 @@ impl Checker {
         let question = http::Question {
             config: &self.config,
             is_grpc: self.kind == Kind::Grpc,
-            server: self.config.address(server, &server.address),
+            server: self.aim(&self.server),
         };
         if route.protocol == Protocol::Http2 || stream.application_protocol() == Some(b"h2") {
             return question.ask_in_http2(stream).await;
@@ -163,20 +172,21 @@ impl Checker {
 }
 
 impl Probe for Checker {
-    async fn check(
-        &self,
-        names: &Names,
-        server: usize,
-        address: &Address,
-        deadline: &mut Deadline,
-    ) -> Finding {
+    async fn check(&self, names: &Names, address: &Address, deadline: &mut Deadline) -> Finding {
         let mut awaited = String::new();
-        match deadline.bound(self.run(names, server, address, &mut awaited)).await {
+        match deadline.bound(self.run(names, address, &mut awaited)).await {
             Ok(Ok(finding)) => finding,
             Ok(Err(error)) if net::is_exhaustion(&error) => Finding::Inconclusive,
             Ok(Err(error)) => Finding::Fail(format!("waiting for {awaited}: {error}")),
             Err(_) => Finding::TimedOut(format!("timed out waiting for {awaited}")),
         }
+    }
+}
+
+fn steps(config: &Check) -> &[Step] {
+    match config {
+        Check { step, steps, .. } if *step == Step::default() => steps,
+        Check { step, .. } => std::slice::from_ref(step),
     }
 }
 

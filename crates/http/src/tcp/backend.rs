@@ -1,104 +1,117 @@
 //! Getting a new connection to one of a TCP backend's servers.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
-use stillwell_config::balance::Method;
+use arc_swap::ArcSwap;
 use stillwell_config::tcp;
 use stillwell_runtime::balanced::{
     Balanced, Journey, Lane, Outcome, Retry, Terms, Unserved, Usage,
 };
-use stillwell_runtime::health::supervise;
+use stillwell_runtime::health::Supervisor;
 use stillwell_runtime::net::{Deadline, Stream};
 use stillwell_runtime::pool::{Accept, CloseReason, Fault, Want};
-use stillwell_runtime::{Driver, Greeted, Metric, Origin, Runtime, StartError};
+use stillwell_runtime::{Client, Driver, Greeted, Metric, Origin, Runtime, StartError};
 
 use super::PROTOCOL;
 use crate::check::Checker;
-use crate::transport::Approach;
+use crate::register::{Lasting, Register};
+use crate::transport::{Approach, Introduction};
 
 const RETRIES: Metric =
     Metric::new("stillwell_tcp_retries_total", "Further attempts to get a client to a server");
 
 pub(super) type Lease<'a> = stillwell_runtime::Lease<'a, Servers>;
 
-/// By name. One that a reload has not changed stays the same `Arc`.
-#[derive(Default)]
-pub(super) struct Backends(BTreeMap<String, Arc<Backend>>);
-
-impl Backends {
-    pub(super) fn apply(
-        &mut self,
-        runtime: &Runtime,
-        configs: &BTreeMap<String, tcp::Backend>,
-    ) -> Result<(), StartError> {
-        for (name, config) in configs {
-            self.0.insert(name.clone(), Arc::new(Backend::start(runtime, name, config)?));
-        }
-        Ok(())
-    }
-
-    pub(super) fn get(&self, name: &str) -> Option<&Arc<Backend>> {
-        self.0.get(name)
-    }
-}
+pub(super) type Backends = Register<Backend>;
 
 pub(super) struct Backend {
     pub(super) members: Balanced<Servers>,
-    /// Whether it looks at where a client comes from.
-    pub(super) needs_origin: bool,
+    supervisor: Supervisor<Checker>,
 }
 
-impl Backend {
-    pub(super) fn start(
+impl Lasting for Backend {
+    type Config = tcp::Backend;
+
+    fn new(runtime: &Runtime, name: &str, config: &tcp::Backend) -> Self {
+        let members = Balanced::new(runtime, terms(name, config), Servers);
+        Self { supervisor: Supervisor::new(runtime, members.roster()), members }
+    }
+
+    fn apply(
+        &self,
         runtime: &Runtime,
         name: &str,
         config: &tcp::Backend,
-    ) -> Result<Self, StartError> {
-        let tcp::Backend { pooling, balancing, health, .. } = config;
-        let (protocol, usage) = (PROTOCOL, Usage::Connection);
-        let terms = Terms { protocol, name, pooling, balancing, health, usage, retries: RETRIES };
-        let approach = Approach::for_tcp(name, config)?;
-        let needs_origin = approach.is_per_client() || balancing.method == Method::Hash;
-        let lanes = |server| vec![Lane { identity: server, warm: 0, capacity: 1 }];
-        let members = Balanced::start(runtime, terms, Servers(approach), lanes)?;
-        supervise(runtime, members.roster(), terms, Checker::for_tcp(name, config)?)?;
-        Ok(Self { members, needs_origin })
+    ) -> Result<(), StartError> {
+        let approaches: Vec<_> =
+            Approach::for_tcp(name, config)?.into_iter().map(Arc::new).collect();
+        let lanes = Box::new(move |server: usize| {
+            let identity = ArcSwap::new(Arc::clone(&approaches[server]));
+            vec![Lane { identity, warm: 0, capacity: 1 }]
+        });
+        let probes = Checker::for_tcp(name, config)?;
+        self.supervisor.apply(runtime, &self.members, terms(name, config), lanes, probes)
     }
 
-    /// Dropping the future leaves the queue.
-    pub(super) async fn connect(
-        &self,
-        journey: &mut Journey,
-        origin: &Origin,
-        deadline: &mut Deadline,
-    ) -> Result<Lease<'_>, Unserved> {
-        let (members, Servers(approach)) = (&self.members, self.members.driver());
-        loop {
-            let want = |_: &usize| Want { accept: Accept::Fresh, ..Want::ANY };
-            let mut lease = members.checkout(journey, 0, want, deadline).await?;
-            let (slot, server) = (lease.key().server(), *lease.key().identity());
-            if approach.introduce(server, &mut lease.stream, origin, deadline).await.is_ok() {
-                members.roster().report(slot, || Some(Outcome::Connected));
-                return Ok(lease);
-            }
-            lease.close(CloseReason::ServerLost);
-            members.roster().report(slot, || Some(Outcome::Failed));
-            if !members.retry(journey, slot, Retry::Unreachable) {
-                return Err(Unserved::Unreachable);
-            }
-        }
+    fn withdraw(&self) {
+        self.supervisor.withdraw(&self.members);
     }
 }
 
-pub(super) struct Servers(Approach);
+fn terms<'a>(name: &'a str, config: &'a tcp::Backend) -> Terms<'a> {
+    let tcp::Backend { pooling, balancing, health, .. } = config;
+    let (protocol, usage) = (PROTOCOL, Usage::Connection);
+    Terms { protocol, name, pooling, balancing, health, usage, retries: RETRIES }
+}
+
+impl Backend {
+    /// Whether its choice of a server depends on where a client comes from.
+    pub(super) fn needs_origin(&self) -> bool {
+        self.members.is_hashing()
+    }
+
+    /// The connection is for [`Self::introduce`]. Dropping the future leaves the queue.
+    pub(super) fn checkout(
+        &self,
+        journey: &mut Journey,
+        deadline: &mut Deadline,
+    ) -> impl Future<Output = Result<Lease<'_>, Unserved>> {
+        let want = |_: &ArcSwap<Approach>| Want { accept: Accept::Fresh, ..Want::ANY };
+        self.members.checkout(journey, 0, want, deadline)
+    }
+
+    /// Makes a connection ready for the bytes of `client`. `None` if another is to be tried.
+    pub(super) async fn introduce<'a>(
+        &self,
+        mut lease: Lease<'a>,
+        journey: &mut Journey,
+        client: &mut Client,
+    ) -> Result<Option<Lease<'a>>, Unserved> {
+        let (members, slot) = (&self.members, lease.key().server());
+        if let Some(introduction) = lease.state.take() {
+            let (Origin { source, destination, .. }, deadline) =
+                (client.origin(), &mut client.deadline);
+            deadline.set_after(Instant::now(), members.connect_timeout());
+            if introduction.make(&mut lease.stream, source, destination, deadline).await.is_err() {
+                lease.close(CloseReason::ServerLost);
+                members.roster().report(slot, || Some(Outcome::Failed));
+                let is_granted = members.retry(journey, slot, Retry::Unreachable);
+                return is_granted.then_some(None).ok_or(Unserved::Unreachable);
+            }
+        }
+        members.roster().report(slot, || Some(Outcome::Connected));
+        Ok(Some(lease))
+    }
+}
+
+pub(super) struct Servers;
 
 impl Driver for Servers {
-    /// The server's index in the configuration.
-    type Identity = usize;
+    type Identity = ArcSwap<Approach>;
     type Link = Stream;
-    type State = ();
+    type State = Option<Introduction>;
     type Refusal = io::Error;
 
     const IS_READ_WHILE_IDLE: bool = false;
@@ -106,11 +119,11 @@ impl Driver for Servers {
     async fn greet(
         &self,
         _slot: usize,
-        server: &usize,
+        approach: &ArcSwap<Approach>,
         mut stream: Stream,
     ) -> io::Result<Greeted<Self>> {
-        self.0.greet(*server, &mut stream).await?;
-        Ok(Greeted::Exclusive(stream, ()))
+        let introduction = approach.load_full().greet(&mut stream).await?;
+        Ok(Greeted::Exclusive(stream, introduction))
     }
 
     fn fault(_: &io::Error) -> Fault {

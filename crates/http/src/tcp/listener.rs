@@ -130,7 +130,7 @@ impl Listener {
     ) -> Result<(&Backend, Origin), Ending> {
         let default = self.backend.as_deref().ok_or(Ending::NoBackend);
         let Some(rules) = &self.rules else {
-            let origin = if default?.needs_origin { client.origin() } else { Origin::default() };
+            let origin = if default?.needs_origin() { client.origin() } else { Origin::default() };
             return Ok((default?, origin));
         };
         let mut origin = client.origin();

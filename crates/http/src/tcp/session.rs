@@ -125,15 +125,8 @@ async fn open<'a>(
             origin.server_name.as_deref().or(client.stream.server_name()).map(str::to_owned);
     }
     let mut journey = Journey::new(None, backend.members.hash_of_source(origin.source));
-    let lease = {
-        let mut lease = pin!(backend.connect(&mut journey, &origin, &mut client.deadline));
-        let mut departure = Departure::of_stream(now, !input.is_empty());
-        poll_fn(|context| match departure.poll(context, &mut client.stream) {
-            Poll::Ready(()) => Poll::Ready(Err(Ending::Abandoned)),
-            Poll::Pending => lease.as_mut().poll(context).map_err(Ending::from),
-        })
-        .await
-    };
+    let mut departure = Departure::of_stream(now, !input.is_empty());
+    let lease = connect(backend, client, &mut journey, &mut departure).await;
     record.iter_mut().for_each(|record| record.trail.retries = journey.repeats());
     let lease = lease?;
     client.card.hold(lease.connection_id(), lease.since());
@@ -142,6 +135,27 @@ async fn open<'a>(
         record.trail.hold(roster.member(lease.key().server()), false, lease.since());
     }
     Ok(Opened { backend, lease, input })
+}
+
+async fn connect<'a>(
+    backend: &'a Backend,
+    client: &mut Client,
+    journey: &mut Journey,
+    departure: &mut Departure,
+) -> Result<Lease<'a>, Ending> {
+    loop {
+        let lease = {
+            let mut lease = pin!(backend.checkout(journey, &mut client.deadline));
+            poll_fn(|context| match departure.poll(context, &mut client.stream) {
+                Poll::Ready(()) => Poll::Ready(Err(Ending::Abandoned)),
+                Poll::Pending => lease.as_mut().poll(context).map_err(Ending::from),
+            })
+            .await?
+        };
+        if let Some(lease) = backend.introduce(lease, journey, client).await? {
+            return Ok(lease);
+        }
+    }
 }
 
 fn relay<'a>(

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use stillwell_runtime::balanced::{Outcome, Retry};
-use stillwell_runtime::net::recycled;
+use stillwell_runtime::net::{Peer, recycled};
 use stillwell_runtime::pool::CloseReason;
 use stillwell_runtime::{Link as _, Origin};
 
@@ -36,11 +36,13 @@ impl Transaction<'_> {
     ) -> Result<Next, Failure> {
         let Caller { affinity, input, .. } = &mut self.caller;
         let mut leaning = backend.leaning(&mut head, request.needs_http1(), origin, affinity);
-        let mut upload = Upload::new(request, head.0, input, backend.may_replay)?;
+        let mut upload = Upload::new(request, head.0, input, backend.may_replay())?;
         loop {
             let mut lease = self.checkout(backend, &mut leaning, &mut upload).await?;
             let (slot, roster) = (lease.key().server(), backend.members.roster());
-            if backend.introduces && !recycled(self.introduce(backend, &mut lease)).await {
+            if lease.state.introduction.is_some()
+                && !recycled(self.introduce(backend, &mut lease)).await
+            {
                 lease.close(CloseReason::ServerLost);
                 self.let_go();
                 roster.report(slot, || Some(Outcome::Failed));
@@ -52,9 +54,9 @@ impl Transaction<'_> {
             let token = leaning.token;
             let stick = move |head: &mut Text| {
                 amend.inspect(|amend| amend(head));
-                backend.sticky.iter().for_each(|it| it.mark(head, &roster.member(slot), token));
+                backend.stick(head, slot, token);
             };
-            let amend: Amend<'_> = if backend.sticky.is_some() { Some(&stick) } else { amend };
+            let amend: Amend<'_> = if backend.is_sticky() { Some(&stick) } else { amend };
             let (started, mut stream, mut cut) = (Instant::now(), None, roster.cut_off(slot));
             let server = match &mut lease.stream {
                 Link::Http1(socket) => Channel::Socket(socket),
@@ -135,11 +137,16 @@ impl Transaction<'_> {
 
     /// Tells a new connection who its client is. Returns whether it is fit for the request.
     async fn introduce(&mut self, backend: &Backend, lease: &mut Lease<'_>) -> bool {
-        let (server, is_new) = (lease.key().identity().server, !lease.is_reused());
-        let Some(socket) = lease.stream.socket().filter(|_| is_new) else { return true };
-        let Caller { origin, deadline, .. } = &mut self.caller;
-        let approach = backend.members.driver().approach();
-        let introduced = approach.introduce(server, socket, origin, deadline).await;
+        let introduction = lease.state.introduction.take();
+        let Some((introduction, socket)) = introduction.zip(lease.stream.socket()) else {
+            return true;
+        };
+        let Caller { channel, origin, deadline, badge, .. } = &mut self.caller;
+        // The origin is unknown if a reload has brought the header since the request began.
+        let source = if let Peer::Ip(address) = badge.card.peer() { Some(address) } else { None };
+        let destination = origin.destination.or_else(|| channel.socket()?.local_address());
+        deadline.set_after(Instant::now(), backend.members.connect_timeout());
+        let introduced = introduction.make(socket, source, destination, deadline).await;
         introduced.inspect_err(|error| tracing::debug!(%error, "cannot introduce a client")).is_ok()
     }
 
@@ -161,7 +168,7 @@ impl Transaction<'_> {
             amend,
             limits: Limits {
                 listener: &self.listener.config,
-                response_timeout: backend.response_timeout,
+                response_timeout: backend.response_timeout(),
             },
             counters: &self.listener.counters,
             badge: self.caller.badge,

@@ -9,115 +9,140 @@ use std::time::{Duration, Instant};
 use stillwell_config::http::{self, Protocol};
 use stillwell_config::tls::ServerTls;
 use stillwell_config::transport::{self, ProxyVersion};
-use stillwell_config::{Pooling, Server, tcp};
+use stillwell_config::{Pooling, Server, TcpOptions, tcp};
+use stillwell_runtime::StartError;
 use stillwell_runtime::net::proxy::{self, Ends};
 use stillwell_runtime::net::tls::{Connector, SetupError, Witness};
 use stillwell_runtime::net::{Buffer, Deadline, Stream};
-use stillwell_runtime::{Origin, StartError};
 
 use super::{HTTP, HTTP1, HTTP2, TCP, setup_error};
 
 const WARN_EVERY: Duration = Duration::from_secs(10);
 
-/// The way to each of a backend's servers, by their index in the configuration.
+/// The way to one of a backend's servers. Two are equal if they make the same connections.
 pub(crate) struct Approach {
     send_proxy: Option<ProxyVersion>,
     securer: Option<Securer>,
     protocols: Vec<Vec<u8>>,
     needs_http2: bool,
-    timeout: Duration,
+    /// The runtime sets these before the socket comes here.
+    tcp: TcpOptions,
     protocol: &'static str,
     backend: String,
-    /// Whether each server's last introduction failed. Only the first of a run is logged.
-    is_failing: Box<[AtomicBool]>,
-    witnesses: Box<[Witness]>,
+    /// Whether the last introduction failed. Only the first of a run is logged.
+    is_failing: AtomicBool,
+    witness: Witness,
+}
+
+impl PartialEq for Approach {
+    fn eq(&self, other: &Self) -> bool {
+        (self.send_proxy, self.needs_http2, self.tcp)
+            == (other.send_proxy, other.needs_http2, other.tcp)
+            && self.securer == other.securer
+            && (self.securer.is_none() || self.protocols == other.protocols)
+    }
 }
 
 impl Approach {
-    pub(crate) fn for_http(name: &str, config: &http::Backend) -> Result<Self, StartError> {
-        let protocols: &[_] = match config.protocol {
-            Protocol::Auto if config.approach.send_proxy.is_none() => &[HTTP2, HTTP1],
-            Protocol::Auto | Protocol::Http1 => &[HTTP1],
+    /// One for each server, to speak `protocol` to it.
+    pub(crate) fn for_http(
+        name: &str,
+        config: &http::Backend,
+        protocol: Protocol,
+    ) -> Result<Vec<Self>, StartError> {
+        let protocols: &[_] = match protocol {
+            Protocol::Auto => &[HTTP2, HTTP1],
+            Protocol::Http1 => &[HTTP1],
             Protocol::Http2 => &[HTTP2],
         };
-        let protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        let approach = Self::new(HTTP, name, &config.approach, &config.pooling, protocols)?;
-        Ok(Self { needs_http2: config.protocol == Protocol::Http2, ..approach })
+        let mut each = Self::each(HTTP, name, &config.approach, &config.pooling, protocols)?;
+        each.iter_mut().for_each(|it| it.needs_http2 = protocol == Protocol::Http2);
+        Ok(each)
     }
 
-    pub(crate) fn for_tcp(name: &str, config: &tcp::Backend) -> Result<Self, StartError> {
+    /// One for each server.
+    pub(crate) fn for_tcp(name: &str, config: &tcp::Backend) -> Result<Vec<Self>, StartError> {
         let names = config.approach.tls.iter().flat_map(|tls| &tls.alpn);
-        let protocols = names.map(|name| name.as_bytes().to_vec()).collect();
-        Self::new(TCP, name, &config.approach, &config.pooling, protocols)
+        let protocols: Vec<_> = names.map(String::as_bytes).collect();
+        Self::each(TCP, name, &config.approach, &config.pooling, &protocols)
     }
 
-    fn new(
+    fn each(
         protocol: &'static str,
         name: &str,
         config: &transport::Approach,
         pooling: &Pooling,
-        protocols: Vec<Vec<u8>>,
-    ) -> Result<Self, StartError> {
-        let securer = config.tls.as_ref().map(|tls| Securer::new(tls, &pooling.servers));
-        Ok(Self {
+        protocols: &[&[u8]],
+    ) -> Result<Vec<Self>, StartError> {
+        let securers = config.tls.as_ref().map(|tls| Securer::each(tls, &pooling.servers));
+        let securers = securers.transpose().map_err(setup_error(protocol, "backend", name))?;
+        let mut securers = securers.into_iter().flatten();
+        let approach = |server| Self {
             send_proxy: config.send_proxy,
-            securer: securer.transpose().map_err(setup_error(protocol, "backend", name))?,
-            protocols,
+            securer: securers.next(),
+            protocols: protocols.iter().map(|name| name.to_vec()).collect(),
             needs_http2: false,
-            timeout: pooling.connect_timeout,
+            tcp: pooling.tcp,
             protocol,
             backend: name.to_owned(),
-            is_failing: pooling.servers.iter().map(|_| AtomicBool::new(false)).collect(),
-            witnesses: pooling.servers.iter().map(|it| witness(protocol, name, it)).collect(),
-        })
+            is_failing: AtomicBool::new(false),
+            witness: witness(protocol, name, server),
+        };
+        Ok(pooling.servers.iter().map(approach).collect())
     }
 
-    /// Whether a new connection needs [`Self::introduce`], after which it is that client's alone.
-    #[inline]
-    pub(crate) fn is_per_client(&self) -> bool {
-        self.send_proxy.is_some()
-    }
-
-    /// A dial's part. It belongs to no client, so it can do nothing that must follow a header.
-    pub(crate) async fn greet(&self, server: usize, stream: &mut Stream) -> io::Result<()> {
-        if self.is_per_client() { Ok(()) } else { self.secure(server, stream).await }
-    }
-
-    /// The client's part, within `connect_timeout`.
-    pub(crate) async fn introduce(
-        &self,
-        server: usize,
+    /// A dial's part. It belongs to no client, so it can do nothing that must follow a header. If
+    /// there is to be one, it gives what the connection's first client has to finish.
+    pub(crate) async fn greet(
+        self: &Arc<Self>,
         stream: &mut Stream,
-        origin: &Origin,
-        deadline: &mut Deadline,
-    ) -> io::Result<()> {
-        let Some(version) = self.send_proxy else { return Ok(()) };
-        deadline.set_after(Instant::now(), self.timeout);
-        let introduction = Box::pin(deadline.bound(async {
-            announce(version, ends(origin.source, origin.destination), stream).await?;
-            self.secure(server, stream).await
-        }));
-        let result = introduction.await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
-        let is_failing = &self.is_failing[server];
-        if is_failing.load(Ordering::Relaxed) != result.is_err() {
-            is_failing.store(result.is_err(), Ordering::Relaxed);
-            if let Err(error) = &result {
-                let (protocol, backend, error) = (self.protocol, &self.backend, error.to_string());
-                tracing::warn!(%protocol, %backend, ?error, "cannot connect after the PROXY header");
-            }
+    ) -> io::Result<Option<Introduction>> {
+        if self.send_proxy.is_some() {
+            return Ok(Some(Introduction(Arc::clone(self))));
         }
-        result
+        self.secure(stream).await.map(|()| None)
     }
 
-    async fn secure(&self, server: usize, stream: &mut Stream) -> io::Result<()> {
+    async fn secure(&self, stream: &mut Stream) -> io::Result<()> {
         let Some(securer) = &self.securer else { return Ok(()) };
-        Box::pin(securer.secure(server, stream, &self.protocols)).await?;
-        stream.report_tls_failure_to(Arc::clone(&self.witnesses[server]));
+        Box::pin(securer.secure(stream, &self.protocols)).await?;
+        stream.report_tls_failure_to(Arc::clone(&self.witness));
         if self.needs_http2 && stream.application_protocol() != Some(HTTP2) {
             let cause = "protocol is \"http2\", but the server did not agree to h2 by ALPN";
             return Err(io::Error::other(cause));
         }
         Ok(())
+    }
+}
+
+/// What a connection still needs, after which it is one client's alone. It goes with the connection,
+/// since a reload may come between the dial and the lease.
+pub(crate) struct Introduction(Arc<Approach>);
+
+impl Introduction {
+    /// The caller has set `deadline`.
+    pub(crate) async fn make(
+        self,
+        stream: &mut Stream,
+        source: Option<SocketAddr>,
+        destination: Option<SocketAddr>,
+        deadline: &mut Deadline,
+    ) -> io::Result<()> {
+        let Approach { send_proxy, protocol, backend, is_failing, .. } = &*self.0;
+        let Some(version) = *send_proxy else { return Ok(()) };
+        let introduction = Box::pin(deadline.bound(async {
+            announce(version, ends(source, destination), stream).await?;
+            self.0.secure(stream).await
+        }));
+        let result = introduction.await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        if is_failing.load(Ordering::Relaxed) != result.is_err() {
+            is_failing.store(result.is_err(), Ordering::Relaxed);
+            if let Err(error) = &result {
+                let error = error.to_string();
+                tracing::warn!(%protocol, %backend, ?error, "cannot connect after the PROXY header");
+            }
+        }
+        result
     }
 }
 
@@ -136,23 +161,36 @@ fn witness(protocol: &'static str, backend: &str, server: &Server) -> Witness {
     })
 }
 
-/// Starts TLS with each of a backend's servers, under the name that the configuration has for it.
-pub(crate) struct Securer(Vec<(Connector, String)>);
+/// Starts TLS with one server, under the name that the configuration has for it.
+pub(crate) struct Securer {
+    connector: Connector,
+    host: String,
+    /// Without its `server_name`, which counts only through `host`.
+    config: Arc<ServerTls>,
+}
+
+impl PartialEq for Securer {
+    fn eq(&self, other: &Self) -> bool {
+        self.host == other.host && self.config == other.config
+    }
+}
 
 impl Securer {
-    pub(crate) fn new(tls: &ServerTls, servers: &[Server]) -> Result<Self, SetupError> {
+    /// One for each of `servers`.
+    pub(crate) fn each(tls: &ServerTls, servers: &[Server]) -> Result<Vec<Self>, SetupError> {
         let hosts: Vec<_> = servers.iter().map(|server| tls.name_of(server)).collect();
-        Ok(Self(Connector::for_each(tls, &hosts)?.into_iter().zip(hosts).collect()))
+        let config = Arc::new(ServerTls { server_name: None, ..tls.clone() });
+        let securer = |(connector, host)| Self { connector, host, config: Arc::clone(&config) };
+        Ok(Connector::for_each(tls, &hosts)?.into_iter().zip(hosts).map(securer).collect())
     }
 
     /// The caller bounds the time.
     pub(crate) async fn secure(
         &self,
-        server: usize,
         stream: &mut Stream,
         protocols: &[impl AsRef<[u8]>],
     ) -> io::Result<()> {
-        let (connector, host) = &self.0[server];
+        let Self { connector, host, .. } = self;
         let protocols = protocols.iter().map(|name| name.as_ref().to_vec()).collect();
         connector.connect_offering(stream, host, protocols).await.map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start TLS with {host}: {error}"))

@@ -3,7 +3,7 @@
 mod approach;
 mod entrance;
 
-pub(crate) use approach::{Approach, Securer, announce_self};
+pub(crate) use approach::{Approach, Introduction, Securer, announce_self};
 pub(crate) use entrance::Entrance;
 use stillwell_config::Config;
 use stillwell_runtime::StartError;
@@ -19,7 +19,7 @@ const HTTP1: &[u8] = b"http/1.1";
 /// Finds the first certificate or key that would keep HTTP or TCP from starting.
 pub fn check_certificates(config: &Config) -> Result<(), StartError> {
     for (name, backend) in &config.http.backend {
-        Approach::for_http(name, backend)?;
+        Approach::for_http(name, backend, backend.protocol)?;
         Checker::for_http(name, backend)?;
     }
     for (name, backend) in &config.tcp.backend {

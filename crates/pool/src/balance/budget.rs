@@ -36,6 +36,11 @@ impl RetryBudget {
         Self { allowance, now: Totals::default(), marks: [Totals::default()].into() }
     }
 
+    /// What has been earned and spent in the window still counts.
+    pub fn set_allowance(&mut self, allowance: Allowance) {
+        self.allowance = allowance;
+    }
+
     /// Call every [`Self::TICK`], with the number of attempts that have ever reached a server.
     pub fn tick(&mut self, attempts: u64) {
         self.now.attempts = attempts;

@@ -16,7 +16,7 @@ mod search;
 mod seats;
 
 pub use budget::{Allowance, RetryBudget};
-pub use desk::{Desk, Entered, Place, Visit};
+pub use desk::{Backlog, Desk, Entered, Limits, Place, Visit};
 pub use hashing::stable_hash;
 pub use outage::Outage;
 pub use picker::{Choice, Picker, View};

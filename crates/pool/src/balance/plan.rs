@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Home;
 use super::hashing::Owners;
+use crate::Wait;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -38,6 +39,8 @@ pub struct Candidate {
 pub struct Plan {
     pub(super) method: Method,
     pub(super) tiers: Vec<Tier>,
+    /// What those wait for who need a later plan.
+    pub(super) awaited: Wait,
     by_slot: Vec<Option<Candidate>>,
     by_token: HashMap<u64, Candidate>,
 }
@@ -88,7 +91,13 @@ impl Plan {
             }
         }
         tiers.values_mut().for_each(Tier::classify);
-        Self { method, tiers: tiers.into_values().collect(), by_slot, by_token }
+        let tiers = tiers.into_values().collect();
+        Self { method, tiers, awaited: Wait::FirstCheck, by_slot, by_token }
+    }
+
+    /// Every request waits for a later plan, whatever becomes of the members meanwhile.
+    pub fn paused() -> Self {
+        Self { awaited: Wait::Paused, ..Self::new(Method::RoundRobin, &[], &[0]) }
     }
 
     pub(super) fn home(&self, home: Home) -> Option<&Candidate> {

@@ -7,6 +7,14 @@ use crate::Wait;
 pub struct Capacity {
     pub seats: u32,
     pub limit: Wait,
+    /// That limit as it is configured, which may be in connections, or shared with another process.
+    pub size: u32,
+}
+
+impl Capacity {
+    pub fn new(limit: Wait, size: u32) -> Self {
+        Self { seats: size, limit, size }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -16,14 +24,13 @@ pub(super) struct Count {
 }
 
 impl Count {
-    pub(super) fn obstacle(&self) -> Option<Wait> {
-        self.capacity.filter(|capacity| self.taken >= capacity.seats).map(|it| it.limit)
+    pub(super) fn obstacle(&self) -> Option<Capacity> {
+        self.capacity.filter(|capacity| self.taken >= capacity.seats)
     }
 }
 
+#[derive(Default)]
 pub(super) struct Seats {
-    /// If not, requests come here only to wait for a plan, and never say when they are done.
-    pub(super) are_counted: bool,
     pub(super) backend: Count,
     pub(super) members: Vec<Count>,
 }
@@ -39,9 +46,7 @@ impl Seats {
     }
 
     pub(super) fn count(&mut self, slot: usize, change: i32) {
-        if self.are_counted {
-            self.backend.taken = self.backend.taken.strict_add_signed(change);
-            self.of_mut(slot).taken = self.of(slot).taken.strict_add_signed(change);
-        }
+        self.backend.taken = self.backend.taken.strict_add_signed(change);
+        self.of_mut(slot).taken = self.of(slot).taken.strict_add_signed(change);
     }
 }

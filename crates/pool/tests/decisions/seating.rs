@@ -47,6 +47,15 @@ struct Books {
     seated: Vec<usize>,
 }
 
+impl Books {
+    fn change_limits(&mut self, random: &mut Rng) -> Limits {
+        (self.limit, self.limits) = (random.u32(1..12), [(); MEMBERS].map(|()| random.u32(1..4)));
+        let of_member = |size| Some(Capacity::new(Wait::ServerLeaseLimit, size));
+        let backend = Some(Capacity::new(Wait::BackendLeaseLimit, self.limit));
+        Limits { backend, members: self.limits.map(of_member).into() }
+    }
+}
+
 impl View for Books {
     fn reach(&self, slot: usize) -> Reach {
         self.reach[slot]
@@ -69,12 +78,15 @@ impl Hall {
     fn new(mut random: Rng) -> Self {
         let method = random.choice(METHODS).unwrap();
         let plan = random_plan(method, &mut random);
-        let (limit, limits) = (random.u32(1..12), [(); MEMBERS].map(|()| random.u32(1..4)));
-        let capacity = |seats| Some(Capacity { seats, limit: Wait::ServerLeaseLimit });
-        let mut desk = Desk::new(Picker::new(Arc::clone(&plan), 0, 1, 1), true, capacity(limit));
+        let mut books = Books {
+            reach: [Reach::Good; MEMBERS],
+            limits: [0; MEMBERS],
+            limit: 0,
+            seated: Vec::new(),
+        };
+        let mut desk = Desk::new(Picker::new(Arc::clone(&plan), 0, 1, 1));
         let mut visit = Visit { reach: &|_| Reach::Good, woken: Default::default() };
-        (0..MEMBERS).for_each(|slot| desk.set_capacity(&mut visit, slot, capacity(limits[slot])));
-        let books = Books { reach: [Reach::Good; MEMBERS], limits, limit, seated: Vec::new() };
+        desk.follow(&mut visit, Arc::clone(&plan), &books.change_limits(&mut random));
         Self { random, desk, method, plan, books, waiting: BTreeMap::new(), arrivals: 0 }
     }
 
@@ -101,7 +113,8 @@ impl Hall {
             }
             93..96 => {
                 self.plan = random_plan(self.method, &mut self.random);
-                self.desk.follow(&mut visit, Arc::clone(&self.plan));
+                let limits = self.books.change_limits(&mut self.random);
+                self.desk.follow(&mut visit, Arc::clone(&self.plan), &limits);
             }
             96.. => self.desk.review(&mut visit),
             _ => {}

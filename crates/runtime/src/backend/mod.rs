@@ -143,7 +143,7 @@ impl<D: Driver> Backend<D> {
     pub fn server(&self, slot: usize) -> Option<(Server, Address)> {
         if let Some(roster) = self.roster() {
             let member = roster.member(slot);
-            return Some((member.server().clone(), member.address().clone()));
+            return Some((Server::clone(&member.server()), member.address().clone()));
         }
         let server = lock(&self.servers).get(slot)?.clone()?;
         Some((server.clone(), server.address))

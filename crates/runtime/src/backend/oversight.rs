@@ -121,7 +121,8 @@ impl<D: Driver> Pooled for Backend<D> {
         for report in self.pool.reports(now) {
             let KeyReport { key, census, closing, obstacle, last_error, .. } = report;
             let (server, PoolName { database, user }) = (self.label(&key), D::name(key.identity()));
-            if server.is_none() && census == Census::default() {
+            let is_gone = self.roster().is_some_and(|it| it.member(key.server()).is_withdrawn());
+            if (server.is_none() || is_gone) && census == Census::default() {
                 continue;
             }
             let row =
@@ -172,7 +173,9 @@ impl<D: Driver> Pooled for Backend<D> {
     }
 
     fn set_paused(&self, paused: Choice) {
+        let is_whole = paused(&PoolName::default());
         self.visit(|pool, call| pool.set_paused(call, move |key| paused(&D::name(key.identity()))));
+        self.roster().inspect(|roster| roster.set_paused(is_whole));
     }
 
     fn reconnect(&self, chosen: &dyn Fn(&str, &PoolName) -> bool) {

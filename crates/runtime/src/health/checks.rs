@@ -1,16 +1,17 @@
 //! Running each member's checks, in a task of its own on the thread for checks.
 
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stillwell_config::balance::ServerState;
 use stillwell_config::health::Schedule;
 use stillwell_net::{Deadline, Handle, sleep, sleep_until};
+use tokio::sync::oneshot;
 
 use super::Probe;
 use super::ward::Ward;
-use crate::balanced::Member;
+use crate::balanced::{Member, Terms};
 use crate::names::Names;
 use crate::{Runtime, StartError};
 
@@ -18,49 +19,105 @@ use crate::{Runtime, StartError};
 const PENDING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Checks<P> {
-    probe: Arc<P>,
     ward: Arc<Ward>,
     names: Names,
+    /// By the servers' indexes. `None` for one that is left unchecked.
+    orders: Vec<Option<Arc<Order<P>>>>,
+    /// By the members' slots.
+    running: HashMap<usize, Running<P>>,
+}
+
+struct Order<P> {
+    probe: P,
+    schedule: Schedule,
     thread: Handle,
 }
 
+/// Dropping it ends the task.
+struct Running<P> {
+    member: Arc<Member>,
+    order: Arc<Order<P>>,
+    _stop: oneshot::Sender<()>,
+}
+
 impl<P: Probe> Checks<P> {
-    pub(super) fn new(runtime: &Runtime, probe: P, ward: &Arc<Ward>) -> Result<Self, StartError> {
-        let (names, thread) = (runtime.names().clone(), runtime.checks()?);
-        Ok(Self { probe: Arc::new(probe), ward: Arc::clone(ward), names, thread })
+    pub(super) fn new(runtime: &Runtime, ward: &Arc<Ward>) -> Self {
+        let (ward, names) = (Arc::clone(ward), runtime.names().clone());
+        Self { ward, names, orders: Vec::new(), running: HashMap::new() }
     }
 
-    /// Checks `member` at once, and then until it is withdrawn, unless it is to be left unchecked.
-    pub(super) fn start(&self, member: Arc<Member>) {
-        let Some(schedule) = self.ward.schedule(&member) else { return };
-        let (probe, ward) = (Arc::clone(&self.probe), Arc::clone(&self.ward));
-        let names = self.names.clone();
-        self.thread.spawn(move || async move {
-            tokio::select! {
-                biased;
-                () = member.withdrawn() => {}
-                () = repeat(&*probe, &names, &ward, &member, schedule) => {}
+    /// Takes effect by [`Self::follow`].
+    pub(super) fn prescribe(
+        &mut self,
+        runtime: &Runtime,
+        Terms { pooling, health, .. }: Terms<'_>,
+        probes: Vec<P>,
+    ) -> Result<(), StartError> {
+        self.orders = match &health.check {
+            Some(check) => {
+                let thread = runtime.checks()?;
+                let order = |(server, probe)| {
+                    let order = Order { probe, schedule: check.schedule, thread: thread.clone() };
+                    health.checks(server).then(|| Arc::new(order))
+                };
+                pooling.servers.iter().zip(probes).map(order).collect()
+            }
+            None => Vec::new(),
+        };
+        Ok(())
+    }
+
+    /// From now on checks `members` and no others. A check that is new or changed is made at once.
+    pub(super) fn follow(&mut self, members: Vec<(usize, Arc<Member>)>) {
+        let order_of = |server: usize| self.orders.get(server)?.as_ref();
+        let schedules = members.iter().map(|(at, it)| (it, order_of(*at).map(|it| it.schedule)));
+        self.ward.reschedule(schedules);
+        let mut before = mem::take(&mut self.running);
+        for (server, member) in members {
+            let (Some(order), slot) = (order_of(server), member.slot()) else { continue };
+            let kept = before.remove(&slot).filter(|running| {
+                Arc::ptr_eq(&running.member, &member)
+                    && (Arc::ptr_eq(&running.order, order)
+                        || running.order.schedule == order.schedule
+                            && running.order.probe == order.probe)
+            });
+            let running = kept.unwrap_or_else(|| self.start(member, order));
+            self.running.insert(slot, running);
+        }
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.orders.clear();
+        self.running.clear();
+    }
+
+    fn start(&self, member: Arc<Member>, order: &Arc<Order<P>>) -> Running<P> {
+        let (_stop, mut stopped) = oneshot::channel();
+        let running = Running { member: Arc::clone(&member), order: Arc::clone(order), _stop };
+        let (order, ward, names) = (Arc::clone(order), Arc::clone(&self.ward), self.names.clone());
+        running.order.thread.spawn(move || async move {
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = &mut stopped => return,
+                    () = Ward::chart(&member).recheck.notified() => {}
+                    () = repeat(&order, &names, &ward, &member) => return,
+                }
             }
         });
+        running
     }
 }
 
-async fn repeat(
-    probe: &impl Probe,
-    names: &Names,
-    ward: &Ward,
-    member: &Arc<Member>,
-    schedule: Schedule,
-) {
-    let mut is_first = true;
-    while let Some(state) = member.roster().map(|roster| roster.state(member.server_index())) {
+async fn repeat(order: &Order<impl Probe>, names: &Names, ward: &Ward, member: &Arc<Member>) {
+    let (Order { probe, schedule, .. }, mut is_first) = (order, true);
+    while let Some(is_resting) = member.roster().map(|roster| roster.is_in_maintenance(member)) {
         let started = Instant::now();
-        if state == ServerState::Maintenance {
+        if is_resting {
             ward.forget(member);
         } else {
             let deadline = &mut Deadline::after(schedule.timeout);
-            let finding =
-                probe.check(names, member.server_index(), member.address(), deadline).await;
+            let finding = probe.check(names, member.address(), deadline).await;
             ward.note_check(member, finding).await;
         }
         match ward.interval(member) {

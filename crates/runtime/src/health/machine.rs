@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use stillwell_config::health::{Eject, Schedule};
 use strum::{IntoStaticStr, VariantArray};
+
+use crate::operations::Seconds;
 
 /// What one check has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,8 +17,11 @@ pub(super) enum Verdict {
     Fail,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray, Serialize, Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 pub(super) enum State {
     Unchecked,
     Up,
@@ -23,6 +29,14 @@ pub(super) enum State {
     Down,
     /// Its checks, if any, pass, but its traffic has failed.
     Ejected,
+}
+
+/// What one process tells the next of a server.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Summary {
+    checked: State,
+    /// What is left of its ejection.
+    ejected_for: Option<Seconds>,
 }
 
 #[derive(Debug)]
@@ -46,6 +60,39 @@ impl Machine {
 
     pub(super) fn state(&self) -> State {
         if self.ejected_until.is_some() { State::Ejected } else { self.checked }
+    }
+
+    /// What checks have found holds under other checks. A server that gets its first stays in
+    /// service meanwhile, but here too the first result decides.
+    pub(super) fn reschedule(&mut self, schedule: Option<Schedule>) {
+        match (std::mem::replace(&mut self.schedule, schedule), schedule) {
+            (_, None) => (self.checked, self.contradictions) = (State::Up, 0),
+            (None, Some(Schedule { fall, .. })) => self.contradictions = fall.saturating_sub(1),
+            (Some(_), Some(_)) => {}
+        }
+    }
+
+    /// It knows nothing again.
+    pub(super) fn reset(&mut self) {
+        *self = Self::new(self.schedule);
+    }
+
+    pub(super) fn summary(&self, now: Instant) -> Summary {
+        let ejected_for = self.ejected_until.map(|it| Seconds(it.saturating_duration_since(now)));
+        Summary { checked: self.checked, ejected_for }
+    }
+
+    /// A result of its own comes first.
+    pub(super) fn adopt(&mut self, summary: Summary, eject: Option<&Eject>, now: Instant) {
+        if self.checked == State::Unchecked && summary.checked != State::Ejected {
+            self.checked = summary.checked;
+        }
+        if let Some((Seconds(left), eject)) = summary.ejected_for.zip(eject)
+            && self.checked != State::Down
+        {
+            let until = now + left.min(eject.longest());
+            (self.ejected_until, self.last_ejection) = (Some(until), Some((eject.duration, until)));
+        }
     }
 
     /// The first result decides at once. So does one that starts or ends draining.
@@ -186,6 +233,38 @@ mod tests {
         assert_eq!(machine.state(), Ejected);
         machine.note_check(Pass, end);
         assert_eq!(machine.state(), Up);
+    }
+
+    #[test]
+    fn a_verdict_outlasts_other_checks_but_not_their_removal() {
+        let machine = &mut Machine::new(None);
+        machine.reschedule(Some(Schedule::default()));
+        assert_eq!((machine.state(), states(machine, [Fail])), (Up, [Down]));
+        machine.reschedule(Some(Schedule { rise: 3, ..Schedule::default() }));
+        assert_eq!(states(machine, [Pass, Pass]), [Down, Down]);
+        machine.reschedule(None);
+        assert_eq!(machine.state(), Up);
+    }
+
+    #[test]
+    fn a_successor_believes_what_it_has_not_found_out_itself() {
+        let (mut old, now, eject) = (checked(), Instant::now(), Eject::default());
+        old.note_check(Fail, now);
+        let (mut ignorant, mut informed) = (checked(), checked());
+        informed.note_check(Pass, now);
+        for machine in [&mut ignorant, &mut informed] {
+            machine.adopt(old.summary(now), None, now);
+        }
+        assert_eq!((states(&mut ignorant, [Pass, Pass]), informed.state()), ([Down, Up], Up));
+
+        let (mut old, mut new) = (Machine::new(None), Machine::new(None));
+        let end = now + old.eject(&eject, now);
+        new.adopt(old.summary(now + SECOND), Some(&eject), now + SECOND);
+        let states = [end - SECOND, end].map(|now| {
+            new.note_time(now);
+            new.state()
+        });
+        assert_eq!(states, [Ejected, Up]);
     }
 
     #[test]

@@ -1,18 +1,20 @@
 //! Finding out which servers a backend has, and which of them work.
 //!
 //! A [`machine`] decides for each member. Its [`ward`] feeds it what [`checks`] and [`traffic`] show,
-//! and passes its decisions on to the roster.
+//! and passes its decisions on to the roster. The [`Supervisor`] keeps all that as it is configured.
 
 mod checks;
+mod judge;
 mod machine;
 mod probe;
 mod stats;
 mod traffic;
 mod ward;
 
+use std::collections::HashMap;
 use std::mem;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 pub use probe::{Finding, Probe};
 use stillwell_config::Address;
@@ -20,77 +22,117 @@ use stillwell_config::health::OnDown;
 
 use self::checks::Checks;
 use self::ward::Ward;
-use crate::balanced::{Member, Roster, Terms};
+use crate::balanced::{Balanced, Chore, Lanes, Refit, Roster, Terms};
 use crate::names::{self, Name};
-use crate::{Runtime, StartError};
+use crate::runtime::lock;
+use crate::{Driver, Runtime, StartError};
 
-/// Follows the names of a new backend's servers, and starts its checks and its ejection. There is
-/// a `probe` exactly if `terms` have a check.
-pub fn supervise<P: Probe>(
-    runtime: &Runtime,
-    roster: &Arc<Roster>,
-    terms: Terms<'_>,
-    probe: Option<P>,
-) -> Result<(), StartError> {
-    let (check, eject) = (&terms.health.check, &terms.health.eject);
-    let ward =
-        (check.is_some() || eject.is_some()).then(|| Ward::new(runtime, roster, terms.health));
-    if check.as_ref().is_some_and(|check| check.on_down == OnDown::Close) {
-        roster.allow_cutting_off();
-    }
-    if let (Some(ward), Some(eject)) = (&ward, eject) {
-        traffic::watch(runtime, roster, ward, eject);
-    }
-    let checks = match (probe, &ward) {
-        (Some(probe), Some(ward)) => Some(Checks::new(runtime, probe, ward)?),
-        _ => None,
-    };
-    let supervisor = Arc::new(Supervisor { roster: Arc::downgrade(roster), ward, checks });
-    supervisor.welcome(roster.members());
-    for (index, server) in roster.servers().enumerate() {
-        match &server.address {
-            address @ Address::Host { .. } if address.is_local() => {
-                supervisor.welcome(roster.set_addresses(index, std::slice::from_ref(address)));
-            }
-            Address::Host { name, port } => {
-                let name = runtime.names().follow(name);
-                runtime.control().spawn(Arc::clone(&supervisor).follow(name, index, *port));
-            }
-            Address::Ip(_) | Address::Unix(_) => {}
-        }
-    }
-    Ok(())
+/// Follows the names of a backend's servers, and runs its checks and its ejection.
+pub struct Supervisor<P>(Arc<Mutex<Duties<P>>>);
+
+/// Members change only under its lock, which comes before the ward's and the roster's.
+struct Duties<P> {
+    roster: Arc<Roster>,
+    ward: Arc<Ward>,
+    checks: Checks<P>,
+    /// By the addresses that are configured.
+    followers: HashMap<Address, Follower>,
+    review: Option<Chore>,
 }
 
-struct Supervisor<P> {
-    roster: Weak<Roster>,
-    ward: Option<Arc<Ward>>,
-    checks: Option<Checks<P>>,
+struct Follower {
+    _task: Chore,
+    /// `None` until the first lookup has ended.
+    found: Option<Vec<IpAddr>>,
 }
 
 impl<P: Probe> Supervisor<P> {
-    async fn follow(self: Arc<Self>, mut name: Name, server: usize, port: u16) {
-        let mut twin = None;
-        loop {
-            let found = name.next().await;
-            let Some(roster) = self.roster.upgrade() else { return };
-            if mem::replace(&mut twin, names::twin(&found)).is_some_and(|old| Some(old) != twin) {
-                roster.retire_connections(server);
-            }
-            self.welcome(roster.set_addresses(server, &as_members(&found, port)));
-            self.ward.iter().for_each(|ward| ward.review());
-        }
+    /// It does nothing until [`Self::apply`].
+    pub fn new(runtime: &Runtime, roster: &Arc<Roster>) -> Self {
+        let ward = Ward::new(runtime, roster);
+        roster.appoint(Arc::clone(&ward) as _);
+        let (roster, checks) = (Arc::clone(roster), Checks::new(runtime, &ward));
+        let duties = Duties { roster, ward, checks, followers: HashMap::new(), review: None };
+        Self(Arc::new(Mutex::new(duties)))
     }
 
-    fn welcome(&self, members: Vec<Arc<Member>>) {
-        if let Some(checks) = &self.checks {
-            members.into_iter().for_each(|member| checks.start(member));
+    /// Makes `members`, whose roster this has, what `terms` say, and keeps all that they leave as it
+    /// was. If they have a check, there is one of `probes` for each server. No worker may call it.
+    pub fn apply<D: Driver<Identity: Refit>>(
+        &self,
+        runtime: &Runtime,
+        members: &Balanced<D>,
+        terms: Terms<'_>,
+        lanes: Lanes<D>,
+        probes: Vec<P>,
+    ) -> Result<(), StartError> {
+        let (duties, health) = (&mut *lock(&self.0), terms.health);
+        duties.checks.prescribe(runtime, terms, probes)?;
+        members.reconfigure(runtime, terms, lanes);
+        duties.ward.reconfigure(runtime, health);
+        let is_closing = health.check.as_ref().is_some_and(|it| it.on_down == OnDown::Close);
+        duties.roster.allow_cutting_off(is_closing);
+        duties.roster.set_observed(health.eject.is_some());
+        duties.review = health.eject.as_ref().map(|it| traffic::review(runtime, &duties.ward, it));
+        let mut before = mem::take(&mut duties.followers);
+        for address in terms.pooling.servers.iter().map(|server| &server.address) {
+            let Address::Host { name, .. } = address else { continue };
+            if address.is_local() {
+                duties.roster.set_addresses(address, std::slice::from_ref(address));
+                continue;
+            }
+            let follower = duties.followers.entry(address.clone()).or_insert_with(|| {
+                before.remove(address).unwrap_or_else(|| {
+                    let name = runtime.names().follow(name);
+                    let task = follow(Arc::downgrade(&self.0), name, address.clone());
+                    Follower { _task: Chore::new(runtime, task), found: None }
+                })
+            });
+            if let Some(found) = &follower.found {
+                duties.roster.set_addresses(address, &as_members(found, address));
+            }
         }
+        duties.attend();
+        Ok(())
+    }
+
+    /// The configuration no longer has the backend. It serves those that it has with the members
+    /// that it knows. [`Self::apply`] brings it back.
+    pub fn withdraw<D: Driver>(&self, members: &Balanced<D>) {
+        let duties = &mut *lock(&self.0);
+        duties.followers.clear();
+        duties.checks.stop();
+        duties.ward.withdraw();
+        members.withdraw();
+    }
+}
+
+impl<P: Probe> Duties<P> {
+    /// Call when members may have come or gone.
+    fn attend(&mut self) {
+        self.checks.follow(self.roster.members());
+        self.ward.review();
+    }
+}
+
+async fn follow<P: Probe>(duties: Weak<Mutex<Duties<P>>>, mut name: Name, configured: Address) {
+    loop {
+        let found = name.next().await;
+        let Some(duties) = duties.upgrade() else { return };
+        let duties = &mut *lock(&duties);
+        let Some(follower) = duties.followers.get_mut(&configured) else { return };
+        let twin = follower.found.replace(found.clone()).and_then(|old| names::twin(&old));
+        if twin.is_some() && twin != names::twin(&found) {
+            duties.roster.retire_connections(&configured);
+        }
+        duties.roster.set_addresses(&configured, &as_members(&found, &configured));
+        duties.attend();
     }
 }
 
 /// A host with both families must count once, so only the first family gives members.
-fn as_members(found: &[IpAddr], port: u16) -> Vec<Address> {
+fn as_members(found: &[IpAddr], configured: &Address) -> Vec<Address> {
     let first_family = found.iter().filter(|address| address.is_ipv4() == found[0].is_ipv4());
-    first_family.map(|&address| SocketAddr::new(address, port).into()).collect()
+    let member = |&address| Some(SocketAddr::new(address, configured.port()?).into());
+    first_family.filter_map(member).collect()
 }

@@ -5,14 +5,15 @@ use stillwell_net::Deadline;
 
 use crate::names::Names;
 
+/// The check of one configured server. One that a reload leaves equal goes on undisturbed.
+///
 /// Checks run on a thread of their own, with an event loop like a worker's.
-pub trait Probe: Send + Sync + 'static {
-    /// Checks `address`, which is one of those of the configured server with that index, and gives
-    /// up at `deadline`. Its connection counts in no budget.
+pub trait Probe: PartialEq + Send + Sync + 'static {
+    /// Checks `address`, which is one of that server's, and gives up at `deadline`. Its connection
+    /// counts in no budget.
     fn check(
         &self,
         names: &Names,
-        server: usize,
         address: &Address,
         deadline: &mut Deadline,
     ) -> impl Future<Output = Finding>;

@@ -1,12 +1,10 @@
 //! The metrics of a backend that has checks or ejection.
 
-use std::sync::{Arc, Weak};
-
 use strum::{IntoStaticStr, VariantArray};
 
 use super::machine::State;
 use super::ward::Ward;
-use crate::{Counters, Labels, Metric, Metrics};
+use crate::{Counters, Labels, Metric, Metrics, Snapshot};
 
 const CHECKS: Metric = Metric::new("stillwell_health_checks_total", "Checks of servers");
 const TRANSITIONS: Metric = Metric::new(
@@ -39,25 +37,26 @@ pub(super) struct Stats {
     pub(super) checks: Counters<CheckResult>,
     pub(super) transitions: Counters<State>,
     pub(super) ejections: Counters<Ejection>,
-    ward: Arc<Weak<Ward>>,
 }
 
 impl Stats {
-    pub(super) fn new(metrics: &Metrics, labels: Labels, ward: Weak<Ward>) -> Self {
-        let stats = Self {
-            ward: Arc::new(ward),
-            checks: metrics.counters(CHECKS, &labels, "result"),
-            transitions: metrics.counters(TRANSITIONS, &labels, "state"),
-            ejections: metrics.counters(EJECTIONS, &labels, "outcome"),
-        };
-        metrics.observe(&stats.ward, move |ward, snapshot| {
-            let Some(states) = ward.upgrade().map(|ward| ward.states()) else { return };
-            for &state in State::VARIANTS {
-                let labels = [&labels[..], &[("state", <&str>::from(state).to_owned())]].concat();
-                let count = states.iter().filter(|&&other| other == state).count();
-                snapshot.gauge(SERVERS, labels, count as u64);
-            }
-        });
-        stats
+    pub(super) fn new(metrics: &Metrics, labels: &Labels) -> Self {
+        Self {
+            checks: metrics.counters(CHECKS, labels, "result"),
+            transitions: metrics.counters(TRANSITIONS, labels, "state"),
+            ejections: metrics.counters(EJECTIONS, labels, "outcome"),
+        }
+    }
+}
+
+pub(super) fn measure(ward: &Ward, snapshot: &mut Snapshot) {
+    let Some(roster) = ward.roster.upgrade().filter(|_| ward.stats.load().is_some()) else {
+        return;
+    };
+    let states = ward.states();
+    for &state in State::VARIANTS {
+        let labels = [roster.labels(), vec![("state", <&str>::from(state).to_owned())]].concat();
+        let count = states.iter().filter(|&&other| other == state).count();
+        snapshot.gauge(SERVERS, labels, count as u64);
     }
 }

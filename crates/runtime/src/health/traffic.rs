@@ -1,32 +1,29 @@
 //! Counting the failures that a backend's own traffic meets.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use stillwell_config::health::Eject;
 
 use super::ward::Ward;
 use crate::Runtime;
-use crate::balanced::{Member, Outcome, Roster};
+use crate::balanced::{Chore, Member, Outcome};
 
-pub(super) fn watch(runtime: &Runtime, roster: &Roster, ward: &Arc<Ward>, eject: &Eject) {
+/// Ends ejections when they have run their time.
+pub(super) fn review(runtime: &Runtime, ward: &Arc<Ward>, eject: &Eject) -> Chore {
     let period = (eject.duration / 10).clamp(Duration::from_millis(5), Duration::from_millis(250));
-    runtime.control().spawn(review(Arc::downgrade(ward), period));
-    let (ward, eject) = (Arc::clone(ward), eject.clone());
-    roster.observe(Box::new(move |member, outcome| {
-        let has_failed = match outcome {
-            Outcome::Connected => false,
-            Outcome::Answered(status) => eject.statuses.iter().any(|it| it.contains(&status)),
-            Outcome::Unreachable | Outcome::Failed => true,
-        };
-        note(&ward, &eject, member, has_failed);
-    }));
+    Chore::every(runtime, period, ward, Ward::review)
 }
 
 /// While all goes well this only reads, so the workers don't take the counter from each other.
-fn note(ward: &Ward, eject: &Eject, member: &Arc<Member>, has_failed: bool) {
-    let failures = &ward.chart(member).failures;
+pub(super) fn note(ward: &Ward, eject: &Eject, member: &Arc<Member>, outcome: Outcome) {
+    let has_failed = match outcome {
+        Outcome::Connected => false,
+        Outcome::Answered(status) => eject.statuses.iter().any(|it| it.contains(&status)),
+        Outcome::Unreachable | Outcome::Failed => true,
+    };
+    let failures = &Ward::chart(member).failures;
     if !has_failed {
         if failures.load(Ordering::Relaxed) != 0 {
             failures.store(0, Ordering::Relaxed);
@@ -34,13 +31,5 @@ fn note(ward: &Ward, eject: &Eject, member: &Arc<Member>, has_failed: bool) {
     } else if failures.fetch_add(1, Ordering::Relaxed) >= eject.failures - 1 {
         failures.store(0, Ordering::Relaxed);
         ward.eject(member, eject);
-    }
-}
-
-async fn review(ward: Weak<Ward>, period: Duration) {
-    loop {
-        tokio::time::sleep(period).await;
-        let Some(ward) = ward.upgrade() else { return };
-        ward.review();
     }
 }

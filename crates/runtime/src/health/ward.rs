@@ -5,28 +5,31 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use arc_swap::{ArcSwap, ArcSwapOption};
 use stillwell_config::health::{Eject, Health, OnDown, Schedule};
 use stillwell_net::yield_now;
+use tokio::sync::Notify;
 
 use super::Finding;
 use super::machine::{Machine, State, Verdict};
-use super::stats::{CheckResult, Ejection, Stats};
+use super::stats::{self, CheckResult, Ejection, Stats};
 use crate::Runtime;
 use crate::balanced::{Condition, Member, Roster};
 use crate::runtime::lock;
 
 pub(super) struct Ward {
-    roster: Weak<Roster>,
-    config: Health,
+    pub(super) roster: Weak<Roster>,
+    pub(super) config: ArcSwap<Health>,
     /// Every change of a member's state is made under this lock, which comes before a chart's and
     /// the roster's.
     round: Mutex<Round>,
     unread: Mutex<Vec<(Arc<Member>, Finding)>>,
-    stats: Stats,
+    /// `None` while there are neither checks nor ejection.
+    pub(super) stats: ArcSwapOption<Stats>,
 }
 
 #[derive(Default)]
-struct Round {
+pub(super) struct Round {
     /// The longest ejected first.
     ejected: Vec<Arc<Member>>,
     /// What traffic has yet to follow, with the causes.
@@ -35,45 +38,44 @@ struct Round {
 
 /// What is kept about one member.
 pub(super) struct Chart {
-    machine: Mutex<Machine>,
+    pub(super) machine: Mutex<Machine>,
     /// Of its traffic, in a row.
     pub(super) failures: AtomicU32,
+    /// Has its next check made at once.
+    pub(super) recheck: Notify,
 }
 
 impl Ward {
-    pub(super) fn new(runtime: &Runtime, roster: &Arc<Roster>, config: &Health) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
-            roster: Arc::downgrade(roster),
-            config: config.clone(),
-            round: Mutex::default(),
-            unread: Mutex::default(),
-            stats: Stats::new(runtime.metrics(), roster.labels(), this.clone()),
-        })
+    pub(super) fn new(runtime: &Runtime, roster: &Arc<Roster>) -> Arc<Self> {
+        let (config, round, unread, stats) = Default::default();
+        let ward = Arc::new(Self { roster: Arc::downgrade(roster), config, round, unread, stats });
+        runtime.metrics().observe(&ward, stats::measure);
+        ward
     }
 
-    /// `None` for a member that is not checked.
-    pub(super) fn schedule(&self, member: &Member) -> Option<Schedule> {
-        let check = self.config.check.as_ref().filter(|_| self.config.checks(member.server()));
-        check.map(|check| check.schedule)
-    }
-
-    pub(super) fn chart<'m>(&self, member: &'m Member) -> &'m Chart {
+    /// A new one agrees with the roster, and gets its real schedule before its first check.
+    pub(super) fn chart(member: &Member) -> &Chart {
         let first = || Chart {
-            machine: Mutex::new(Machine::new(self.schedule(member))),
+            machine: Mutex::new(Machine::new(member.began_unchecked.then(Schedule::default))),
             failures: AtomicU32::new(0),
+            recheck: Notify::new(),
         };
         member.notes(first).expect("only its ward keeps notes on a member")
     }
 
+    pub(super) fn members(&self) -> Vec<Arc<Member>> {
+        let members = self.roster.upgrade().map(|roster| roster.members()).unwrap_or_default();
+        members.into_iter().map(|(_, member)| member).collect()
+    }
+
     pub(super) fn states(&self) -> Vec<State> {
         let _settled = lock(&self.round);
-        let members = self.roster.upgrade().map(|roster| roster.members()).unwrap_or_default();
-        members.iter().map(|member| self.state(member)).collect()
+        self.members().iter().map(|member| Self::state(member)).collect()
     }
 
     /// To the member's next check, or `None` while it has had no result.
     pub(super) fn interval(&self, member: &Member) -> Option<Duration> {
-        lock(&self.chart(member).machine).interval()
+        lock(&Self::chart(member).machine).interval()
     }
 
     /// Findings that arrive together are read together. A round that changes anything costs as much
@@ -85,7 +87,7 @@ impl Ward {
         let results: Vec<_> = self.decide(|round| {
             findings.iter().map(|(member, finding)| self.read(round, member, finding)).collect()
         });
-        results.into_iter().for_each(|result| self.stats.checks.count(result));
+        results.into_iter().for_each(|result| self.count(|stats| stats.checks.count(result)));
     }
 
     fn read(&self, round: &mut Round, member: &Arc<Member>, finding: &Finding) -> CheckResult {
@@ -102,19 +104,20 @@ impl Ward {
 
     /// Its checks have stopped, so it must pass one before it gets traffic again.
     pub(super) fn forget(&self, member: &Arc<Member>) {
-        let reset = |machine: &mut Machine| *machine = Machine::new(self.schedule(member));
-        self.decide(|round| self.change(round, member, "it is in maintenance", reset));
+        self.decide(|round| self.change(round, member, "it is in maintenance", Machine::reset));
     }
 
     /// The member's traffic has failed too often in a row.
     pub(super) fn eject(&self, member: &Arc<Member>, eject: &Eject) {
         self.decide(|round| {
-            if self.state(member) != State::Up || member.is_withdrawn() {
+            // A reload may have ended ejection since the caller looked.
+            let is_in_force = self.config.load().eject.is_some();
+            if !is_in_force || Self::state(member) != State::Up || member.is_withdrawn() {
                 return;
             } else if self.usable() <= eject.min_servers as usize {
-                return self.stats.ejections.count(Ejection::Spared);
+                return self.count(|stats| stats.ejections.count(Ejection::Spared));
             }
-            self.stats.ejections.count(Ejection::Ejected);
+            self.count(|stats| stats.ejections.count(Ejection::Ejected));
             self.change(round, member, "its traffic keeps failing", |machine| {
                 machine.eject(eject, Instant::now());
             });
@@ -136,7 +139,7 @@ impl Ward {
 
     /// Traffic follows all that `decide` changes at once, so no request finds the backend empty
     /// between one member's going and another's recall.
-    fn decide<T>(&self, decide: impl FnOnce(&mut Round) -> T) -> T {
+    pub(super) fn decide<T>(&self, decide: impl FnOnce(&mut Round) -> T) -> T {
         let round = &mut *lock(&self.round);
         let decided = decide(round);
         if !round.changes.is_empty()
@@ -152,7 +155,8 @@ impl Ward {
     }
 
     fn recall(&self, round: &mut Round) {
-        let minimum = self.config.eject.as_ref().map_or(0, |eject| eject.min_servers as usize);
+        let minimum =
+            self.config.load().eject.as_ref().map_or(0, |eject| eject.min_servers as usize);
         while let Some(member) = round.ejected.first().cloned()
             && self.usable() < minimum
         {
@@ -160,14 +164,14 @@ impl Ward {
         }
     }
 
-    fn change(
+    pub(super) fn change(
         &self,
         round: &mut Round,
         member: &Arc<Member>,
         cause: &str,
         change: impl FnOnce(&mut Machine),
     ) {
-        let chart = self.chart(member);
+        let chart = Self::chart(member);
         let (before, after) = {
             let mut machine = lock(&chart.machine);
             let before = machine.state();
@@ -181,23 +185,25 @@ impl Ward {
             _ => {}
         }
         // Back from an ejection, it is one failure from the next until something has gone well.
-        let on_trial = self.config.eject.as_ref().filter(|_| before == State::Ejected);
+        let config = self.config.load();
+        let on_trial = config.eject.as_ref().filter(|_| before == State::Ejected);
         chart.failures.store(on_trial.map_or(0, |eject| eject.failures - 1), Ordering::Relaxed);
-        member.set_condition(match after {
+        let condition = match after {
             State::Unchecked => Condition::Unchecked,
             State::Up => Condition::Up,
             State::Draining => Condition::Draining,
             State::Down | State::Ejected => Condition::Down,
-        });
+        };
+        member.set_condition(condition, cause);
         round.changes.push((Arc::clone(member), after, cause.to_owned()));
     }
 
     fn announce(&self, roster: &Roster, member: &Member, state: State, cause: &str) {
-        let on_down = self.config.check.as_ref().map(|check| check.on_down);
+        let on_down = self.config.load().check.as_ref().map(|check| check.on_down);
         if state == State::Down && on_down == Some(OnDown::Close) {
             member.cut_off();
         }
-        self.stats.transitions.count(state);
+        self.count(|stats| stats.transitions.count(state));
         let (protocol, backend, address) = (roster.protocol(), roster.name(), member.address());
         let (server, name) = (member.server().label(), <&str>::from(state));
         if matches!(state, State::Down | State::Ejected) {
@@ -207,8 +213,12 @@ impl Ward {
         }
     }
 
-    fn state(&self, member: &Member) -> State {
-        lock(&self.chart(member).machine).state()
+    fn count(&self, count: impl FnOnce(&Stats)) {
+        self.stats.load().as_deref().inspect(|stats| count(stats));
+    }
+
+    pub(super) fn state(member: &Member) -> State {
+        lock(&Self::chart(member).machine).state()
     }
 
     fn usable(&self) -> usize {

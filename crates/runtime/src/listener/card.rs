@@ -90,6 +90,10 @@ impl Card {
         }
     }
 
+    pub fn peer(&self) -> Peer {
+        self.peer.get()
+    }
+
     #[inline]
     pub fn begin(&self, activity: Activity, since: Instant) {
         self.activity.set(activity);

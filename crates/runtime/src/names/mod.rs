@@ -28,7 +28,7 @@ pub struct Names(Arc<Directory>);
 
 struct Directory {
     control: Handle,
-    config: Mutex<Arc<Dns>>,
+    config: watch::Sender<Dns>,
     followed: Mutex<HashMap<String, Arc<Entry>>>,
     lookups: Counters<Outcome>,
 }
@@ -59,12 +59,13 @@ impl Names {
     pub(crate) fn new(control: Handle, metrics: &Metrics) -> Self {
         let directory = Arc::new(Directory {
             control,
-            config: Mutex::default(),
+            config: watch::Sender::default(),
             followed: Mutex::default(),
             lookups: metrics.counters(LOOKUPS, &Vec::new(), "outcome"),
         });
         metrics.observe(&directory, |observed, snapshot| {
-            for (name, entry) in lock(&observed.followed).iter() {
+            let followed = lock(&observed.followed);
+            for (name, entry) in followed.iter().filter(|(_, entry)| !entry.answer.is_closed()) {
                 let count = entry.answer.borrow().addresses().len() as u64;
                 snapshot.gauge(ADDRESSES, vec![("name", name.clone())], count);
             }
@@ -72,9 +73,9 @@ impl Names {
         Self(directory)
     }
 
-    /// Holds for every lookup that begins from now on.
+    /// If that is a change, every name is looked up again at once, and keeps its addresses meanwhile.
     pub fn configure(&self, config: &Dns) {
-        *lock(&self.0.config) = Arc::new(config.clone());
+        self.0.config.send_if_modified(|old| std::mem::replace(old, config.clone()) != *config);
     }
 
     pub fn follow(&self, name: &str) -> Name {
@@ -93,9 +94,9 @@ impl Names {
 
 impl Directory {
     async fn keep_resolved(self: Arc<Self>, name: String, answer: watch::Sender<Answer>) {
-        let mut record = Record::default();
+        let (mut record, mut configs) = (Record::default(), self.config.subscribe());
         loop {
-            let config = Arc::clone(&lock(&self.config));
+            let config = configs.borrow_and_update().clone();
             let result = lookup::look_up(&name, record.source(), &config).await;
             let (was_failing, cause) =
                 (record.is_failing(), result.as_ref().err().map(ToString::to_string));
@@ -120,7 +121,7 @@ impl Directory {
                 answer.send_replace(Answer::Missing(cause));
             }
             self.lookups.count(outcome);
-            tokio::time::sleep(pause).await;
+            let _ = tokio::time::timeout(pause, configs.changed()).await;
             let mut followed = lock(&self.followed);
             if answer.is_closed() {
                 followed.remove(&name);

@@ -1,43 +1,68 @@
 //! What is known of a backend's servers and members, and the plan that follows from it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use stillwell_config::balance::{self, Balancing, ServerState, UseBackups};
-use stillwell_config::{Address, Server};
-use stillwell_pool::balance::{Candidate, Method, Plan};
+use stillwell_config::balance::{self, Balancing, ServerState};
+use stillwell_config::{Secret, Server};
+use stillwell_pool::balance::{self as choosing, Candidate, Method, Plan};
 
+use super::limits::Limits;
 use super::{Condition, Member};
+use crate::operations::ServerOverride;
 
 /// A slow start raises a weight in this many steps.
 pub(super) const STEPS: u32 = 20;
 
 pub(super) struct Book {
+    /// In the order of the configuration.
     pub(super) servers: Vec<ServerRow>,
     /// By slot.
     pub(super) members: Vec<MemberRow>,
-    method: Method,
-    slow_start: Option<Duration>,
+    pub(super) limits: Limits,
+    /// By the servers' labels.
+    pub(super) overrides: BTreeMap<String, ServerOverride>,
+    pub(super) method: Method,
+    pub(super) slow_start: Option<Duration>,
+    /// Disguises the values of sticky cookies.
+    pub(super) secret: Option<Secret>,
+    pub(super) is_paused: bool,
+    /// The configuration no longer has the backend.
+    pub(super) is_withdrawn: bool,
 }
 
 pub(super) struct ServerRow {
+    pub(super) config: Arc<Server>,
+    /// This and the state are the operator's, or else as configured.
     pub(super) weight: u32,
     pub(super) state: ServerState,
+    pub(super) is_checked: bool,
     /// Its first lookup has not ended.
     pub(super) is_unresolved: bool,
-    /// Those of its members, present or withdrawn. A slot never changes its server.
+    /// It is one of those that the backend starts with, and has had no member yet.
+    pub(super) is_founder: bool,
+    /// Those of its present members.
     pub(super) slots: Vec<usize>,
-    tier: usize,
+    pub(super) tier: usize,
 }
 
 pub(super) struct MemberRow {
     pub(super) member: Arc<Member>,
+    /// Its server's index, until it is withdrawn.
+    pub(super) server: Option<usize>,
     pub(super) condition: Condition,
-    /// What the pool was last told.
-    pub(super) is_in_service: bool,
+    /// Why it is in that condition.
+    pub(super) cause: Option<String>,
+    /// The standing that was last published, and since when it has held.
+    pub(super) published: (Option<Standing>, SystemTime),
     /// How many leases one of its connections serves at once.
     pub(super) streams: u32,
-    identity: u64,
+    /// Of its limit on requests, while another process has the rest.
+    pub(super) allowance: u32,
+    /// What the pool was last told.
+    pub(super) max_connections: Option<u32>,
+    pub(super) is_in_service: bool,
     ramp: Ramp,
 }
 
@@ -65,44 +90,54 @@ pub(super) enum Standing {
 }
 
 impl MemberRow {
-    pub(super) fn new(member: Arc<Member>, condition: Condition, is_latecomer: bool) -> Self {
+    pub(super) fn new(member: Arc<Member>, server: usize, is_founder: bool) -> Self {
         Self {
-            identity: member.identity(),
+            condition: if member.began_unchecked { Condition::Unchecked } else { Condition::Up },
             member,
-            condition,
-            is_in_service: false,
+            server: Some(server),
+            cause: None,
+            published: (None, SystemTime::now()),
             streams: 1,
-            ramp: if is_latecomer { Ramp::Due } else { Ramp::Full },
+            allowance: 0,
+            max_connections: None,
+            is_in_service: false,
+            ramp: if is_founder { Ramp::Full } else { Ramp::Due },
         }
     }
 }
 
 impl Book {
-    pub(super) fn new(servers: &[Server], balancing: &Balancing) -> Self {
-        let servers = servers.iter().enumerate().map(|(index, server)| ServerRow {
-            weight: server.weight,
-            state: server.state,
-            is_unresolved: matches!(server.address, Address::Host { .. }),
-            slots: Vec::new(),
-            tier: match balancing.use_backups {
-                _ if !server.backup => 0,
-                UseBackups::All => 1,
-                UseBackups::First => 1 + index,
-            },
-        });
+    pub(super) fn new() -> Self {
         Self {
-            servers: servers.collect(),
+            servers: Vec::new(),
             members: Vec::new(),
-            method: method(balancing),
-            slow_start: balancing.slow_start,
+            limits: Limits::default(),
+            overrides: BTreeMap::new(),
+            method: Method::RoundRobin,
+            slow_start: None,
+            secret: None,
+            is_paused: false,
+            is_withdrawn: false,
+        }
+    }
+
+    pub(super) fn follow_overrides(&mut self) {
+        for server in &mut self.servers {
+            let ServerOverride { state, weight } =
+                self.overrides.get(&server.config.label()).copied().unwrap_or_default();
+            server.state = state.unwrap_or(server.config.state);
+            server.weight = weight.unwrap_or(server.config.weight).min(Server::MAX_WEIGHT);
         }
     }
 
     /// `None` for a member that is withdrawn.
+    pub(super) fn server_of(&self, slot: usize) -> Option<&ServerRow> {
+        Some(&self.servers[self.members[slot].server?])
+    }
+
+    /// `None` for a member that is withdrawn.
     pub(super) fn standing(&self, slot: usize) -> Option<Standing> {
-        let row = &self.members[slot];
-        let state = self.servers[row.member.server_index()].state;
-        (!row.member.is_withdrawn()).then_some(match (state, row.condition) {
+        Some(match (self.server_of(slot)?.state, self.members[slot].condition) {
             (ServerState::Maintenance, _) => Standing::Maintenance,
             (_, Condition::Down) => Standing::Down,
             (_, Condition::Unchecked) => Standing::Unchecked,
@@ -113,17 +148,17 @@ impl Book {
 
     /// Brings slow starts up to `now`, and tells whether that changed anything.
     pub(super) fn advance(&mut self, now: Instant) -> bool {
-        let Some(span) = self.slow_start else { return false };
         let mut has_changed = false;
         for slot in 0..self.members.len() {
-            let ramp = match (self.standing(slot), self.members[slot].ramp) {
-                (Some(Standing::Ready), Ramp::Due) => Ramp::Rising { since: now, step: 1 },
-                (Some(Standing::Ready), Ramp::Rising { since, .. }) => {
+            let ramp = match (self.standing(slot), self.members[slot].ramp, self.slow_start) {
+                (Some(Standing::Ready), _, None) => Ramp::Full,
+                (Some(Standing::Ready), Ramp::Due, _) => Ramp::Rising { since: now, step: 1 },
+                (Some(Standing::Ready), Ramp::Rising { since, .. }, Some(span)) => {
                     let part = now.saturating_duration_since(since).div_duration_f64(span);
                     let step = 1 + (part.min(1.0) * f64::from(STEPS - 1)) as u32;
                     if step < STEPS { Ramp::Rising { since, step } } else { Ramp::Full }
                 }
-                (Some(Standing::Ready | Standing::Unchecked), ramp) => ramp,
+                (Some(Standing::Ready | Standing::Unchecked), ramp, _) => ramp,
                 _ => Ramp::Due,
             };
             has_changed |= std::mem::replace(&mut self.members[slot].ramp, ramp) != ramp;
@@ -132,6 +167,9 @@ impl Book {
     }
 
     pub(super) fn plan(&self) -> Plan {
+        if self.is_paused {
+            return Plan::paused();
+        }
         let slots = self.servers.iter().flat_map(|server| &server.slots);
         let candidates: Vec<_> = slots.filter_map(|&slot| self.candidate(slot)).collect();
         let awaited = self.servers.iter().filter(|server| {
@@ -140,9 +178,13 @@ impl Book {
         Plan::new(self.method, &candidates, &awaited.map(|server| server.tier).collect::<Vec<_>>())
     }
 
+    pub(super) fn seats(&self) -> choosing::Limits {
+        let members = self.members.iter().map(|row| self.limits.of_member(row));
+        choosing::Limits { backend: self.limits.of_backend(), members: members.collect() }
+    }
+
     pub(super) fn candidate(&self, slot: usize) -> Option<Candidate> {
-        let row = &self.members[slot];
-        let server = &self.servers[row.member.server_index()];
+        let (row, server) = (&self.members[slot], self.server_of(slot)?);
         let step = match (self.standing(slot)?, row.ramp) {
             (Standing::Maintenance | Standing::Down, _) => return None,
             (Standing::Drain, _) => 0,
@@ -151,13 +193,14 @@ impl Book {
             (_, Ramp::Due) if self.slow_start.is_some() => 1,
             _ => STEPS,
         };
+        let profile = row.member.profile.load();
         Some(Candidate {
             slot,
             weight: server.weight * step,
             tier: server.tier,
             is_pending: row.condition == Condition::Unchecked,
-            identity: row.identity,
-            tokens: row.member.tokens,
+            identity: profile.identity,
+            tokens: profile.tokens,
         })
     }
 }

@@ -67,8 +67,8 @@ impl<D: Driver> Balanced<D> {
     ) -> Result<Lease<'_, D>, Unserved> {
         let mut had_waited = false;
         loop {
-            let Seated { slot, seat, has_waited } = match self.choose(&journey.wish) {
-                Some(slot) => Seated { slot, seat: None, has_waited: had_waited },
+            let Seated { seat, has_waited } = match self.choose(&journey.wish) {
+                Some(slot) => Seated { seat: self.roster.sit(slot), has_waited: had_waited },
                 None => match recycled(self.seat(&journey.wish, deadline, had_waited)).await {
                     Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
                         Err(Unserved::Unreachable)
@@ -76,12 +76,12 @@ impl<D: Driver> Balanced<D> {
                     seated => seated,
                 }?,
             };
-            let key = self.key(slot, lane);
+            let key = self.key(seat.slot(), lane);
             let mut want = Want { patience: Patience::None, ..want(key.identity()) };
             had_waited = loop {
                 match self.backend.checkout(key, want, deadline).after_waiting(has_waited).await {
                     Ok(mut lease) => {
-                        lease.seat = seat;
+                        lease.seat = Some(seat);
                         return Ok(lease);
                     }
                     Err(CheckoutError::TimedOut { .. }) => return Err(Unserved::QueueTimeout),
@@ -101,7 +101,7 @@ impl<D: Driver> Balanced<D> {
     /// `None` if the desk has to decide.
     #[inline]
     fn choose(&self, wish: &Wish) -> Option<usize> {
-        if self.roster.is_metered {
+        if self.roster.meter.is_on() {
             return None;
         }
         let reach = |slot| self.key(slot, 0).reach();

@@ -1,14 +1,17 @@
 //! One address of a configured server, for as long as it is one.
 
 use std::any::Any;
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use arc_swap::ArcSwap;
 use stillwell_config::{Address, Secret, Server};
 use stillwell_pool::balance::{Outage, stable_hash};
 use tokio::sync::Notify;
 
 use super::Roster;
+use super::book::ServerRow;
 
 /// What checks have found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,19 +36,27 @@ pub enum Outcome {
     Failed,
 }
 
-/// Runs on the workers, with no lock held.
-pub type Observer = Box<dyn Fn(&Arc<Member>, Outcome) + Send + Sync>;
+/// Whoever decides on the conditions of a roster's members. It is called with no lock held.
+pub(crate) trait Judge: Send + Sync {
+    /// Runs on the workers.
+    fn observe(&self, member: &Arc<Member>, outcome: Outcome);
+
+    /// A pause is ending, in which the servers may have been restarted.
+    fn reconsider(&self);
+
+    /// Its verdicts, for [`Self::import`] in the next process.
+    fn export(&self) -> serde_json::Value;
+
+    fn import(&self, verdicts: &serde_json::Value);
+}
 
 pub struct Member {
     roster: Weak<Roster>,
     pub(super) slot: usize,
-    server_index: usize,
-    server: Arc<Server>,
     address: Address,
-    /// The value of its server's sticky cookie, and one that tells it from that server's other members.
-    cookies: [String; 2],
-    /// The hashes of those.
-    pub(super) tokens: [u64; 2],
+    pub(super) profile: ArcSwap<Profile>,
+    /// Its server had checks when it came.
+    pub(crate) began_unchecked: bool,
     pub(super) has_siblings: AtomicBool,
     /// The leases of its slot's earlier members.
     pub(super) inherited_uses: u64,
@@ -55,29 +66,49 @@ pub struct Member {
     notes: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
-impl Member {
-    pub(super) fn new(
-        roster: &Arc<Roster>,
-        slot: usize,
-        server_index: usize,
-        address: Address,
-    ) -> Self {
-        let server = Arc::clone(&roster.servers[server_index]);
-        let secret = roster.balancing.sticky.as_ref().and_then(|sticky| sticky.secret.as_ref());
+/// What the configuration says of a member, and a reload can change.
+pub(super) struct Profile {
+    server: Arc<Server>,
+    /// The value of its server's sticky cookie, and one that tells it from that server's other members.
+    cookies: [String; 2],
+    /// The hashes of those.
+    pub(super) tokens: [u64; 2],
+    /// A named server keeps its hashes when its configured address changes.
+    pub(super) identity: u64,
+}
+
+impl Profile {
+    pub(super) fn new(server: &Arc<Server>, address: &Address, secret: Option<&Secret>) -> Self {
         let disguise = |text: String| {
             let parts = [secret.map_or("", Secret::expose), &text];
             format!("{:016x}", stable_hash(parts.map(str::as_bytes)))
         };
         let cookie = server.cookie.clone().unwrap_or_else(|| disguise(server.label()));
         let exact = format!("{cookie}.{}", disguise(address.to_string()));
+        let found = if *address == server.address { String::new() } else { address.to_string() };
+        Self {
+            server: Arc::clone(server),
+            tokens: [&cookie, &exact].map(|value| stable_hash([value.as_bytes()])),
+            cookies: [cookie, exact],
+            identity: stable_hash([server.label().as_bytes(), found.as_bytes()]),
+        }
+    }
+}
+
+impl Member {
+    pub(super) fn new(
+        roster: &Arc<Roster>,
+        slot: usize,
+        server: &ServerRow,
+        address: &Address,
+        secret: Option<&Secret>,
+    ) -> Self {
         Self {
             roster: Arc::downgrade(roster),
             slot,
-            server_index,
-            server,
-            address,
-            tokens: [&cookie, &exact].map(|value| stable_hash([value.as_bytes()])),
-            cookies: [cookie, exact],
+            address: address.clone(),
+            profile: ArcSwap::from_pointee(Profile::new(&server.config, address, secret)),
+            began_unchecked: server.is_checked,
             has_siblings: AtomicBool::new(false),
             inherited_uses: roster.connections.uses(slot),
             outage: Mutex::default(),
@@ -91,13 +122,13 @@ impl Member {
         &self.address
     }
 
-    /// As configured, whatever has been changed since.
-    pub fn server(&self) -> &Server {
-        &self.server
+    /// As configured, whatever an operator has overridden.
+    pub fn server(&self) -> Arc<Server> {
+        Arc::clone(&self.profile.load().server)
     }
 
-    pub fn server_index(&self) -> usize {
-        self.server_index
+    pub(crate) fn slot(&self) -> usize {
+        self.slot
     }
 
     pub fn roster(&self) -> Option<Arc<Roster>> {
@@ -105,12 +136,12 @@ impl Member {
     }
 
     /// Takes effect by [`Roster::apply_conditions`]. Does nothing once it is withdrawn.
-    pub fn set_condition(&self, condition: Condition) {
-        self.roster().inspect(|roster| roster.set_condition(self, condition));
+    pub fn set_condition(&self, condition: Condition, cause: &str) {
+        self.roster().inspect(|roster| roster.set_condition(self, condition, cause));
     }
 
-    /// Ends the requests and tunnels that it has in flight, if [`Roster::allow_cutting_off`] was
-    /// called before they began. Call it only while the member is down.
+    /// Ends the requests and tunnels that it has in flight, if [`Roster::allow_cutting_off`]
+    /// allowed it when they began. Call it only while the member is down.
     pub fn cut_off(&self) {
         self.cut.raise();
     }
@@ -119,30 +150,27 @@ impl Member {
         self.withdrawal.is_raised()
     }
 
-    pub async fn withdrawn(&self) {
-        self.withdrawal.raised().await;
-    }
-
     /// What the judge of its health keeps about it. There is room for one value.
     pub fn notes<T: Any + Send + Sync>(&self, first: impl FnOnce() -> T) -> Option<&T> {
         self.notes.get_or_init(|| Box::new(first())).downcast_ref()
     }
 
-    /// What a sticky cookie says to lead here.
-    pub fn cookie(&self) -> &str {
-        &self.cookies[usize::from(self.has_siblings.load(Ordering::Relaxed))]
+    /// Shows `write` what a sticky cookie says to lead here.
+    pub fn with_cookie(&self, write: impl FnOnce(&str)) {
+        write(&self.profile.load().cookies[usize::from(self.has_siblings.load(Ordering::Relaxed))]);
     }
 
     /// Whether a sticky cookie whose value has the hash `token` goes on leading here.
     pub fn is_named_by(&self, token: u64) -> bool {
-        token == self.tokens[1]
-            || token == self.tokens[0] && !self.has_siblings.load(Ordering::Relaxed)
+        let tokens = self.profile.load().tokens;
+        token == tokens[1] || token == tokens[0] && !self.has_siblings.load(Ordering::Relaxed)
     }
+}
 
-    /// A named server keeps its hashes when its configured address changes.
-    pub(super) fn identity(&self) -> u64 {
-        let found = (self.address != self.server.address).then(|| self.address.to_string());
-        stable_hash([self.server.label().as_bytes(), found.unwrap_or_default().as_bytes()])
+/// What the next process knows it by, so it must never change.
+impl fmt::Display for Member {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.server().label(), self.address)
     }
 }
 

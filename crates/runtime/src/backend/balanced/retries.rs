@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use stillwell_config::balance::RetryOn;
+use stillwell_config::balance::{Balancing, RetryOn};
 use stillwell_pool::Source;
 use stillwell_pool::balance::{Allowance, RetryBudget};
 use strum::{IntoStaticStr, VariantArray};
@@ -37,23 +37,28 @@ enum Denial {
 }
 
 pub(super) struct Retries {
-    limit: u32,
-    occasions: Vec<RetryOn>,
-    budget: Option<Mutex<RetryBudget>>,
+    rules: Mutex<Rules>,
     /// Every attempt that reaches a server is one of these.
     leases: Counters<Source>,
     made: Counters<Retry>,
     denied: Counters<Denial>,
 }
 
+struct Rules {
+    limit: u32,
+    occasions: Vec<RetryOn>,
+    /// It keeps its books even while it is not in force.
+    budget: RetryBudget,
+    is_budgeted: bool,
+}
+
 impl Retries {
+    /// It allows none until [`Self::reconfigure`].
     pub(super) fn new(metrics: &Metrics, terms: Terms<'_>, leases: Counters<Source>) -> Self {
-        let (balancing, backend) = (terms.balancing, ("backend", terms.name.to_owned()));
-        let allowance = |percent| Allowance { percent, minimum: balancing.min_retry_budget };
+        let backend = ("backend", terms.name.to_owned());
+        let budget = RetryBudget::new(Allowance { percent: 0, minimum: 0 });
         Self {
-            limit: balancing.retries,
-            occasions: balancing.retry_on.clone(),
-            budget: balancing.retry_budget.map(|it| Mutex::new(RetryBudget::new(allowance(it)))),
+            rules: Mutex::new(Rules { limit: 0, occasions: Vec::new(), budget, is_budgeted: true }),
             leases,
             made: metrics.counters(terms.retries, &vec![backend.clone()], "reason"),
             denied: metrics.counters(
@@ -64,8 +69,16 @@ impl Retries {
         }
     }
 
+    pub(super) fn reconfigure(&self, balancing: &Balancing) {
+        let rules = &mut *lock(&self.rules);
+        (rules.limit, rules.occasions) = (balancing.retries, balancing.retry_on.clone());
+        rules.is_budgeted = balancing.retry_budget.is_some();
+        let (percent, minimum) = (balancing.retry_budget.unwrap_or(0), balancing.min_retry_budget);
+        rules.budget.set_allowance(Allowance { percent, minimum });
+    }
+
     pub(super) fn covers(&self, reason: Retry) -> bool {
-        self.occasions.contains(&match reason {
+        lock(&self.rules).occasions.contains(&match reason {
             Retry::Refused => return true,
             Retry::Unreachable | Retry::Unsent => RetryOn::Unreachable,
             Retry::ConnectionLost => RetryOn::ConnectionLost,
@@ -75,7 +88,8 @@ impl Retries {
 
     /// Adds one to the retries that a request has `made`, if it may make another and `pay` agrees.
     pub(super) fn grant(&self, made: &mut u32, pay: impl FnOnce() -> bool) -> bool {
-        let denial = match *made < self.limit {
+        let limit = lock(&self.rules).limit;
+        let denial = match *made < limit {
             true => (!pay()).then_some(Denial::RetryBudget),
             false => Some(Denial::Retries),
         };
@@ -88,15 +102,16 @@ impl Retries {
     }
 
     pub(super) fn spend(&self) -> bool {
-        self.budget.as_ref().is_none_or(|budget| lock(budget).spend(self.attempts()))
+        let mut rules = lock(&self.rules);
+        !rules.is_budgeted || rules.budget.spend(self.attempts())
     }
 
     pub(super) fn note_repeat(&self) {
-        self.budget.iter().for_each(|budget| lock(budget).note_repeat());
+        lock(&self.rules).budget.note_repeat();
     }
 
     pub(super) fn tick(&self) {
-        self.budget.iter().for_each(|budget| lock(budget).tick(self.attempts()));
+        lock(&self.rules).budget.tick(self.attempts());
     }
 
     fn attempts(&self) -> u64 {

@@ -1,80 +1,65 @@
-//! A backend's members, and everything that changes them while it runs.
+//! A backend's members, their conditions, and the plans that traffic follows.
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use arc_swap::ArcSwap;
-use stillwell_config::balance::{Balancing, ServerState};
-use stillwell_config::{Address, Server};
-use stillwell_pool::balance::Outage;
+use crossbeam_utils::CachePadded;
+use stillwell_pool::balance::{Desk, Outage, Picker};
 
-use super::book::{Book, MemberRow, Standing};
+use super::book::{Book, Standing};
 use super::keyring::Connections;
+use super::meter::Meter;
 use super::pickers::Pickers;
-use super::seating::Seating;
 use super::slots::Slots;
-use super::{Condition, Member, Observer, Outcome, Terms};
+use super::{Condition, Judge, Member, Outcome, Terms};
 use crate::Labels;
 use crate::runtime::lock;
 
-/// Any thread may call it. Servers are named by their index in the configuration.
+/// Any thread may call it.
 ///
 /// Its book may be locked while taking the desk's lock or the pool's, never the reverse.
 #[repr(C)]
 pub struct Roster {
     // What every request reads comes first, in one cache line.
-    observer: OnceLock<Observer>,
+    is_observed: AtomicBool,
     may_cut_off: AtomicBool,
-    pub(super) is_metered: bool,
+    pub(super) meter: Meter,
     pub(super) pickers: Pickers,
-    pub(super) seating: Seating,
+    pub(super) desk: Box<CachePadded<Mutex<Desk>>>,
     pub(super) connections: Box<dyn Connections>,
+    pub(super) judge: OnceLock<Arc<dyn Judge>>,
+    pub(super) members: Slots<ArcSwap<Member>>,
     pub(super) book: Mutex<Book>,
-    members: Slots<ArcSwap<Member>>,
-    pub(super) servers: Box<[Arc<Server>]>,
-    are_checked: Box<[bool]>,
-    pub(super) balancing: Balancing,
     protocol: &'static str,
     name: String,
 }
 
 impl Roster {
+    /// It has no servers until [`Self::rearrange`].
     pub(super) fn new(
         workers: usize,
         terms: Terms<'_>,
         connections: Box<dyn Connections>,
     ) -> Arc<Self> {
-        let servers = &terms.pooling.servers;
-        let book = Book::new(servers, terms.balancing);
+        let book = Book::new();
         let plan = Arc::new(book.plan());
-        let seating = Seating::new(terms, Arc::clone(&plan));
+        let desk = Desk::new(Picker::new(Arc::clone(&plan), 0, 1, fastrand::u64(..)));
         Arc::new(Self {
-            observer: OnceLock::new(),
+            is_observed: AtomicBool::new(false),
             may_cut_off: AtomicBool::new(false),
-            is_metered: seating.is_metered,
+            meter: Meter::new(workers),
             pickers: Pickers::new(workers, plan),
-            seating,
+            desk: Box::new(CachePadded::new(Mutex::new(desk))),
             connections,
+            judge: OnceLock::new(),
+            members: Slots::new(terms.pooling.servers.len()),
             book: Mutex::new(book),
-            members: Slots::new(servers.len()),
-            servers: servers.iter().cloned().map(Arc::new).collect(),
-            are_checked: servers.iter().map(|server| terms.health.checks(server)).collect(),
-            balancing: terms.balancing.clone(),
             protocol: terms.protocol,
             name: terms.name.to_owned(),
         })
-    }
-
-    pub(super) fn enrol_fixed_addresses(self: &Arc<Self>) {
-        self.change(|book| {
-            for (index, server) in self.servers.iter().enumerate() {
-                if !book.servers[index].is_unresolved {
-                    self.enrol(book, index, &server.address, false);
-                }
-            }
-        });
     }
 
     pub fn protocol(&self) -> &'static str {
@@ -94,16 +79,10 @@ impl Roster {
         self.labels().into_iter().chain(own).collect()
     }
 
-    /// As configured.
-    pub fn servers(&self) -> impl Iterator<Item = &Server> {
-        self.servers.iter().map(|server| &**server)
-    }
-
-    /// Those that are not withdrawn.
-    pub fn members(&self) -> Vec<Arc<Member>> {
+    /// Those that are not withdrawn, each with the index of its server in the configuration.
+    pub fn members(&self) -> Vec<(usize, Arc<Member>)> {
         let book = lock(&self.book);
-        let members = book.members.iter().map(|row| &row.member);
-        members.filter(|member| !member.is_withdrawn()).cloned().collect()
+        book.members.iter().filter_map(|row| Some((row.server?, Arc::clone(&row.member)))).collect()
     }
 
     /// The latest to have `slot`, which is the server of a lease's key.
@@ -118,60 +97,24 @@ impl Roster {
         candidates.filter(|member| member.weight > 0 && !member.is_pending).count()
     }
 
-    /// Makes `addresses` the members of `server`, and returns those that are new. The others are
-    /// withdrawn: they get no more work, and their connections are retired.
-    pub fn set_addresses(
-        self: &Arc<Self>,
-        server: usize,
-        addresses: &[Address],
-    ) -> Vec<Arc<Member>> {
-        let present = |book: &Book| -> Vec<_> {
-            let members = book.servers[server].slots.iter().map(|&slot| &book.members[slot].member);
-            members.filter(|member| !member.is_withdrawn()).cloned().collect()
-        };
-        let mut book = lock(&self.book);
-        let is_first = std::mem::take(&mut book.servers[server].is_unresolved);
-        let (kept, gone): (Vec<_>, Vec<_>) =
-            present(&book).into_iter().partition(|member| addresses.contains(member.address()));
-        gone.iter().for_each(|member| member.withdrawal.raise());
-        let mut added = Vec::<Arc<Member>>::new();
-        for address in addresses {
-            if !kept.iter().chain(&added).any(|member| member.address() == address) {
-                added.push(self.enrol(&mut book, server, address, !is_first));
-            }
+    pub(crate) fn is_in_maintenance(&self, member: &Member) -> bool {
+        lock(&self.book).standing(member.slot) == Some(Standing::Maintenance)
+    }
+
+    /// While it is paused, requests wait at the desk, even if no server is up.
+    pub(in crate::backend) fn set_paused(&self, is_paused: bool) {
+        if lock(&self.book).is_paused == is_paused {
+            return;
         }
-        if is_first || !gone.is_empty() || !added.is_empty() {
-            let has_siblings = kept.len() + added.len() > 1;
-            for member in kept.iter().chain(&added) {
-                member.has_siblings.store(has_siblings, Ordering::Relaxed);
-            }
-            self.publish(&mut book);
-        }
-        added
+        self.judge.get().filter(|_| !is_paused).inspect(|judge| judge.reconsider());
+        self.change(|book| book.is_paused = is_paused);
     }
 
-    /// The members of `server` stay, and replace the connections that they have now.
-    pub(crate) fn retire_connections(&self, server: usize) {
-        let book = lock(&self.book);
-        book.servers[server].slots.iter().for_each(|&slot| self.connections.retire(slot));
-    }
-
-    pub fn set_weight(&self, server: usize, weight: u32) {
-        self.change(|book| book.servers[server].weight = weight.min(Server::MAX_WEIGHT));
-    }
-
-    pub fn set_state(&self, server: usize, state: ServerState) {
-        self.change(|book| book.servers[server].state = state);
-    }
-
-    pub fn state(&self, server: usize) -> ServerState {
-        lock(&self.book).servers[server].state
-    }
-
-    pub(super) fn set_condition(&self, member: &Member, condition: Condition) {
+    pub(super) fn set_condition(&self, member: &Member, condition: Condition, cause: &str) {
         let mut book = lock(&self.book);
         if !member.is_withdrawn() {
-            book.members[member.slot].condition = condition;
+            let row = &mut book.members[member.slot];
+            (row.condition, row.cause) = (condition, Some(cause.to_owned()));
             if condition != Condition::Down {
                 member.cut.lower();
             }
@@ -183,28 +126,33 @@ impl Roster {
         self.change(|_| {});
     }
 
-    /// From now on `observer` is told every [`Outcome`]. There is room for one.
-    pub fn observe(&self, observer: Observer) {
-        self.observer.get_or_init(|| observer);
+    /// There is room for one.
+    pub(crate) fn appoint(&self, judge: Arc<dyn Judge>) {
+        self.judge.get_or_init(|| judge);
+    }
+
+    /// Whether the judge is told every [`Outcome`].
+    pub(crate) fn set_observed(&self, is_observed: bool) {
+        self.is_observed.store(is_observed, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn report(&self, slot: usize, outcome: impl FnOnce() -> Option<Outcome>) {
-        if let Some(observer) = self.observer.get()
+        if self.is_observed.load(Ordering::Relaxed)
             && let Some(outcome) = outcome()
         {
-            self.tell(observer, slot, outcome);
+            self.tell(slot, outcome);
         }
     }
 
     #[inline(never)]
-    fn tell(&self, observer: &Observer, slot: usize, outcome: Outcome) {
-        observer(&self.members.get(slot).load(), outcome);
+    fn tell(&self, slot: usize, outcome: Outcome) {
+        self.judge.get().inspect(|judge| judge.observe(&self.members.get(slot).load(), outcome));
     }
 
-    /// Has requests and tunnels listen for [`Member::cut_off`], at a cost to each.
-    pub fn allow_cutting_off(&self) {
-        self.may_cut_off.store(true, Ordering::Relaxed);
+    /// Whether requests and tunnels listen for [`Member::cut_off`], at a cost to each.
+    pub fn allow_cutting_off(&self, is_allowed: bool) {
+        self.may_cut_off.store(is_allowed, Ordering::Relaxed);
     }
 
     /// Ready when the member in `slot` is cut off. `None` if it never will be.
@@ -225,9 +173,11 @@ impl Roster {
         has_reach_changed: bool,
     ) {
         if let Some(streams) = capacity {
-            let row = &mut lock(&self.book).members[slot];
+            let book = &mut *lock(&self.book);
+            let row = &mut book.members[slot];
             row.streams = streams;
-            self.count_seats(row);
+            let seats = book.limits.of_member(row);
+            self.at_desk(|desk, visit| desk.set_capacity(visit, slot, seats));
         }
         if has_reach_changed {
             if outcome == Some(Outcome::Connected) {
@@ -238,42 +188,7 @@ impl Roster {
         self.report(slot, || outcome);
     }
 
-    /// An address that returns gets its old slot, so that its limits count what is still in flight.
-    fn enrol(
-        self: &Arc<Self>,
-        book: &mut Book,
-        server: usize,
-        address: &Address,
-        is_latecomer: bool,
-    ) -> Arc<Member> {
-        let slots = book.servers[server].slots.iter().copied();
-        let vacated = slots.filter(|&slot| book.members[slot].member.is_withdrawn());
-        let is_unused = |&slot: &usize| {
-            !book.members[slot].is_in_service
-                && self.connections.is_quiet(slot)
-                && self.load(slot) == 0
-        };
-        let own = vacated.clone().find(|&slot| book.members[slot].member.address() == address);
-        let reused = own.or_else(|| vacated.clone().find(is_unused));
-        reused.inspect(|&slot| self.connections.renew(slot));
-        let slot = reused.unwrap_or_else(|| {
-            self.connections.add(server, self.seating.max_connections(&self.servers[server]))
-        });
-        let member = Arc::new(Member::new(self, slot, server, address.clone()));
-        self.members.fill(slot, || Arc::clone(&member).into()).store(Arc::clone(&member));
-        let condition = if self.are_checked[server] { Condition::Unchecked } else { Condition::Up };
-        let row = MemberRow::new(Arc::clone(&member), condition, is_latecomer);
-        self.count_seats(&row);
-        if reused.is_some() {
-            book.members[slot] = row;
-        } else {
-            book.servers[server].slots.push(slot);
-            book.members.push(row);
-        }
-        member
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Book)) {
+    pub(super) fn change(&self, change: impl FnOnce(&mut Book)) {
         let mut book = lock(&self.book);
         change(&mut book);
         self.publish(&mut book);
@@ -284,16 +199,20 @@ impl Roster {
         book.advance(Instant::now());
         let mut leaving = Vec::new();
         for slot in 0..book.members.len() {
-            let is_due = matches!(book.standing(slot), Some(Standing::Ready | Standing::Drain));
-            match (std::mem::replace(&mut book.members[slot].is_in_service, is_due), is_due) {
+            let (standing, row) = (book.standing(slot), &mut book.members[slot]);
+            if row.published.0 != standing {
+                row.published = (standing, SystemTime::now());
+            }
+            let is_due = matches!(standing, Some(Standing::Ready | Standing::Drain));
+            match (std::mem::replace(&mut row.is_in_service, is_due), is_due) {
                 (false, true) => self.connections.set_in_service(slot, true),
                 (true, false) => leaving.push(slot),
                 _ => {}
             }
         }
-        let plan = Arc::new(book.plan());
+        let (plan, seats) = (Arc::new(book.plan()), book.seats());
         self.pickers.publish(Arc::clone(&plan));
-        self.at_desk(|desk, visit| desk.follow(visit, plan));
+        self.at_desk(|desk, visit| desk.follow(visit, plan, &seats));
         leaving.into_iter().for_each(|slot| self.connections.set_in_service(slot, false));
     }
 }

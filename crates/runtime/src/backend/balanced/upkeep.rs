@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use stillwell_pool::balance::RetryBudget;
 use strum::VariantArray;
+use tokio::task::AbortHandle;
 
-use super::Roster;
 use super::book::{STEPS, Standing};
 use super::retries::Retries;
+use super::{Member, Roster};
 use crate::runtime::lock;
 use crate::{Metric, Runtime, Snapshot};
 
@@ -22,11 +23,37 @@ const PICKS: Metric =
 
 pub(super) fn start(runtime: &Runtime, roster: &Arc<Roster>, retries: &Arc<Retries>) {
     runtime.control().spawn(repeat(Arc::downgrade(retries), RetryBudget::TICK, Retries::tick));
-    if let Some(span) = roster.balancing.slow_start {
-        let period = (span / (2 * STEPS)).clamp(Duration::from_millis(5), Duration::from_secs(1));
-        runtime.control().spawn(repeat(Arc::downgrade(roster), period, raise_weights));
-    }
     runtime.metrics().observe(roster, measure);
+}
+
+pub(super) fn ramp_up(runtime: &Runtime, roster: &Arc<Roster>, span: Duration) -> Chore {
+    let period = (span / (2 * STEPS)).clamp(Duration::from_millis(5), Duration::from_secs(1));
+    Chore::every(runtime, period, roster, raise_weights)
+}
+
+/// A task on the control thread, which ends when this is dropped.
+pub(crate) struct Chore(AbortHandle);
+
+impl Chore {
+    pub(crate) fn new(runtime: &Runtime, task: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(runtime.control().spawn(task).abort_handle())
+    }
+
+    /// It doesn't keep `subject` alive.
+    pub(crate) fn every<T: Send + Sync + 'static>(
+        runtime: &Runtime,
+        period: Duration,
+        subject: &Arc<T>,
+        task: fn(&T),
+    ) -> Self {
+        Self::new(runtime, repeat(Arc::downgrade(subject), period, task))
+    }
+}
+
+impl Drop for Chore {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 async fn repeat<T>(subject: Weak<T>, period: Duration, task: fn(&T)) {
@@ -44,19 +71,30 @@ fn raise_weights(roster: &Roster) {
     }
 }
 
+impl Roster {
+    pub(super) fn uses(&self, member: &Member) -> u64 {
+        self.connections.uses(member.slot) - member.inherited_uses
+    }
+}
+
 fn measure(roster: &Roster, snapshot: &mut Snapshot) {
-    for member in roster.members() {
-        let (standing, weight) = {
-            let book = lock(&roster.book);
-            (book.standing(member.slot), book.servers[member.server_index()].weight)
+    let present: Vec<_> = {
+        let book = lock(&roster.book);
+        let slots = (0..book.members.len()).filter(|_| !book.is_withdrawn);
+        let row = |slot: usize| {
+            let member = Arc::clone(&book.members[slot].member);
+            Some((member, book.standing(slot)?, book.server_of(slot)?.weight))
         };
-        let (labels, connections) = (roster.labels_of(&member), &roster.connections);
+        slots.filter_map(row).collect()
+    };
+    for (member, standing, weight) in present {
+        let labels = roster.labels_of(&member);
         for &state in Standing::VARIANTS {
             let labels = [&labels[..], &[("state", <&str>::from(state).to_owned())]].concat();
-            snapshot.gauge(STATE, labels, u64::from(standing == Some(state)));
+            snapshot.gauge(STATE, labels, u64::from(standing == state));
         }
         snapshot.gauge(WEIGHT, labels.clone(), weight.into());
-        snapshot.gauge(IN_FLIGHT, labels.clone(), connections.lent(member.slot));
-        snapshot.counter(PICKS, labels, connections.uses(member.slot) - member.inherited_uses);
+        snapshot.gauge(IN_FLIGHT, labels.clone(), roster.in_flight(member.slot).into());
+        snapshot.counter(PICKS, labels, roster.uses(&member));
     }
 }

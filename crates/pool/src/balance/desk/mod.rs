@@ -4,15 +4,18 @@
 //! member only when that has a seat for it, so nobody waits for a slow one while another has room.
 //! Between calls, no waiter could be seated.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::task::Waker;
+mod oversight;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::task::Waker;
+use std::time::Instant;
+
+pub use oversight::{Backlog, Limits};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::seats::{Capacity, Count, Seats};
-use super::{Choice, Picker, Plan, View, Wish};
+use super::seats::Seats;
+use super::{Choice, Picker, View, Wish};
 use crate::{Reach, Wait};
 
 /// One call on a desk. The caller wakes [`Self::woken`] afterwards, when no lock is held.
@@ -58,6 +61,7 @@ enum Line {
 struct Waiter {
     wish: Wish,
     arrival: u64,
+    since: Option<Instant>,
     waker: Waker,
     state: State,
 }
@@ -88,12 +92,11 @@ impl View for (&Seats, &Visit<'_>) {
 }
 
 impl Desk {
-    /// If seats `are_counted`, each that is given must come back through [`Self::vacate`].
-    pub fn new(picker: Picker, are_counted: bool, capacity: Option<Capacity>) -> Self {
-        let backend = Count { taken: 0, capacity };
+    /// It has no limits yet. Each seat that is given must come back through [`Self::vacate`].
+    pub fn new(picker: Picker) -> Self {
         Self {
             picker,
-            seats: Seats { are_counted, backend, members: Vec::new() },
+            seats: Seats::default(),
             waiters: Slab::new(),
             lines: BTreeMap::new(),
             hopeful: BTreeSet::new(),
@@ -114,8 +117,8 @@ impl Desk {
             State::Standing(line, wait) => {
                 self.arrivals += 1;
                 let (wish, waker, arrival) = (wish.clone(), waker.clone(), self.arrivals);
-                let index =
-                    self.waiters.insert(Waiter { wish, arrival, waker, state: State::Refused });
+                let waiter = Waiter { wish, arrival, since: None, waker, state: State::Refused };
+                let index = self.waiters.insert(waiter);
                 self.stand(index, line, wait);
                 Entered::Waiting(Place(index), wait)
             }
@@ -164,33 +167,12 @@ impl Desk {
         true
     }
 
-    /// Decides anew for every waiter.
-    pub fn follow(&mut self, visit: &mut Visit<'_>, plan: Arc<Plan>) {
-        self.picker.follow(plan);
-        self.review(visit);
-    }
-
-    /// Like [`Self::follow`], after a member's [`Reach`] has changed.
+    /// Decides anew for every waiter, as is due after a member's [`Reach`] has changed.
     pub fn review(&mut self, visit: &mut Visit<'_>) {
         let mut waiting: Vec<_> =
             self.lines.values().flatten().map(|(&at, &it)| (at, it)).collect();
         waiting.sort_unstable();
         waiting.into_iter().for_each(|(_, index)| self.reconsider(visit, index));
-    }
-
-    pub fn set_capacity(&mut self, visit: &mut Visit<'_>, slot: usize, capacity: Option<Capacity>) {
-        if std::mem::replace(&mut self.seats.of_mut(slot).capacity, capacity) != capacity {
-            self.review(visit);
-        }
-    }
-
-    /// The seats that are taken at a member, if they are counted.
-    pub fn load(&self, slot: usize) -> u32 {
-        self.seats.of(slot).taken
-    }
-
-    pub fn waiting(&self) -> usize {
-        self.lines.values().map(BTreeMap::len).sum()
     }
 
     /// Serves the hopeful lines, always the longest waiting first.
@@ -217,7 +199,7 @@ impl Desk {
     fn decide(picker: &mut Picker, seats: &mut Seats, visit: &Visit<'_>, wish: &Wish) -> State {
         let obstacle = |slot| {
             let limit = seats.of(slot).obstacle().or(seats.backend.obstacle());
-            limit.unwrap_or(Wait::ServerLeaseLimit)
+            limit.map_or(Wait::ServerLeaseLimit, |capacity| capacity.limit)
         };
         match picker.choose(wish, &(&*seats, visit)) {
             Choice::Take(slot) => {
@@ -228,7 +210,7 @@ impl Desk {
             Choice::WaitForAny(slot) => {
                 State::Standing(Line::Any(wish.tried.clone()), obstacle(slot))
             }
-            Choice::WaitForPlan => State::Standing(Line::Plan, Wait::FirstCheck),
+            Choice::WaitForPlan => State::Standing(Line::Plan, picker.plan().awaited),
             Choice::Nothing => State::Refused,
         }
     }

@@ -1,0 +1,81 @@
+//! What requests read of a backend's configuration, which a reload changes under them.
+//!
+//! Each value stands alone, so reading one is a plain load from a cache line that nobody writes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use stillwell_config::balance::{HashBy, Method, RetryOn};
+use stillwell_config::http::{self, Reuse};
+
+use super::driver;
+use super::sticky::Sticky;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    /// In microseconds.
+    response_timeout: AtomicU64,
+    reuse: AtomicU8,
+    /// Whether a replayable request goes out again when a pooled connection proves stale.
+    pub(super) replays_stale: Switch,
+    /// Whether one ever does.
+    pub(super) may_replay: Switch,
+    pub(super) may_multiplex: Switch,
+    pub(super) needs_origin: Switch,
+    /// Spares the others a look at `sticky`.
+    pub(super) is_sticky: Switch,
+    pub(super) sticky: ArcSwapOption<Sticky>,
+    pub(super) hash_by: ArcSwapOption<HashBy>,
+}
+
+#[derive(Default)]
+pub(super) struct Switch(AtomicBool);
+
+impl Switch {
+    #[inline]
+    pub(super) fn is_on(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn set(&self, is_on: bool) {
+        self.0.store(is_on, Relaxed);
+    }
+}
+
+impl Settings {
+    pub(super) fn follow(&self, config: &http::Backend) {
+        let (balancing, introduces) = (&config.balancing, config.approach.send_proxy.is_some());
+        let timeout = u64::try_from(config.response_timeout.as_micros()).unwrap_or(u64::MAX);
+        self.response_timeout.store(timeout, Relaxed);
+        self.reuse.store(if introduces { Reuse::Never } else { config.reuse } as u8, Relaxed);
+        let repeats = balancing.retry_on.iter().any(|&it| it != RetryOn::Unreachable);
+        self.replays_stale.set(config.reuse == Reuse::Auto);
+        self.may_replay.set(config.reuse == Reuse::Auto || repeats);
+        self.may_multiplex.set(driver::may_multiplex(config));
+        let hash_by = (balancing.method == Method::Hash)
+            .then(|| balancing.hash_by.clone().unwrap_or(HashBy::Source));
+        self.needs_origin.set(introduces || hash_by == Some(HashBy::Source));
+        self.hash_by.store(hash_by.map(Arc::new));
+        self.sticky.store(balancing.sticky.as_ref().map(|config| Arc::new(Sticky::new(config))));
+        self.is_sticky.set(balancing.sticky.is_some());
+    }
+
+    #[inline]
+    pub(super) fn response_timeout(&self) -> Duration {
+        Duration::from_micros(self.response_timeout.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn reuse(&self) -> Reuse {
+        match self.reuse.load(Relaxed) {
+            code if code == Reuse::Never as u8 => Reuse::Never,
+            code if code == Reuse::Safe as u8 => Reuse::Safe,
+            code if code == Reuse::Aggressive as u8 => Reuse::Aggressive,
+            code if code == Reuse::Always as u8 => Reuse::Always,
+            _ => Reuse::Auto,
+        }
+    }
+}
