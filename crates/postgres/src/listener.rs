@@ -38,8 +38,8 @@ const PINS: Metric = Metric::new(
 pub(crate) struct Listener {
     pub(crate) name: String,
     pub(crate) config: config::Listener,
-    pub(crate) tls: Option<tls::Entrance>,
-    pub(crate) users: Users,
+    pub(crate) tls: Option<Arc<tls::Entrance>>,
+    pub(crate) users: Arc<Users>,
     /// For a database that names no backend of its own.
     pub(crate) servers: Arc<Servers>,
     pub(crate) rules: Arc<Rules>,
@@ -52,6 +52,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// It keeps what has not changed of `old`, whose passwords have been stretched already.
     pub(crate) fn new(
         runtime: &Runtime,
         name: &str,
@@ -59,13 +60,24 @@ impl Listener {
         servers: Arc<Servers>,
         rules: Arc<Rules>,
         console: Arc<Console>,
+        old: Option<&Self>,
     ) -> Result<Self, StartError> {
+        let tls = match old.filter(|old| old.config.tls == config.tls) {
+            Some(old) => old.tls.clone(),
+            None => tls::Entrance::new(config)
+                .map_err(tls::setup_error("listener", name))?
+                .map(Arc::new),
+        };
+        let has_same_users = |old: &&Self| {
+            old.config.users == config.users && old.config.salt_key == config.salt_key
+        };
+        let users = old.filter(has_same_users).map(|old| Arc::clone(&old.users));
         let (metrics, labels) = (runtime.metrics(), vec![("listener", name.to_owned())]);
         Ok(Self {
             name: name.to_owned(),
             config: config.clone(),
-            tls: tls::Entrance::new(config).map_err(tls::setup_error("listener", name))?,
-            users: Users::new(config),
+            tls,
+            users: users.unwrap_or_else(|| Arc::new(Users::new(config))),
             servers,
             rules,
             console,
@@ -125,7 +137,7 @@ impl Service for Listener {
             else {
                 return;
             };
-            let mut footing = session::Footing { listener: self, pool, _seat: seat };
+            let mut footing = session::Footing { listener: self, pool, seat };
             session::run(&mut footing, &mut client, &mut session).await;
         }
     }

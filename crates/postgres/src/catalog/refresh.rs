@@ -70,7 +70,7 @@ async fn read(
     start: &Start,
 ) -> Result<(), Failure> {
     let mut summary = None;
-    let query = Summary::query(servers.watches.wants_facts());
+    let query = Summary::query(servers.edition().site.watches.wants_facts());
     ask(servers, lease, &[query], |row| Summary::parse(row).map(|new| summary = Some(new))).await?;
     let summary = summary.ok_or(Malformed)?;
     let mut catalog = None;

@@ -17,6 +17,9 @@ use crate::sql::Name;
 const REST_FACTOR: u32 = 50;
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
+/// Numbers the catalogs of all databases, since a reload may lead a client or a connection to another.
+static GENERATIONS: AtomicU64 = AtomicU64::new(0);
+
 /// Aligned to keep what every transaction reads off the cache line of its reference count.
 #[repr(align(128))]
 pub(crate) struct Watch {
@@ -169,7 +172,7 @@ impl Watch {
         self.update(|state| {
             let is_new = |new: &Catalog| start.is_first || !new.has_contents_of(&state.catalog);
             if let Some(catalog) = catalog.filter(is_new) {
-                let generation = state.catalog.generation + 1;
+                let generation = GENERATIONS.fetch_add(1, Ordering::Relaxed) + 1;
                 state.catalog = Arc::new(Catalog { generation, ..catalog });
                 self.generation.store(generation, Ordering::Relaxed);
             }

@@ -27,21 +27,24 @@ impl Cluster {
     /// Fails if the server has no term.
     pub(crate) fn expect(&self, server: usize) -> Result<Expectation<'_>, Failure> {
         let mut books = lock(&self.books);
-        let member = &books.machine.members[server];
-        let (Some(term), Some(sight)) = (member.term, &member.sight) else {
-            return Err(Failure::unavailable("the server is not in use"));
-        };
+        let unused = || Failure::unavailable("the server is not in use");
+        let books = books.as_mut().ok_or_else(unused)?;
+        let place = books.place(server).ok_or_else(unused)?;
+        let member = &books.machine.members[place];
+        let (term, sight) = member.term.zip(member.sight.as_ref()).ok_or_else(unused)?;
         let (is_standby, replayed) = (sight.is_standby, sight.replayed);
-        let tether = books.tethers[server].add(term, is_standby);
+        let tether = books.posts[place].tethers.add(term, is_standby);
         Ok(Expectation { cluster: self, server, tether, replayed, began: Instant::now() })
     }
 
     /// Takes clients' word, since `began`, for servers that keep the monitor out. They come
     /// together, so that the first primary among them is not written to unexamined.
     pub(crate) fn hear_witnesses(&self, sights: Vec<(usize, Sight)>, began: Instant) {
-        self.update(|machine, now| {
+        self.update(|books, now| {
             for (server, sight) in sights {
-                machine.note(server, Finding::Witnessed(sight), began, now);
+                if let Some(place) = books.place(server) {
+                    books.machine.note(place, Finding::Witnessed(sight), began, now);
+                }
             }
         });
     }
@@ -78,11 +81,11 @@ impl Expectation<'_> {
         };
         let is_behind =
             sight.is_standby && sight.replayed.is_some() && sight.replayed < self.replayed;
-        let agrees = {
-            let books = lock(&self.cluster.books);
-            let known = books.machine.members[self.server].sight.as_ref();
+        let agrees = lock(&self.cluster.books).as_ref().is_some_and(|books| {
+            let known =
+                books.place(self.server).and_then(|it| books.machine.members[it].sight.as_ref());
             known.is_some_and(|known| known.agrees_with(&sight))
-        };
+        });
         if agrees && !is_behind {
             return Ok(());
         }

@@ -8,31 +8,23 @@ use atomic_waker::AtomicWaker;
 
 use super::Round;
 use super::machine::Demand;
+use crate::server::BySlot;
 
 /// Aligned, so that these lines change only about once a round.
+#[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Rounds {
     begun: AtomicU64,
     marked: AtomicU64,
     hasteners: AtomicUsize,
     /// For each server's watch.
-    watches: Box<[AtomicWaker]>,
+    watches: BySlot<AtomicWaker>,
 }
 
 /// Rounds are hastened while there is one.
 pub(super) struct Haste<'a>(&'a Rounds);
 
 impl Rounds {
-    pub(super) fn new(servers: usize) -> Self {
-        let (begun, marked, hasteners) = Default::default();
-        Self {
-            begun,
-            marked,
-            hasteners,
-            watches: (0..servers).map(|_| AtomicWaker::new()).collect(),
-        }
-    }
-
     /// Must come before the round's query is sent.
     pub(super) fn begin(&self) -> Round {
         self.begun.fetch_add(1, SeqCst) + 1
@@ -60,7 +52,7 @@ impl Rounds {
 
     /// The watch of `server` is woken when this may have grown.
     pub(super) fn demand(&self, server: usize, context: &mut Context<'_>) -> Demand {
-        self.watches[server].register(context.waker());
+        self.watches.get(server).register(context.waker());
         Demand { round: self.marked.load(SeqCst), is_hastened: self.hasteners.load(SeqCst) > 0 }
     }
 

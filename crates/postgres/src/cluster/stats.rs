@@ -5,8 +5,8 @@ use std::sync::Arc;
 use stillwell_runtime::{Labels, Metric, Metrics, Snapshot};
 use strum::VariantArray;
 
-use super::Cluster;
 use super::machine::{Contact, Member, State};
+use super::{Books, Cluster};
 use crate::lock;
 
 const STATE: Metric =
@@ -37,7 +37,7 @@ const ROUNDS: Metric = Metric::new(
 pub(super) fn observe(metrics: &Metrics, cluster: &Arc<Cluster>) {
     metrics.observe(cluster, |cluster, snapshot| {
         let labels = vec![("backend", cluster.name.clone())];
-        let machine = &lock(&cluster.books).machine;
+        let Some(Books { machine, .. }) = &*lock(&cluster.books) else { return };
         snapshot.counter(CHANGES, labels.clone(), machine.primary_changes);
         snapshot.counter(ROUNDS, labels.clone(), cluster.rounds.begun());
         snapshot.gauge(HELD, labels.clone(), machine.holds_writes().into());

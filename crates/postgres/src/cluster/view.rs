@@ -25,6 +25,8 @@ pub(crate) struct View {
     pub(crate) unwatched: Vec<usize>,
     /// Whether any server lets the monitor in.
     pub(crate) is_watched: bool,
+    /// The backend has no monitor, so the view leads nowhere and nobody is to wait for it.
+    pub(crate) is_dormant: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -67,7 +69,19 @@ impl View {
 
     /// Whether a client that waits for a server would do the same under both.
     pub(super) fn leads_like(&self, other: &Self) -> bool {
-        (self.destination, &self.unwatched) == (other.destination, &other.unwatched)
+        (self.destination, &self.unwatched, self.is_dormant)
+            == (other.destination, &other.unwatched, other.is_dormant)
             && self.places().eq(other.places())
+    }
+
+    /// The machine names servers by their places in the list, and all others by their slots.
+    pub(super) fn rename(&mut self, slot_of: impl Fn(usize) -> usize) {
+        let standbys = self.standbys.iter_mut().map(|standby| &mut standby.server);
+        let destination = self.destination.iter_mut().map(|place| &mut place.server);
+        for server in
+            standbys.chain(destination).chain(&mut self.primary).chain(&mut self.unwatched)
+        {
+            *server = slot_of(*server);
+        }
     }
 }

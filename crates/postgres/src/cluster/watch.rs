@@ -8,7 +8,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use stillwell_config::cluster::Monitor;
+use stillwell_config::{Secret, postgres as config};
 use stillwell_runtime::net::{self, Buffer, Deadline, Stream};
+use tokio::sync::oneshot;
 
 use super::machine::{Contact, Finding};
 use super::survey::{Fault, Survey};
@@ -17,6 +19,7 @@ use crate::failure::{Failure, Reason, Symptom};
 use crate::login::{Credential, Names};
 use crate::server::Servers;
 use crate::settings::Reports;
+use crate::wire::to_server;
 
 /// These outrank what a role or the owner of a database has set as defaults.
 const PARAMETERS: &[(&[u8], &[u8])] = &[
@@ -34,8 +37,22 @@ pub(super) struct Watch {
     server: usize,
     names: Names,
     credential: Option<Arc<Credential>>,
-    timeout: Duration,
     link: Option<Link>,
+}
+
+/// Who the monitor logs in as.
+#[derive(Clone, PartialEq)]
+pub(super) struct Login {
+    names: Names,
+    password: Option<Secret>,
+}
+
+impl Login {
+    pub(super) fn new(config: &config::Backend, monitor: &Monitor) -> Self {
+        let (database, user) = (monitor.database.clone().into(), monitor.user.clone().into());
+        let password = monitor.password.as_ref().or(config.password.as_ref()).cloned();
+        Self { names: Names { database, user }, password }
+    }
 }
 
 struct Link {
@@ -46,19 +63,25 @@ struct Link {
 }
 
 impl Watch {
-    pub(super) fn new(
-        cluster: Arc<Cluster>,
-        server: usize,
-        monitor: &Monitor,
-        credential: Option<Arc<Credential>>,
-    ) -> Self {
-        let (database, user) = (monitor.database.clone().into(), monitor.user.clone().into());
-        let names = Names { database, user };
-        Self { cluster, server, names, credential, timeout: monitor.timeout, link: None }
+    pub(super) fn new(cluster: Arc<Cluster>, server: usize, login: &Login) -> Self {
+        let credential = login.password.as_ref().map(Credential::configured);
+        Self { cluster, server, names: login.names.clone(), credential, link: None }
     }
 
-    /// Ends with the backend.
-    pub(super) async fn run(mut self, servers: Weak<Servers>) {
+    /// Ends with the backend, or when the sender of `stopped` is dropped.
+    pub(super) async fn run(mut self, servers: Weak<Servers>, stopped: oneshot::Receiver<()>) {
+        tokio::select! {
+            biased;
+            _ = stopped => {}
+            () = self.keep_looking(servers) => {}
+        }
+        if let Some(mut link) = self.link {
+            let farewell = link.stream.write_all(to_server::TERMINATE);
+            let _ = Deadline::after(Duration::from_secs(1)).bound(farewell).await;
+        }
+    }
+
+    async fn keep_looking(&mut self, servers: Weak<Servers>) {
         let (cluster, server) = (Arc::clone(&self.cluster), self.server);
         let (mut pause, mut patience) = (Deadline::new(), Deadline::new());
         loop {
@@ -69,13 +92,18 @@ impl Watch {
                 continue;
             }
             let Some(servers) = servers.upgrade() else { return };
-            let (began, timeout) = (Instant::now(), self.timeout);
-            let round = cluster.begin_look(server, began);
+            let began = Instant::now();
+            let Some((round, timeout)) = cluster.begin_look(server, began) else { return };
             let mut look = pin!(self.look(&servers, round));
             patience.set_after(began, timeout / 2);
             let mut finding = patience.bound(&mut look).await;
             if finding.is_err() {
-                cluster.update(|machine, _| machine.note_overdue(server));
+                cluster.update(|books, _| {
+                    books
+                        .place(server)
+                        .into_iter()
+                        .for_each(|place| books.machine.note_overdue(place))
+                });
                 // From now, since it may be this process that has stood still.
                 patience.set_after(Instant::now(), timeout / 2);
                 finding = patience.bound(&mut look).await;

@@ -76,6 +76,37 @@ impl Agenda {
         Self { servers, kinds, waiting: VecDeque::new(), holds_promotions: false }
     }
 
+    /// `origins` has, for each server in the new list, its place in the old. Gives the jobs that have
+    /// lost their command, or a server that they name.
+    pub(super) fn reconfigure(&mut self, kinds: Vec<Kind>, origins: &[Option<usize>]) -> Vec<Job> {
+        let moved = |server: usize| origins.iter().position(|&origin| origin == Some(server));
+        let renumbered = |job: &Job| {
+            let kept = |node: Option<usize>| node.map_or(Some(None), |it| moved(it).map(Some));
+            // Without its old primary, the loss of a standby would read as a call to promote.
+            let (subject, old_primary) = (moved(job.subject)?, kept(job.old_primary)?);
+            let (new_main, old_main) = (kept(job.new_main)?, job.old_main.and_then(moved));
+            kinds.contains(&job.kind).then_some(Job {
+                subject,
+                new_main,
+                old_main,
+                old_primary,
+                ..*job
+            })
+        };
+        let mut skipped = Vec::new();
+        self.waiting.retain_mut(|job| {
+            let kept = renumbered(job).map(|new| *job = new).is_some();
+            skipped.extend((!kept).then_some(*job));
+            kept
+        });
+        (self.servers, self.kinds) = (origins.len(), kinds);
+        skipped
+    }
+
+    pub(super) fn has_next(&self) -> bool {
+        self.waiting.front().is_some_and(|job| !(self.holds_promotions && job.may_promote()))
+    }
+
     /// Gives the jobs that will now never be run, each with the reason.
     pub(super) fn hear(&mut self, event: Event) -> Vec<(Job, &'static str)> {
         let mut skipped = Vec::new();
@@ -99,7 +130,7 @@ impl Agenda {
     }
 
     pub(super) fn next(&mut self) -> Option<Job> {
-        self.waiting.pop_front_if(|job| !(self.holds_promotions && job.may_promote()))
+        if self.has_next() { self.waiting.pop_front() } else { None }
     }
 
     /// To pgpool-II, the main node is the first in the list that is up, whatever its role.
@@ -210,6 +241,15 @@ mod tests {
         agenda.hear(event(Promoted(2), (1, &[0, 2]), (Some(2), &[0])));
         assert_eq!(agenda.hear(event(Lost(2), (2, &[0, 2]), (None, &[0]))).len(), 2);
         assert_eq!(due(&mut agenda), ["failover 2002"]);
+    }
+
+    #[test]
+    fn a_waiting_job_follows_its_servers_through_a_reload_or_is_dropped_with_one() {
+        let mut agenda = agenda();
+        agenda.hear(primary_is_lost());
+        agenda.hear(event(Lost(1), (0, &[1, 2]), (None, &[2])));
+        let skipped = agenda.reconfigure(Kind::VARIANTS.to_vec(), &[Some(2), None, Some(0)]);
+        assert_eq!((skipped.len(), due(&mut agenda)), (1, vec!["failover 2022".to_owned()]));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use stillwell_config::failover::Script;
 use stillwell_config::{Server, failover, postgres as config};
-use stillwell_runtime::{Counters, Metric, Runtime};
+use stillwell_runtime::{Counters, Lifecycle, Metric, Metrics, Runtime};
 use strum::{IntoStaticStr, VariantArray};
 use tokio::sync::mpsc;
 use tracing::{Instrument, error_span, info, warn};
@@ -57,72 +57,105 @@ enum Outcome {
     Skipped,
 }
 
-/// Once it is dropped, no further command begins.
+/// Once it is dropped, no further command begins. It lasts through reloads, so that a backend never
+/// runs two at once.
 pub(crate) struct Commands {
-    runner: Arc<Runner>,
+    docket: Arc<Mutex<Docket>>,
     bell: mpsc::Sender<()>,
 }
 
+/// The agenda names servers by their places in the runner's list.
+struct Docket {
+    agenda: Agenda,
+    runner: Arc<Runner>,
+}
+
+#[derive(Default)]
 struct Runner {
     backend: String,
     config: failover::Commands,
     servers: Vec<Server>,
-    agenda: Mutex<Agenda>,
     /// For each kind of command that the backend has.
     runs: Vec<(Kind, Counters<Outcome>)>,
 }
 
 impl Commands {
-    /// `None` if the backend has no commands.
-    pub(crate) fn start(runtime: &Runtime, name: &str, config: &config::Backend) -> Option<Self> {
-        if config.commands.is_empty() {
-            return None;
-        }
-        let kinds = Kind::VARIANTS.iter().filter(|&&kind| script(&config.commands, kind).is_some());
-        let runs = kinds.clone().map(|&kind| {
-            let labels = vec![("backend", name.to_owned()), ("command", kind.name().to_owned())];
-            (kind, runtime.metrics().counters(RUNS, &labels, "outcome"))
-        });
-        let runner = Arc::new(Runner {
-            backend: name.to_owned(),
-            config: config.commands.clone(),
-            servers: config.pooling.servers.clone(),
-            agenda: Mutex::new(Agenda::new(config.pooling.servers.len(), kinds.copied().collect())),
-            runs: runs.collect(),
-        });
+    /// It has none until [`Self::reconfigure`].
+    pub(crate) fn start(runtime: &Runtime, name: &str) -> Self {
+        let runner = Arc::new(Runner { backend: name.to_owned(), ..Runner::default() });
+        let docket = Arc::new(Mutex::new(Docket { agenda: Agenda::new(0, Vec::new()), runner }));
         let (bell, rung) = mpsc::channel(1);
-        runtime.control().spawn(Arc::clone(&runner).work(rung));
-        Some(Self { runner, bell })
+        runtime.control().spawn(work(Arc::clone(&docket), runtime.lifecycle().clone(), rung));
+        Self { docket, bell }
     }
 
-    /// Takes what one look at the servers has shown. While a server `may_be_primary`, nothing is
-    /// promoted. It never waits, and may be called on any thread.
-    pub(crate) fn announce(&self, events: Vec<Event>, may_be_primary: bool) {
-        let skipped: Vec<_> = {
-            let mut agenda = lock(&self.runner.agenda);
-            let was_holding = mem::replace(&mut agenda.holds_promotions, may_be_primary);
-            if events.is_empty() && was_holding == may_be_primary {
-                return;
-            }
-            events.into_iter().flat_map(|event| agenda.hear(event)).collect()
-        };
-        for (job, reason) in skipped {
-            self.runner.span(&job).in_scope(|| warn!(reason, "command is skipped"));
-            self.runner.count(&job, Outcome::Skipped);
+    /// `origins` has, for each server in the new list, its place in the old. A command that has
+    /// begun runs to its end.
+    pub(crate) fn reconfigure(
+        &self,
+        metrics: &Metrics,
+        config: &config::Backend,
+        origins: &[Option<usize>],
+    ) {
+        let backend = lock(&self.docket).runner.backend.clone();
+        let kinds = Kind::VARIANTS.iter().filter(|&&kind| script(&config.commands, kind).is_some());
+        let runs = kinds.map(|&kind| {
+            let labels = vec![("backend", backend.clone()), ("command", kind.name().to_owned())];
+            (kind, metrics.counters(RUNS, &labels, "outcome"))
+        });
+        let (runs, servers) = (runs.collect(), config.pooling.servers.clone());
+        self.replace(Runner { backend, config: config.commands.clone(), servers, runs }, origins);
+    }
+
+    /// No further command begins, until [`Self::reconfigure`].
+    pub(crate) fn stop(&self) {
+        let backend = lock(&self.docket).runner.backend.clone();
+        self.replace(Runner { backend, ..Runner::default() }, &[]);
+    }
+
+    fn replace(&self, new: Runner, origins: &[Option<usize>]) {
+        let Docket { agenda, runner } = &mut *lock(&self.docket);
+        for job in agenda.reconfigure(new.runs.iter().map(|(kind, _)| *kind).collect(), origins) {
+            runner.skip(&job, "a reload has removed the command, or a server that it names");
+        }
+        *runner = Arc::new(new);
+        let _ = self.bell.try_send(());
+    }
+
+    /// Takes what one look at the servers has shown. It never waits, and may be called on any thread.
+    pub(crate) fn announce(&self, events: Vec<Event>, holds_promotions: bool) {
+        let Docket { agenda, runner } = &mut *lock(&self.docket);
+        let was_holding = mem::replace(&mut agenda.holds_promotions, holds_promotions);
+        if events.is_empty() && was_holding == holds_promotions {
+            return;
+        }
+        for (job, reason) in events.into_iter().flat_map(|event| agenda.hear(event)) {
+            runner.skip(&job, reason);
         }
         let _ = self.bell.try_send(());
     }
 }
 
-impl Runner {
-    async fn work(self: Arc<Self>, mut rung: mpsc::Receiver<()>) {
-        while !rung.is_closed() {
-            let job = lock(&self.agenda).next();
-            match job {
-                Some(job) => self.run(&job).instrument(self.span(&job)).await,
-                None => drop(rung.recv().await),
+/// A job is taken only once this process leads, since it may have lost its point by then.
+async fn work(docket: Arc<Mutex<Docket>>, lifecycle: Lifecycle, mut rung: mpsc::Receiver<()>) {
+    while rung.recv().await.is_some() {
+        while lock(&docket).agenda.has_next() {
+            let _leading = lifecycle.lead().await;
+            let (job, runner) = {
+                let Docket { agenda, runner } = &mut *lock(&docket);
+                (agenda.next(), Arc::clone(runner))
+            };
+            if let Some(job) = job.filter(|_| !rung.is_closed()) {
+                runner.run(&job).instrument(runner.span(&job)).await;
             }
         }
+    }
+}
+
+impl Runner {
+    fn skip(&self, job: &Job, reason: &str) {
+        self.span(job).in_scope(|| warn!(reason, "command is skipped"));
+        self.count(job, Outcome::Skipped);
     }
 
     async fn run(&self, job: &Job) {

@@ -35,7 +35,7 @@ pub(super) async fn run(
     let mut cut = Cut {
         channels: channels.into_iter().collect(),
         marker: (marker_channel.as_bytes(), marker.as_bytes()),
-        room: Some(servers.listening.backlog_limit),
+        room: Some(servers.edition().config.max_notification_backlog),
         is_reached: false,
     };
     // In two transactions: a server drops what it has not yet sent when an UNLISTEN commits.

@@ -16,7 +16,6 @@ const OVERHEAD: usize = 64;
 const SPARE: usize = 8;
 
 pub(super) struct Inbox {
-    limit: usize,
     state: Mutex<State>,
 }
 
@@ -24,6 +23,7 @@ pub(super) struct Inbox {
 struct State {
     queue: VecDeque<Body>,
     cost: usize,
+    limit: usize,
     /// Once it is set nothing more is taken in, so what a client gets never has a gap.
     loss: Option<Loss>,
     on_arrival: Option<Waker>,
@@ -32,7 +32,11 @@ struct State {
 
 impl Inbox {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, state: Mutex::default() }
+        Self { state: Mutex::new(State { limit, ..State::default() }) }
+    }
+
+    pub(super) fn set_limit(&self, limit: usize) {
+        lock(&self.state).limit = limit;
     }
 
     pub(super) fn push(&self, body: &Body) {
@@ -41,7 +45,7 @@ impl Inbox {
             return;
         }
         state.cost += cost(body);
-        if state.cost > self.limit {
+        if state.cost > state.limit {
             (state.queue, state.cost) = (VecDeque::new(), 0);
             return state.lose(Loss::backlog());
         }

@@ -146,7 +146,7 @@ impl Link {
         if servers.is_withdrawn(self.server, &self.stream) {
             return Err("the server's name no longer has its address".to_owned());
         }
-        if now - self.silent_since >= servers.config.pooling.connect_timeout {
+        if now - self.silent_since >= servers.backend.config().connect_timeout {
             if mem::replace(&mut self.asked, true) {
                 return Err("no answer within connect_timeout".to_owned());
             }

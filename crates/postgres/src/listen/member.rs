@@ -33,7 +33,8 @@ impl Member {
     /// `None` if the connection is closed.
     pub(super) fn join(exchange: Arc<Exchange>) -> Option<Self> {
         let shared = &exchange.servers.listening;
-        let inbox = Arc::new(Inbox::new(shared.backlog_limit));
+        let inbox =
+            Arc::new(Inbox::new(exchange.servers.edition().config.max_notification_backlog));
         let id = lock(&exchange.board).join(&inbox)?;
         Some(Self {
             _presence: shared.clients.enter(),

@@ -74,7 +74,7 @@ impl Listening {
             let member = match &mut self.0 {
                 Some(member) => member,
                 None if channels.is_empty() => return Ok(()),
-                place => place.insert(Box::new(pool.listeners.join(servers, pool).await?)),
+                place => place.insert(Box::new(pool.listeners().join(servers, pool).await?)),
             };
             member.apply_unlistens(&channels)?;
             member.vet(&channels, encoding_of(&lease.state.reports))?;
@@ -85,6 +85,16 @@ impl Listening {
             Ok(())
         };
         settle.await.map_err(|loss: Loss| servers.listening.report(&loss))
+    }
+
+    /// Follows a reload, after which the client has `pool`. Fails if that is of another database.
+    pub(crate) fn renew(&self, pool: &Pool, is_same_database: bool) -> Result<(), Failure> {
+        let Some(member) = &self.0 else { return Ok(()) };
+        member.inbox.set_limit(pool.edition.config.max_notification_backlog);
+        match is_same_database {
+            true => Ok(()),
+            false => Err(member.report(&Loss::connection("the database has moved"))),
+        }
     }
 
     /// Returns once every notification that has been committed waits for the client.

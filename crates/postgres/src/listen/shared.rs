@@ -1,9 +1,8 @@
-//! What the listeners of one backend have in common: their bound and their metrics.
+//! What the listeners of one backend have in common: their metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use stillwell_config::postgres as config;
 use stillwell_runtime::{Counter, Counters, Labels, Metric, Metrics};
 
 use super::loss::{Cause, Loss};
@@ -27,7 +26,6 @@ const DISCONNECTS: Metric = Metric::new(
 );
 
 pub(crate) struct Shared {
-    pub(super) backlog_limit: usize,
     pub(super) clients: Gauge,
     pub(super) connections: Gauge,
     pub(super) received: Counter,
@@ -36,9 +34,8 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(metrics: &Metrics, labels: &Labels, config: &config::Backend) -> Self {
+    pub(crate) fn new(metrics: &Metrics, labels: &Labels) -> Self {
         Self {
-            backlog_limit: config.max_notification_backlog,
             clients: Gauge::new(metrics, CLIENTS, labels),
             connections: Gauge::new(metrics, CONNECTIONS, labels),
             received: metrics.counter(RECEIVED, labels),

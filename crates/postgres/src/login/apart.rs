@@ -58,39 +58,56 @@ impl Apart {
 
 /// While there is no primary, a standby that takes the backend's reads may vouch for a client too.
 pub(super) async fn log_in(servers: &Servers, request: &Request<'_>) -> Result<Apart, Failure> {
-    find(servers, request, servers.config.routing.route_reads && !request.is_replication()).await
+    let routes_reads = servers.edition().config.routing.route_reads;
+    find(servers, request, routes_reads && !request.is_replication()).await
 }
 
-/// Without a monitor, gives the answer of the first server that is up, starting with the one in use.
+/// Waits for up to `queue_timeout` while the backend has no server for it.
 async fn find(
     servers: &Servers,
     request: &Request<'_>,
     takes_standby: bool,
 ) -> Result<Apart, Failure> {
-    if let Some(cluster) = &servers.cluster {
-        let search = Box::pin(follow(servers, cluster, request, takes_standby));
-        let found = Deadline::after(servers.config.pooling.queue_timeout).bound(search).await;
-        let timeout = || no_server_for_login(cluster).unwrap_or_else(|| queue_timeout(None));
-        return found.unwrap_or_else(|_| Err(timeout()));
+    let mut deadline = Deadline::after(servers.backend.config().queue_timeout);
+    let timeout =
+        |_| servers.cluster().and_then(no_server_for_login).unwrap_or_else(|| queue_timeout(None));
+    loop {
+        let found = match servers.cluster() {
+            Some(cluster) => {
+                let search = Box::pin(follow(servers, cluster, request, takes_standby));
+                deadline.bound(search).await.map_err(timeout)?
+            }
+            None => {
+                deadline.bound(servers.until_open()).await.map_err(timeout)?;
+                try_in_order(servers, request).await
+            }
+        };
+        if let Some(found) = found {
+            return found;
+        }
     }
-    let mut answer = Err(DialError::TimedOut);
+}
+
+/// Gives the answer of the first server that is up, starting with the one in use.
+async fn try_in_order(servers: &Servers, request: &Request<'_>) -> Option<Result<Apart, Failure>> {
+    let mut answer = None;
     for server in servers.in_order() {
-        answer = attempt(servers, server, request).await;
-        if !answer.as_ref().is_err_and(is_down) {
+        if !answer.insert(attempt(servers, server, request).await).as_ref().is_err_and(is_down) {
             break;
         }
     }
-    answer.map_err(|error| dial_failure(&error))
+    Some(answer?.map_err(|error| dial_failure(&error)))
 }
 
-/// Waits out a switchover. A standby's refusal is not final, since it may only be behind.
+/// Waits out a switchover. A standby's refusal is not final, since it may only be behind. `None` once
+/// a reload has removed the monitor.
 async fn follow(
     servers: &Servers,
     cluster: &Cluster,
     request: &Request<'_>,
     mut takes_standby: bool,
-) -> Result<Apart, Failure> {
-    loop {
+) -> Option<Result<Apart, Failure>> {
+    while !cluster.view().is_dormant {
         let choose = move |view: &View| -> Option<Place> {
             view.destination.or(view.standbys.first().filter(|_| takes_standby).map(Standby::place))
         };
@@ -103,7 +120,7 @@ async fn follow(
             tokio::select! {
                 biased;
                 () = moved() => continue,
-                failure = scout::scout(servers, cluster, request) => return Err(failure),
+                failure = scout::scout(servers, cluster, request) => return Some(Err(failure)),
             }
         };
         let answer = tokio::select! {
@@ -112,15 +129,16 @@ async fn follow(
             () = moved() => continue,
         };
         match answer {
-            Ok(apart) => return Ok(apart),
+            Ok(apart) => return Some(Ok(apart)),
             Err(error) if is_down(&error) => {
                 cluster.suspect(server);
                 let _ = Deadline::after(PAUSE).bound(moved()).await;
             }
-            Err(error) if is_final => return Err(dial_failure(&error)),
+            Err(error) if is_final => return Some(Err(dial_failure(&error))),
             Err(_) => takes_standby = false,
         }
     }
+    None
 }
 
 async fn attempt(

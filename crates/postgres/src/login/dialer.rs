@@ -3,25 +3,25 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use arc_swap::{ArcSwap, ArcSwapOption};
 use stillwell_config::postgres as config;
-use stillwell_runtime::names::Names;
-use stillwell_runtime::net::tls::SetupError;
 use stillwell_runtime::net::{Buffer, Stream};
 
 use super::Credential;
 use super::server::{Request, ServerLogin, Welcome};
 use crate::failure::{Failure, Reason};
-use crate::server::Account;
+use crate::server::{Account, BySlot};
 use crate::tls::{Encryption, Transport};
 use crate::wire::{CancelKey, Version, to_server};
 
 pub(crate) struct Dialer {
-    transport: Transport,
+    /// A login keeps the one that it began with.
+    transport: ArcSwap<Transport>,
     /// The backend's `password`.
-    pub(super) fallback: Option<Arc<Credential>>,
+    fallback: ArcSwapOption<Credential>,
     /// For each server, whether it refuses a newer protocol where it should negotiate, as some
     /// proxies do.
-    speaks_only_3_0: Box<[AtomicBool]>,
+    speaks_only_3_0: BySlot<AtomicBool>,
 }
 
 /// Why an attempt has failed, as far as another kind of attempt could help.
@@ -33,12 +33,25 @@ enum Setback {
 }
 
 impl Dialer {
-    pub(crate) fn new(config: &config::Backend, names: &Names) -> Result<Self, SetupError> {
-        Ok(Self {
-            transport: Transport::new(config, names)?,
-            fallback: config.password.as_ref().map(Credential::configured),
-            speaks_only_3_0: config.pooling.servers.iter().map(|_| false.into()).collect(),
-        })
+    pub(crate) fn new(transport: Transport, config: &config::Backend) -> Self {
+        Self {
+            transport: ArcSwap::from_pointee(transport),
+            fallback: config.password.as_ref().map(Credential::configured).into(),
+            speaks_only_3_0: BySlot::default(),
+        }
+    }
+
+    pub(crate) fn reconfigure(&self, transport: Transport, config: &config::Backend) {
+        self.transport.store(Arc::new(transport));
+        let fallback = config.password.as_ref().map(Credential::configured);
+        // The one that is held has its stretched keys already.
+        if !self.fallback().zip(fallback.as_ref()).is_some_and(|(held, new)| held.is_same_as(new)) {
+            self.fallback.store(fallback);
+        }
+    }
+
+    pub(super) fn fallback(&self) -> Option<Arc<Credential>> {
+        self.fallback.load_full()
     }
 
     /// Logs in with the best that is known of `account`. It may replace `stream`.
@@ -58,7 +71,7 @@ impl Dialer {
             && latest.first().map(Arc::as_ptr) != tried.first().map(Arc::as_ptr)
         {
             // A client has brought a new password meanwhile, and may be waiting for this very dial.
-            self.transport.reconnect(server, stream).await?;
+            self.transport.load_full().reconnect(server, stream).await?;
             answer =
                 self.log_in(server, stream, &Request { credentials: &latest, ..request }).await;
         }
@@ -79,7 +92,7 @@ impl Dialer {
     }
 
     pub(super) fn credentials(&self, account: &Account) -> Vec<Arc<Credential>> {
-        account.credentials().into_iter().flatten().chain(self.fallback.clone()).collect()
+        account.credentials().into_iter().flatten().chain(self.fallback()).collect()
     }
 
     /// It may replace `stream`, but never offers a password twice.
@@ -89,19 +102,21 @@ impl Dialer {
         stream: &mut Stream,
         request: &Request<'_>,
     ) -> Result<Welcome, Failure> {
-        let (mut encryption, mut other) = self.transport.choices(server);
-        let is_old = &self.speaks_only_3_0[server];
+        let (transport, is_old) = (self.transport.load_full(), self.speaks_only_3_0.get(server));
+        let (mut encryption, mut other) = transport.choices(server);
         let mut version =
             if is_old.load(Ordering::Relaxed) { Version::OLDEST } else { Version::LATEST };
         let mut earlier = None;
         loop {
-            let setback = match self.attempt(server, stream, request, encryption, version).await {
-                Ok(welcome) => {
-                    is_old.store(version == Version::OLDEST, Ordering::Relaxed);
-                    return Ok(welcome);
-                }
-                Err(setback) => setback,
-            };
+            let setback =
+                match Self::attempt(&transport, server, stream, request, encryption, version).await
+                {
+                    Ok(welcome) => {
+                        is_old.store(version == Version::OLDEST, Ordering::Relaxed);
+                        return Ok(welcome);
+                    }
+                    Err(setback) => setback,
+                };
             match setback {
                 Setback::Startup(failure)
                     if version != Version::OLDEST
@@ -124,25 +139,25 @@ impl Dialer {
                 }
                 Setback::Final(failure) => return Err(failure),
             }
-            self.transport.reconnect(server, stream).await?;
+            transport.reconnect(server, stream).await?;
         }
     }
 
     async fn attempt(
-        &self,
+        transport: &Transport,
         server: usize,
         stream: &mut Stream,
         request: &Request<'_>,
         encryption: Encryption,
         version: Version,
     ) -> Result<Welcome, Setback> {
-        self.transport.secure(server, stream, encryption).await.map_err(|failure| match failure
-            .reason()
-        {
-            Reason::ServerProtocol => Setback::Final(failure),
-            _ => Setback::Tls(failure),
+        transport.secure(server, stream, encryption).await.map_err(|failure| {
+            match failure.reason() {
+                Reason::ServerProtocol => Setback::Final(failure),
+                _ => Setback::Tls(failure),
+            }
         })?;
-        let mut login = ServerLogin::new(stream, request, self.transport.channel_binding());
+        let mut login = ServerLogin::new(stream, request, transport.channel_binding());
         let challenge = login.start(version).await.map_err(|failure| match failure.reason() {
             Reason::ServerRejected => Setback::Startup(failure),
             _ => Setback::Final(failure),
@@ -155,7 +170,7 @@ impl Dialer {
         let encryption = if key.is_encrypted { Encryption::Required } else { Encryption::Off };
         let mut bytes = Buffer::new();
         to_server::cancel_request(&mut bytes, key);
-        if self.transport.secure(server, stream, encryption).await.is_err()
+        if self.transport.load_full().secure(server, stream, encryption).await.is_err()
             || stream.write_all(&bytes).await.is_err()
         {
             return false;

@@ -5,6 +5,7 @@ mod challenge;
 mod credential;
 mod dialer;
 mod gate;
+mod hold;
 mod lookup;
 mod opening;
 mod policy;
@@ -37,13 +38,13 @@ pub(crate) use startup::Names;
 use stillwell_runtime::net::{Buffer, Deadline, Elapsed, Peer, enter_background, recycled};
 use stillwell_runtime::{Client, HalfClose, NotAdmitted};
 use strum::{IntoStaticStr, VariantArray};
+pub(crate) use target::Target;
 pub(crate) use users::Users;
 pub(crate) use verifier::Verifier;
 
 use self::opening::read_startup;
 use self::policy::Applicant;
 use self::startup::Startup;
-use self::target::Target;
 use self::visitor::Visitor;
 use crate::PROTOCOL;
 use crate::cancel::Registration;
@@ -83,15 +84,15 @@ struct Greeted {
 }
 
 enum Admitted {
-    Pooled(Arc<Pool>, Greeted, Option<Box<Seat>>),
-    Replication(Box<Link>, Option<Box<Seat>>),
+    Pooled(Arc<Pool>, Greeted, Seat),
+    Replication(Box<Link>, Seat),
 }
 
 /// A replication client is served to its end in here, so that it adds nothing to other clients' tasks.
 pub(crate) async fn run(
     listener: &Listener,
     client: &mut Client,
-) -> Option<(Arc<Pool>, Session, Option<Box<Seat>>)> {
+) -> Option<(Arc<Pool>, Session, Seat)> {
     let (mut inbox, mut visit) = (Buffer::new(), None);
     let login = async {
         let _behind_running_clients = enter_background().await;
@@ -134,6 +135,8 @@ async fn enter(
     visit: &Visit,
 ) -> Result<Admitted, Halt> {
     admit(listener, client).await?;
+    let latest = hold::while_paused(listener, client, &startup.names).await?;
+    let listener = latest.as_deref().unwrap_or(listener);
     let peer = client.peer();
     let Client { stream, deadline, .. } = client;
     let mut channel = Channel::new(stream);
@@ -179,15 +182,15 @@ async fn welcome<'a>(
     if listener.console.operations.is_disabled(PROTOCOL, backend, visit.database()) {
         return Err(disabled(visit.database()).into());
     }
-    let mut visitor = Visitor { listener, channel, peer, startup, visit, target, seat: None };
+    let mut visitor = Visitor { listener, channel, peer, startup, visit, target };
     match startup.replication {
         None => {
-            let (pool, greeted) = pooled::log_in(&mut visitor, proof).await?;
-            Ok(Admitted::Pooled(pool, greeted, visitor.seat))
+            let (pool, greeted, seat) = pooled::log_in(&mut visitor, proof).await?;
+            Ok(Admitted::Pooled(pool, greeted, seat))
         }
         Some(kind) => {
-            let link = Box::pin(unpooled::log_in(&mut visitor, proof, kind)).await?;
-            Ok(Admitted::Replication(Box::new(link), visitor.seat))
+            let (link, seat) = Box::pin(unpooled::log_in(&mut visitor, proof, kind)).await?;
+            Ok(Admitted::Replication(Box::new(link), seat))
         }
     }
 }
@@ -203,7 +206,7 @@ fn disabled(database: &str) -> Failure {
 #[cold]
 fn explain_timeout(listener: &Listener, startup: &Startup, elapsed: Elapsed) -> Halt {
     let target = Target::of(listener, &startup.names).ok();
-    let outage = target.and_then(|target| no_server_for_login(target.servers.cluster.as_ref()?));
+    let outage = target.and_then(|target| no_server_for_login(target.servers.cluster()?));
     outage.map_or_else(|| elapsed.into(), |it| it.with_reason(Reason::LoginTimeout).into())
 }
 

@@ -10,14 +10,14 @@ use super::verifier::Claim;
 use super::visitor::{Proved, Visitor};
 use super::{Greeted, Halt, gate, review};
 use crate::failure::Failure;
-use crate::server::{Pool, Profile, Servers, WhenDown, part_fixed};
+use crate::server::{Pool, Profile, Seat, Servers, WhenDown, part_fixed};
 use crate::session;
 use crate::settings::Settings;
 
 pub(super) async fn log_in(
     visitor: &mut Visitor<'_>,
     proof: Proof,
-) -> Result<(Arc<Pool>, Greeted), Halt> {
+) -> Result<(Arc<Pool>, Greeted, Seat), Halt> {
     let arrived = Instant::now();
     let proved = match proof {
         Proof::None => None,
@@ -65,8 +65,9 @@ pub(super) async fn log_in(
             .unless_closed(recycled(session::vet_startup(&pool, &mut profile)))
             .await??;
     }
+    let seat = visitor.take_seat()?;
     let (cancels, inbox) = visitor.greet(&profile.told).await?;
-    Ok((pool, Greeted { profile, cancels, inbox }))
+    Ok((pool, Greeted { profile, cancels, inbox }, seat))
 }
 
 /// Gives the credential that the client has proved, unless its account has it already.
@@ -117,5 +118,5 @@ async fn introduce(
             }
         }
     };
-    pool.gate.pass(gate::Question::default(), known, ask).await
+    pool.gate().pass(gate::Question::default(), known, ask).await
 }

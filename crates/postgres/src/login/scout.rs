@@ -44,7 +44,7 @@ pub(super) async fn scout(servers: &Servers, cluster: &Cluster, request: &Reques
 /// Fails if a server refuses the login, and none takes it.
 async fn tour(servers: &Servers, cluster: &Cluster, request: &Request<'_>) -> Result<(), Failure> {
     let (began, unwatched) = (Instant::now(), cluster.view().unwatched.clone());
-    let timeout = servers.config.cluster.monitor.as_ref().map_or(PAUSE, |it| it.timeout);
+    let timeout = servers.edition().config.cluster.monitor.as_ref().map_or(PAUSE, |it| it.timeout);
     let (mut sights, mut refusal) = (Vec::new(), None);
     for server in unwatched {
         let visit = async {

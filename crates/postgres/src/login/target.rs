@@ -9,16 +9,13 @@ use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::server::{Servers, Terms};
 
-pub(super) struct Target {
-    pub(super) servers: Arc<Servers>,
+pub(crate) struct Target {
+    pub(crate) servers: Arc<Servers>,
     /// As the servers know them.
-    pub(super) names: Names,
+    pub(crate) names: Names,
     /// Set if the database names the user, who may then be another than the client.
     pub(super) forced: Option<Forced>,
-    /// Those of the user that servers see.
-    pub(super) terms: Terms,
-    /// Those of the client's own user.
-    pub(super) own_terms: Terms,
+    pub(crate) terms: Terms,
 }
 
 pub(super) struct Forced {
@@ -26,7 +23,7 @@ pub(super) struct Forced {
 }
 
 impl Target {
-    pub(super) fn of(listener: &Listener, asked: &Names) -> Result<Self, Failure> {
+    pub(crate) fn of(listener: &Listener, asked: &Names) -> Result<Self, Failure> {
         let (rules, mut names) = (&listener.rules, asked.clone());
         let (mut servers, mut forced) = (&listener.servers, None);
         let database = rules.database(&asked.database);
@@ -40,9 +37,14 @@ impl Target {
         } else if listener.config.other_databases == OtherDatabases::Refuse {
             return Err(unknown_database(&asked.database));
         }
-        let (terms, own_terms) =
-            (rules.terms(database, &names.user), rules.terms(database, &asked.user));
-        Ok(Self { servers: Arc::clone(servers), names, forced, terms, own_terms })
+        let terms = Terms { database: asked.database.clone(), forces_user: forced.is_some() };
+        Ok(Self { servers: Arc::clone(servers), names, forced, terms })
+    }
+
+    /// What the configuration has for the user that servers see.
+    pub(crate) fn credential<'a>(&'a self, listener: &'a Listener) -> Option<&'a Arc<Credential>> {
+        let forced = self.forced.as_ref().and_then(|forced| forced.password.as_ref());
+        forced.or_else(|| listener.users.credential(&self.names.user))
     }
 
     /// The client's own user in the target's database, which is what it has to prove.

@@ -9,6 +9,7 @@ use super::visitor::Visitor;
 use super::{Credential, Halt, Names};
 use crate::failure::{Failure, Reason};
 use crate::replication::{Kind, Link};
+use crate::server::Seat;
 use crate::settings::Settings;
 
 type Parameter<'a> = (&'a [u8], &'a [u8]);
@@ -17,7 +18,7 @@ pub(super) async fn log_in(
     visitor: &mut Visitor<'_>,
     proof: Proof,
     kind: Kind,
-) -> Result<Link, Halt> {
+) -> Result<(Link, Seat), Halt> {
     let startup = visitor.startup;
     let parameters = parameters(&startup.settings, kind)?;
     let (servers, names) = (Arc::clone(&visitor.target.servers), visitor.target.names.clone());
@@ -43,13 +44,14 @@ pub(super) async fn log_in(
         None => {
             credentials.retain(|_| visitor.target.forced.is_none());
             credentials.extend(visitor.configured_credential().cloned());
-            credentials.extend(servers.backend.driver().dialer.fallback.clone());
+            credentials.extend(servers.backend.driver().dialer.fallback());
             let request = Request { parameters: &parameters, ..Request::new(&names, &credentials) };
             visitor.channel.unless_closed(apart::log_in(&servers, &request)).await??
         }
     };
+    let seat = visitor.take_seat()?;
     let (cancels, inbox) = visitor.greet(&connection.welcome.reports).await?;
-    Ok(Link { servers, connection, cancels, inbox })
+    Ok((Link { servers, connection, cancels, inbox }, seat))
 }
 
 /// The login that checks the password is the connection itself. Nothing of it is remembered.

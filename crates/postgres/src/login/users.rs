@@ -1,6 +1,6 @@
 //! A listener's users file, ready to check against.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
@@ -47,6 +47,20 @@ impl Users {
         });
         let usual_iterations = counts.clone().min().filter(|_| 2 * counts.count() >= entries.len());
         Self { entries, usual_iterations, salt_key: salt_key(config.salt_key.as_ref()) }
+    }
+
+    /// The users whose entries differ from those of `old`, with what each now has for servers.
+    pub(crate) fn changes(
+        &self,
+        old: &config::Listener,
+        new: &config::Listener,
+    ) -> Vec<(Vec<u8>, Option<Arc<Credential>>)> {
+        let none = BTreeMap::new();
+        let [old, new] = [old, new].map(|it| it.users.as_ref().map_or(&none, |file| &file.entries));
+        let changed = old.keys().chain(new.keys()).filter(|&user| old.get(user) != new.get(user));
+        changed
+            .map(|user| (user.clone().into(), self.credential(user.as_bytes()).cloned()))
+            .collect()
     }
 
     pub(crate) fn has(&self, user: &[u8]) -> bool {

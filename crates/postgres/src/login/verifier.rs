@@ -1,10 +1,11 @@
 //! `auth = "server"` and `"passthrough"`: a login to the server decides whether a client gets in.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use stillwell_config::postgres as config;
 use stillwell_runtime::net::{self, sleep_until};
 use stillwell_runtime::{Counter, Labels, Metric, Metrics};
@@ -15,8 +16,7 @@ use super::server::Request;
 use super::{Credential, Gate, Names, apart, is_fresh, scram};
 use crate::failure::{Failure, Reason};
 use crate::lock;
-use crate::server::{Servers, Terms};
-use crate::settings::Settings;
+use crate::server::Servers;
 
 const VERIFICATIONS: Metric = Metric::new(
     "stillwell_postgres_verifications_total",
@@ -27,29 +27,54 @@ const VERIFICATIONS: Metric = Metric::new(
 pub(crate) struct Verifier {
     /// Held for as long as the connection is open. Tells when the next may be.
     reserved: tokio::sync::Mutex<Instant>,
-    spacing: Duration,
+    /// Logins a second.
+    rate: AtomicU32,
     /// Each user has at most one guess in the queue for `reserved`, so users take turns.
     gates: Mutex<HashMap<Vec<u8>, Arc<Gate>>>,
     question_key: [u8; 32],
     verifications: Counter,
-    pub(super) lookups: Option<Arc<Lookups>>,
+    lookups: ArcSwapOption<Lookups>,
 }
 
 impl Verifier {
     pub(crate) fn new(metrics: &Metrics, labels: &Labels, config: &config::Backend) -> Self {
         Self {
             reserved: Instant::now().into(),
-            spacing: Duration::from_secs(1) / config.auth_rate.max(1),
+            rate: config.auth_rate.into(),
             gates: Mutex::default(),
             question_key: rand::random(),
             verifications: metrics.counter(VERIFICATIONS, labels),
-            lookups: Lookups::new(metrics, labels, config).map(Arc::new),
+            lookups: Lookups::new(metrics, labels, config).map(Arc::new).into(),
         }
+    }
+
+    /// With `asks_anew`, no lookup goes on with its connection or with what it has found.
+    pub(crate) fn reconfigure(
+        &self,
+        metrics: &Metrics,
+        labels: &Labels,
+        config: &config::Backend,
+        asks_anew: bool,
+    ) {
+        let (new, old_rate) = (
+            Lookups::new(metrics, labels, config),
+            self.rate.swap(config.auth_rate, Ordering::Relaxed),
+        );
+        let is_alike =
+            self.lookups().zip(new.as_ref()).is_some_and(|(old, new)| old.asks_like(new));
+        if asks_anew || !is_alike || old_rate != config.auth_rate {
+            self.lookups.store(new.map(Arc::new));
+        }
+    }
+
+    /// `None` for a backend with no `auth_user`.
+    pub(super) fn lookups(&self) -> Option<Arc<Lookups>> {
+        self.lookups.load_full()
     }
 
     /// Starts to close the connection that looks users up, if it is to that database.
     pub(crate) fn vacate(servers: Arc<Servers>, database: &[u8]) {
-        if let Some(lookups) = servers.verifier.lookups.clone() {
+        if let Some(lookups) = servers.verifier.lookups() {
             let database = database.to_vec();
             net::spawn(async move { lookups.vacate(&servers, &database).await });
         }
@@ -68,7 +93,8 @@ impl Verifier {
     pub(super) async fn in_turn<T>(&self, login: impl Future<Output = T>) -> T {
         let mut next_allowed = self.reserved.lock().await;
         sleep_until(*next_allowed).await;
-        *next_allowed = Instant::now() + self.spacing;
+        *next_allowed =
+            Instant::now() + Duration::from_secs(1) / self.rate.load(Ordering::Relaxed).max(1);
         self.verifications.count();
         login.await
     }
@@ -86,16 +112,18 @@ impl Claim<'_> {
     pub(super) async fn verify(&self, password: &[u8]) -> Result<(), Failure> {
         let (arrived, verifier) = (Instant::now(), &self.servers.verifier);
         let remembered = || {
-            let pool = self.servers.pools.find(self.names)?;
-            let at = pool.account.verified_at(password)?;
-            Some((pool, is_fresh(at, arrived, self.ttl)))
+            let account = self.servers.pools.find(self.names)?;
+            let at = account.verified_at(password)?;
+            Some((account, is_fresh(at, arrived, self.ttl)))
         };
         let known = || remembered().and_then(|(_, is_fresh)| is_fresh.then_some(()));
         let ask = || Box::pin(verifier.in_turn(self.ask(Some(password))));
         match remembered() {
             Some((_, true)) => Ok(()),
             // It was right last time, so it doesn't wait behind guesses at the same user's password.
-            Some((pool, false)) => pool.gate.pass(self.question(password), known, ask()).await,
+            Some((account, false)) => {
+                account.gate.pass(self.question(password), known, ask()).await
+            }
             None => {
                 let entered = UserGate::enter(verifier, &self.names.user);
                 entered.gate.pass(self.question(password), known, ask()).await
@@ -107,7 +135,7 @@ impl Claim<'_> {
     pub(super) async fn needs_no_password(&self) -> Result<bool, Failure> {
         let (arrived, verifier) = (Instant::now(), &self.servers.verifier);
         let known = || {
-            let (had_password, at) = self.servers.pools.find(self.names)?.account.last_verdict()?;
+            let (had_password, at) = self.servers.pools.find(self.names)?.last_verdict()?;
             is_fresh(at, arrived, self.ttl).then_some(!had_password)
         };
         if let Some(answer) = known() {
@@ -138,16 +166,17 @@ impl Claim<'_> {
             Ok(connection) => connection,
             // It may be the pool that has filled the limit, and its connections can serve.
             Err(failure) => {
-                let pool = self.servers.pools.find(self.names);
-                let pool = pool.filter(|_| lacks_only_room.load(Ordering::Relaxed));
-                pool.ok_or(failure)?.account.remember(credential, started);
+                let account = self.servers.pools.find(self.names);
+                let account = account.filter(|_| lacks_only_room.load(Ordering::Relaxed));
+                account.ok_or(failure)?.remember(credential, started);
                 return Ok(());
             }
         };
-        let pool = self.servers.pools.enter(self.names, &Terms::default(), Settings::default());
         let stands_in = connection.stands_in(self.servers);
-        pool.account.learn_defaults_from(stands_in, &connection.welcome.reports, started);
-        pool.account.remember(credential, started);
+        self.servers.pools.admit(self.names, |account| {
+            account.learn_defaults_from(stands_in, &connection.welcome.reports, started);
+            account.remember(credential, started);
+        });
         connection.close(self.servers).await;
         Ok(())
     }

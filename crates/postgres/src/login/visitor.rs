@@ -33,8 +33,6 @@ pub(super) struct Visitor<'a> {
     pub(super) startup: &'a Startup,
     pub(super) visit: &'a Visit,
     pub(super) target: Target,
-    /// Taken last of all, so that a stranger can neither hold one nor learn that there is none.
-    pub(super) seat: Option<Box<Seat>>,
 }
 
 /// What a client has shown to be its user's credential.
@@ -47,7 +45,7 @@ pub(super) struct Proved {
 impl Visitor<'_> {
     pub(super) async fn prove(&mut self, exchange: Exchange) -> Result<Proved, Halt> {
         let (users, user) = (&self.listener.users, &self.startup.names.user);
-        let (entry, as_of) = match &self.target.servers.verifier.lookups {
+        let (entry, as_of) = match &self.target.servers.verifier.lookups() {
             Some(lookups) if !users.has(user) => {
                 let mut names = self.target.as_user(user);
                 if self.startup.replication == Some(Kind::Physical) {
@@ -84,8 +82,12 @@ impl Visitor<'_> {
 
     /// What the configuration has for the user that servers see.
     pub(super) fn configured_credential(&self) -> Option<&Arc<Credential>> {
-        let forced = self.target.forced.as_ref().and_then(|forced| forced.password.as_ref());
-        forced.or_else(|| self.listener.users.credential(&self.target.names.user))
+        self.target.credential(self.listener)
+    }
+
+    /// Taken last of all, so that a stranger can neither hold one nor learn that there is none.
+    pub(super) fn take_seat(&self) -> Result<Seat, Failure> {
+        self.listener.rules.take_seat(&self.startup.names)
     }
 
     /// Lets the client in. Gives its cancel key, and whatever it has sent beyond its login.
@@ -93,7 +95,6 @@ impl Visitor<'_> {
         &mut self,
         reports: &Reports,
     ) -> Result<(Registration, Buffer), Halt> {
-        self.seat = self.target.own_terms.take_seat()?;
         let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         let cancels = Registration::new(task, self.startup.version);
         let out = &mut self.channel.outbox;

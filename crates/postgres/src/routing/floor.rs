@@ -162,7 +162,7 @@ mod tests {
         fn new([first, second]: [Round; 2]) -> Self {
             let standbys = vec![standby(0, 1, first), standby(1, 1, second)];
             let view = View { standbys, ..View::default() };
-            let (spread, now) = (Spread::new(2), Instant::now());
+            let (spread, now) = (Spread::new(), Instant::now());
             Self { floor: Floor::default(), view, spread, shared: 0, now }
         }
 

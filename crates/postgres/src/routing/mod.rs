@@ -12,7 +12,6 @@ pub(crate) use floor::{Choice, Floor, Outlook, SharedFloor};
 pub(crate) use judge::{Asker, Control, Judge, Rules, Touch, Verdict, Why, fingerprint};
 pub(crate) use refusals::{Refusals, Rerun};
 pub(crate) use spread::{Load, Spread};
-use stillwell_config::postgres as config;
 use stillwell_runtime::{Counters, Labels, Metric, Metrics};
 use strum::{IntoStaticStr, VariantArray};
 
@@ -63,7 +62,6 @@ pub(crate) enum WaitEnd {
 
 /// What the clients of one backend share.
 pub(crate) struct Router {
-    pub(crate) rules: Rules,
     pub(crate) spread: Spread,
     pub(crate) routes: Counters<Route>,
     pub(crate) reruns: Counters<Rerun>,
@@ -71,10 +69,9 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    pub(crate) fn new(metrics: &Metrics, labels: &Labels, config: &config::Backend) -> Self {
+    pub(crate) fn new(metrics: &Metrics, labels: &Labels) -> Self {
         Self {
-            rules: Rules::new(config),
-            spread: Spread::new(config.pooling.servers.len()),
+            spread: Spread::new(),
             routes: metrics.counters(ROUTES, labels, "route"),
             reruns: metrics.counters(RERUNS, labels, "reason"),
             waits: metrics.counters(WAITS, labels, "outcome"),

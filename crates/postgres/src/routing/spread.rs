@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::cluster::Standby;
+use crate::server::BySlot;
 
 /// 2³² over the golden ratio. Its multiples fill a range evenly, however few of them are taken.
 const GOLDEN: u32 = 0x9e37_79b9;
@@ -15,7 +16,7 @@ const MOVES_AT_ONCE: u32 = 256;
 pub(crate) struct Spread {
     draws: AtomicU32,
     /// For each server, the requests that it is running or that wait for it.
-    loads: Box<[AtomicU32]>,
+    loads: BySlot<AtomicU32>,
     began: Instant,
     /// When the ration will be whole again, in microseconds from `began`.
     whole_at: AtomicU64,
@@ -25,10 +26,10 @@ pub(crate) struct Spread {
 pub(crate) struct Load<'a>(&'a AtomicU32);
 
 impl Spread {
-    pub(super) fn new(servers: usize) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             draws: AtomicU32::new(0),
-            loads: (0..servers).map(|_| AtomicU32::new(0)).collect(),
+            loads: BySlot::default(),
             began: Instant::now(),
             whole_at: AtomicU64::new(0),
         }
@@ -50,7 +51,7 @@ impl Spread {
             point < passed
         })?;
         let busyness = |standby: &Standby, more: u32| {
-            let load = self.loads[standby.server].load(Ordering::Relaxed) + more;
+            let load = self.loads.get(standby.server).load(Ordering::Relaxed) + more;
             f64::from(load) / f64::from(standby.weight)
         };
         let idlest = standbys.min_by(|a, b| busyness(a, 1).total_cmp(&busyness(b, 1)))?;
@@ -58,8 +59,9 @@ impl Spread {
     }
 
     pub(crate) fn load(&self, server: usize) -> Load<'_> {
-        self.loads[server].fetch_add(1, Ordering::Relaxed);
-        Load(&self.loads[server])
+        let load = self.loads.get(server);
+        load.fetch_add(1, Ordering::Relaxed);
+        Load(load)
     }
 
     /// Takes one move from the ration, if it has any left.
@@ -99,12 +101,12 @@ pub(super) mod tests {
     #[test]
     fn idle_standbys_get_reads_by_weight() {
         let standbys = [standby(0, 4, 0), standby(1, 1, 0)];
-        assert_eq!(shares(&Spread::new(2), &standbys), [8, 2]);
+        assert_eq!(shares(&Spread::new(), &standbys), [8, 2]);
     }
 
     #[test]
     fn a_standby_that_is_busy_for_its_weight_is_passed_over() {
-        let (spread, standbys) = (Spread::new(2), [standby(0, 4, 0), standby(1, 1, 0)]);
+        let (spread, standbys) = (Spread::new(), [standby(0, 4, 0), standby(1, 1, 0)]);
         let mut loads = Vec::from([0; 4].map(|server| spread.load(server)));
         assert_eq!(shares(&spread, &standbys), [0, 10]);
         loads.pop();
@@ -113,7 +115,7 @@ pub(super) mod tests {
 
     #[test]
     fn moves_come_in_a_burst_and_then_at_a_steady_rate() {
-        let spread = Spread::new(2);
+        let spread = Spread::new();
         let moves = |at| (0..1000).filter(|_| spread.allows_move(spread.began + at)).count();
         assert_eq!(moves(Duration::ZERO), MOVES_AT_ONCE as usize);
         assert_eq!(moves(MOVE_EVERY * 3), 3);

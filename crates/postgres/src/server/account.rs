@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::failure::Failure;
 use crate::lock;
-use crate::login::{Credential, Names, Review, is_fresh, same_secret};
+use crate::login::{Credential, Gate, Names, Review, is_fresh, same_secret};
 use crate::settings::{Reports, Settings};
 
 /// Beyond this many sets of startup parameters in use, further clients each keep their own.
@@ -20,12 +20,15 @@ pub(crate) struct Account {
     /// then, which a first login must not do.
     pub(crate) busy: watch::Sender<Option<Failure>>,
     pub(crate) review: Mutex<Option<Review>>,
+    /// A password that was right last time waits here to be verified again.
+    pub(crate) gate: Gate,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
     credential: Option<Arc<Credential>>,
+    origin: Origin,
     /// When a server held the secret that `credential` fits, if one is known to have.
     as_of: Option<Instant>,
     /// The password with which a server last let a client in, if it wanted one, and when.
@@ -35,6 +38,18 @@ struct Known {
     defaults: Option<Reports>,
     forgotten_at: Option<Instant>,
     profiles: HashMap<Arc<Settings>, Told>,
+}
+
+/// What an account's credential rests on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Origin {
+    /// The configuration alone.
+    #[default]
+    Suggested,
+    /// A client has proved it against a users file.
+    File,
+    /// A server has taken it, or holds a secret that it fits.
+    Server,
 }
 
 /// What clients with one set of startup parameters are told.
@@ -61,7 +76,8 @@ pub(crate) struct Profile {
 
 impl Account {
     pub(super) fn new(names: Names) -> Self {
-        Self { names, busy: watch::Sender::new(None), review: None.into(), known: Mutex::default() }
+        let (review, gate, known) = Default::default();
+        Self { names, busy: watch::Sender::new(None), review, gate, known }
     }
 
     /// `None` until a server has been heard from.
@@ -174,7 +190,7 @@ impl Account {
         if as_of < known.as_of {
             return;
         }
-        known.as_of = as_of;
+        (known.as_of, known.origin) = (as_of, as_of.map_or(Origin::File, |_| Origin::Server));
         // The one that is held has its stretched keys already.
         if !known.credential.as_ref().is_some_and(|held| held.is_same_as(&credential)) {
             known.credential = Some(credential);
@@ -184,6 +200,28 @@ impl Account {
     /// For a credential that nothing has proved.
     pub(crate) fn suggest(&self, credential: &Arc<Credential>) {
         lock(&self.known).credential.get_or_insert_with(|| Arc::clone(credential));
+    }
+
+    /// The configuration has another credential for it, or none. One that a client has proved is
+    /// kept for want of another, since that client may need further connections.
+    pub(super) fn reconfigure(&self, credential: Option<&Arc<Credential>>) {
+        let mut known = lock(&self.known);
+        match (known.origin, credential) {
+            (Origin::Server, _) | (Origin::File, None) => {}
+            _ => (known.credential, known.origin) = (credential.cloned(), Origin::Suggested),
+        }
+    }
+
+    /// For the clients of `earlier`, which a reload has led here as the same user.
+    pub(crate) fn inherit(&self, earlier: &Self) {
+        let (credential, origin) = {
+            let known = lock(&earlier.known);
+            (known.credential.clone(), known.origin)
+        };
+        let mut known = lock(&self.known);
+        if origin != Origin::Suggested && known.origin == Origin::Suggested {
+            (known.credential, known.origin) = (credential, origin);
+        }
     }
 
     /// A server has let a client in with this password, or with none, by a login that began `at`.

@@ -1,29 +1,32 @@
 //! Opening, watching and closing server connections, as the runtime needs to know it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use stillwell_config::cluster::Target;
 use stillwell_config::postgres as config;
-use stillwell_runtime::names::Names;
 use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::{CloseReason, Fault};
-use stillwell_runtime::{Driver as _, Greeted, StartError};
+use stillwell_runtime::{Driver as _, Greeted, PoolName};
 
+use super::BySlot;
 use super::identity::Identity;
 use crate::cluster::{Cluster, Tether};
 use crate::failure::{Failure, Reason};
+use crate::lock;
 use crate::login::{Dialer, Welcome};
 use crate::session::Connection;
+use crate::tls::Transport;
 use crate::wire::tag::server;
 use crate::wire::{Header, to_server};
-use crate::{lock, tls};
 
 pub(crate) struct Driver {
     pub(crate) dialer: Dialer,
-    target: Target,
-    cluster: Option<Arc<Cluster>>,
+    target: Mutex<Target>,
+    cluster: Arc<Cluster>,
+    /// Whether each server said that it was a standby at the last login, if it said.
+    reported: BySlot<Mutex<Option<bool>>>,
 }
 
 /// A login whose server has been found to be of the right kind.
@@ -35,13 +38,31 @@ pub(crate) struct Admitted {
 
 impl Driver {
     pub(super) fn new(
-        name: &str,
+        transport: Transport,
         config: &config::Backend,
-        names: &Names,
-        cluster: Option<Arc<Cluster>>,
-    ) -> Result<Self, StartError> {
-        let dialer = Dialer::new(config, names).map_err(tls::setup_error("backend", name))?;
-        Ok(Self { dialer, target: config.target(), cluster })
+        cluster: Arc<Cluster>,
+    ) -> Self {
+        let (dialer, target) = (Dialer::new(transport, config), Mutex::new(config.target()));
+        Self { dialer, target, cluster, reported: BySlot::default() }
+    }
+
+    pub(super) fn reconfigure(&self, transport: Transport, config: &config::Backend) {
+        self.dialer.reconfigure(transport, config);
+        *lock(&self.target) = config.target();
+    }
+
+    /// Whether the connections that `server` has from the time of the `old` target may not do now.
+    /// Those to a standby that stood in for the primary don't say what it is.
+    pub(super) fn was_admitted_otherwise(&self, server: usize, old: Target) -> bool {
+        let target = self.target();
+        match *lock(self.reported.get(server)) {
+            Some(true) => target == Target::Primary || old == Target::Primary,
+            Some(false) | None => target == Target::Standby,
+        }
+    }
+
+    fn target(&self) -> Target {
+        *lock(&self.target)
     }
 
     /// Runs `log_in`, and refuses a server that is not of the kind for which it was dialled.
@@ -54,15 +75,17 @@ impl Driver {
         is_replication: bool,
         log_in: impl AsyncFnOnce(&mut Stream, bool) -> Result<Welcome, Failure>,
     ) -> Result<Admitted, Failure> {
-        let Some(cluster) = &self.cluster else {
+        if self.cluster.view().is_dormant {
             let welcome = log_in(stream, false).await?;
+            *lock(self.reported.get(server)) = welcome.is_standby();
             let verdict = self.vet(&welcome).map(|()| Admitted { welcome, tether: None });
             return leave_if_refused(stream, verdict).await;
-        };
-        let expectation = cluster.expect(server)?;
+        }
+        let expectation = self.cluster.expect(server)?;
         let stands_in = self.stands_in(Some(&expectation.tether));
         let attempt = async {
             let mut welcome = log_in(stream, stands_in).await?;
+            *lock(self.reported.get(server)) = Some(expectation.tether.is_standby);
             let verdict = expectation.confirm(stream, &mut welcome, is_replication).await;
             leave_if_refused(stream, verdict).await?;
             // Clients are not to notice which server has run a read.
@@ -77,12 +100,12 @@ impl Driver {
 
     /// Whether a connection is to a standby, in a backend whose clients are there for the primary.
     pub(crate) fn stands_in(&self, tether: Option<&Tether>) -> bool {
-        self.target == Target::Primary && tether.is_some_and(|tether| tether.is_standby)
+        self.target() == Target::Primary && tether.is_some_and(|tether| tether.is_standby)
     }
 
     /// Without a monitor, the server's report is all there is to go by.
     fn vet(&self, welcome: &Welcome) -> Result<(), Failure> {
-        match (self.target, welcome.is_standby()) {
+        match (self.target(), welcome.is_standby()) {
             (Target::Primary, Some(true)) => Err(Failure::unavailable("the server is a standby")),
             (Target::Standby, Some(false) | None) => {
                 Err(Failure::unavailable("the server does not say that it is a standby"))
@@ -144,7 +167,7 @@ impl stillwell_runtime::Driver for Driver {
         };
         let Admitted { welcome, tether } = self.admit(server, &mut stream, false, log_in).await?;
         identity.is_accepted.store(true, Ordering::Relaxed);
-        lock(&identity.reached[server]).extend(welcome.cancel_key.issuer.as_deref());
+        lock(identity.reached.get(server)).extend(welcome.cancel_key.issuer.as_deref());
         account.learn_defaults_from(self.stands_in(tether.as_deref()), &welcome.reports, started);
         let mut connection = Connection::new(welcome.cancel_key, welcome.reports);
         connection.tether = tether;
@@ -157,6 +180,14 @@ impl stillwell_runtime::Driver for Driver {
             Reason::ServerUnavailable | Reason::ServerProtocol => Fault::Unreachable,
             _ => Fault::Rejected,
         }
+    }
+
+    fn name(identity: &Arc<Identity>) -> PoolName {
+        identity.name()
+    }
+
+    fn process(connection: &Connection) -> Option<u32> {
+        Some(connection.cancel_key.process)
     }
 
     /// Whole notices and parameter reports are harmless. A notification shows a LISTEN that was

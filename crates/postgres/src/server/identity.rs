@@ -6,8 +6,11 @@ use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use super::Account;
+use stillwell_runtime::PoolName;
+
+use super::{Account, BySlot};
 use crate::settings::Settings;
+use crate::sql::Name;
 
 /// The settings that only a startup packet can make. `post_auth_delay` is one too, but with it a
 /// client could make a server look unreachable.
@@ -21,12 +24,35 @@ const FIXED_SETTINGS: [&[u8]; 5] = [
 
 pub(crate) struct Identity {
     pub(super) account: Arc<Account>,
+    pub(super) terms: Terms,
     /// For the startup packet.
     pub(super) fixed: Settings,
     /// A server has let a connection in with these settings.
     pub(super) is_accepted: AtomicBool,
     /// For each server, the addresses at which its connections may be.
-    pub(super) reached: Box<[Mutex<HashSet<SocketAddr>>]>,
+    pub(super) reached: BySlot<Mutex<HashSet<SocketAddr>>>,
+}
+
+/// What tells a pool from others that have the same names on the servers.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Terms {
+    /// By the name that clients ask for, which is that of its table if it has one.
+    pub(crate) database: Name,
+    /// That table names the user.
+    pub(crate) forces_user: bool,
+}
+
+impl Terms {
+    pub(crate) fn pool_name(&self, user: &[u8]) -> PoolName {
+        let text = |name: &[u8]| Some(String::from_utf8_lossy(name).into_owned());
+        PoolName { database: text(&self.database), user: text(user) }
+    }
+}
+
+impl Identity {
+    pub(super) fn name(&self) -> PoolName {
+        self.terms.pool_name(&self.account.names.user)
+    }
 }
 
 /// Parts a client's startup parameters into those that are fixed at login, and those that can be

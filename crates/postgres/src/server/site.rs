@@ -1,11 +1,13 @@
 //! What backends with the same servers share, so that a migration through one reaches the others.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use stillwell_config::{Address, postgres as config};
+use stillwell_config::Address;
+use stillwell_config::postgres::{self as config, Section};
 
-use super::{Pools, Servers};
+use super::Servers;
 use crate::catalog::Watches;
 use crate::lock;
 use crate::login::Verifier;
@@ -13,42 +15,54 @@ use crate::login::Verifier;
 /// A server waits five seconds for a database to be left, and then keeps newcomers out itself.
 const VACANCY: Duration = Duration::from_secs(6);
 
+/// By their servers' addresses.
 #[derive(Default)]
 pub(crate) struct Sites(Vec<(Vec<Address>, Arc<Site>)>);
 
 #[derive(Default)]
-pub(super) struct Site {
-    pub(super) watches: Arc<Watches>,
-    pools: Mutex<Vec<Weak<Pools>>>,
+pub(crate) struct Site {
+    pub(crate) watches: Arc<Watches>,
+    backends: Mutex<Vec<Weak<Servers>>>,
 }
 
 impl Sites {
-    pub(super) fn of(&mut self, backend: &config::Backend) -> Arc<Site> {
-        let addresses: Vec<_> =
-            backend.pooling.servers.iter().map(|server| server.address.clone()).collect();
+    /// Begins with the sites of the `running` backends whose servers stay as they are.
+    pub(crate) fn kept(running: &BTreeMap<String, Arc<Servers>>, section: &Section) -> Self {
+        let kept = running.iter().filter_map(|(name, servers)| {
+            let (edition, addresses) = (servers.edition(), addresses(section.backend.get(name)?));
+            (self::addresses(&edition.config) == addresses)
+                .then(|| (addresses, Arc::clone(&edition.site)))
+        });
+        Self(kept.collect())
+    }
+
+    /// A backend with other servers than `before` takes its site along, unless another has that.
+    pub(crate) fn of(&mut self, backend: &config::Backend, before: Option<&Servers>) -> Arc<Site> {
+        let addresses = addresses(backend);
         if let Some((_, site)) = self.0.iter().find(|(known, _)| *known == addresses) {
             return Arc::clone(site);
         }
-        let site = Arc::default();
+        let is_free = |own: &Arc<Site>| !self.0.iter().any(|(_, site)| Arc::ptr_eq(site, own));
+        let own = before.map(|servers| Arc::clone(&servers.edition().site));
+        let site = own.filter(is_free).unwrap_or_default();
         self.0.push((addresses, Arc::clone(&site)));
         site
     }
 }
 
+fn addresses(backend: &config::Backend) -> Vec<Address> {
+    backend.pooling.servers.iter().map(|server| server.address.clone()).collect()
+}
+
 impl Site {
-    pub(super) fn adopt(&self, pools: Arc<Pools>) -> Arc<Pools> {
-        lock(&self.pools).push(Arc::downgrade(&pools));
-        pools
+    pub(super) fn join(&self, servers: &Arc<Servers>) {
+        self.leave(servers);
+        lock(&self.backends).push(Arc::downgrade(servers));
     }
 
-    fn backends(&self) -> Vec<Arc<Pools>> {
-        lock(&self.pools).iter().filter_map(Weak::upgrade).collect()
-    }
-
-    fn retire(&self, database: Option<&[u8]>, rest: Duration) {
-        for pool in self.backends().iter().flat_map(|pools| pools.select(database)) {
-            pool.retire(rest);
-        }
+    pub(super) fn leave(&self, servers: &Arc<Servers>) {
+        lock(&self.backends)
+            .retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(servers));
     }
 }
 
@@ -56,8 +70,8 @@ impl Servers {
     /// Starts to close the connections to a database, by its name on the servers. A statement that
     /// needs them gone may be sent at once, since the server waits for them.
     pub(crate) fn vacate_database(&self, name: &[u8]) {
-        self.site.retire(Some(name), VACANCY);
-        for servers in self.site.backends().iter().filter_map(|pools| pools.servers.upgrade()) {
+        for servers in self.neighbours() {
+            servers.retire(Some(name), VACANCY);
             Verifier::vacate(servers, name);
         }
     }
@@ -65,10 +79,20 @@ impl Servers {
     /// Replaces every connection, because a session gets its role's and database's defaults only
     /// as it starts.
     pub(crate) fn renew(&self) {
-        self.site.retire(None, Duration::ZERO);
+        self.neighbours().iter().for_each(|servers| servers.retire(None, Duration::ZERO));
     }
 
     pub(crate) fn renew_database(&self, name: &[u8]) {
-        self.site.retire(Some(name), Duration::ZERO);
+        self.neighbours().iter().for_each(|servers| servers.retire(Some(name), Duration::ZERO));
+    }
+
+    /// The backends of its site, itself among them.
+    fn neighbours(&self) -> Vec<Arc<Self>> {
+        lock(&self.edition().site.backends).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(super) fn retire(&self, database: Option<&[u8]>, rest: Duration) {
+        self.pools.stocks(database).iter().for_each(|stock| stock.retire(&self.backend, rest));
+        self.pools.accounts(database).iter().for_each(|account| account.forget());
     }
 }

@@ -14,7 +14,7 @@ use stillwell_runtime::{Activity, Client};
 use super::conversation::Break;
 use super::refusal::refuse;
 use super::relay::Relay;
-use super::{Session, Terms, deferral, errands};
+use super::{Session, Terms, deferral, errands, renewal};
 use crate::failure::{Failure, Reason, Severity};
 use crate::listener::{Listener, part};
 use crate::server::{Lease, Pool, WhenDown};
@@ -158,6 +158,10 @@ pub(super) fn queue<T>(
         }
         if session.visit.is_killed() {
             return Poll::Ready(Queued::Failed(visit::killed()));
+        }
+        if deferral.is_some_and(|(_, pool)| renewal::is_redirected(session.visit.card(), pool)) {
+            // The request is still in hand, and begins again once the client has moved.
+            return Poll::Ready(Queued::Answered(Buffer::new()));
         }
         if stream.poll_eof(context).is_ready() {
             return Poll::Ready(Queued::Gone);

@@ -45,7 +45,8 @@ fn defer_parse(
     let header = upstream.next().ok()?.filter(|header| header.tag == client::PARSE)?;
     let mut fields = Fields(upstream.body(header)?);
     let (name, text, types) = (fields.text().ok()?, fields.text().ok()?, fields.rest());
-    let is_deferrable = upstream.waiting()[Header::SIZE + header.length..].starts_with(SYNC)
+    let is_deferrable = !terms.is_session()
+        && upstream.waiting()[Header::SIZE + header.length..].starts_with(SYNC)
         && (1..=NAME_LIMIT).contains(&name.len())
         && !Slot::is_reserved(name)
         && state.statements.get(name).is_none()

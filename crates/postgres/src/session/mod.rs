@@ -92,7 +92,7 @@ enum Event {
 }
 
 pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mut Session) {
-    let mut roaming = footing.pool.servers().cluster.is_some().then(Box::<Roaming>::default);
+    let mut roaming = footing.pool.servers().cluster().is_some().then(Box::<Roaming>::default);
     loop {
         let Footing { listener, pool, .. } = &*footing;
         let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
@@ -170,7 +170,7 @@ impl Session {
         if client.card.has_orders() {
             if client.card.has(Order::Kill) {
                 return Poll::Ready(Event::Failure(visit::killed()));
-            } else if client.card.has(Order::Renew) {
+            } else if client.card.has(Order::Renew) && !is_in_block {
                 return Poll::Ready(Event::Renewed);
             }
         }

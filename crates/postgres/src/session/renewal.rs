@@ -3,31 +3,85 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use stillwell_runtime::Client;
+use stillwell_config::postgres::PoolMode;
+use stillwell_runtime::{Card, Client, Order};
 
 use super::Session;
 use super::roaming::Roaming;
+use crate::failure::Failure;
 use crate::listener::Listener;
+use crate::login::{Names, Target};
 use crate::server::{Pool, Seat};
 
 /// What a client has of the configuration.
 pub(crate) struct Footing {
     pub(crate) listener: Arc<Listener>,
     pub(crate) pool: Arc<Pool>,
-    pub(crate) _seat: Option<Box<Seat>>,
+    pub(crate) seat: Seat,
 }
 
 impl Footing {
-    /// Takes the order to renew. The client has no server connection. Breaks if its session is over.
+    /// Takes the order to renew. The client has no server connection, and is in no transaction.
+    /// Breaks if its session is over.
     pub(super) async fn renew(
         &mut self,
         client: &mut Client,
-        _session: &mut Session,
-        _roaming: &mut Option<Box<Roaming>>,
+        session: &mut Session,
+        roaming: &mut Option<Box<Roaming>>,
     ) -> ControlFlow<()> {
-        if let Some(listener) = client.renewed() {
-            self.listener = listener;
+        let Some(listener) = client.renewed() else { return ControlFlow::Continue(()) };
+        self.listener = listener;
+        let pool = match self.next_pool(session) {
+            Ok(pool) => pool,
+            Err(failure) => {
+                session.dismiss(&self.listener, client, failure).await;
+                return ControlFlow::Break(());
+            }
+        };
+        match pool.servers().cluster() {
+            Some(_) => roaming.get_or_insert_default().renew(&self.pool, &pool),
+            None => *roaming = None,
         }
+        self.pool = pool;
         ControlFlow::Continue(())
     }
+
+    /// The client is not authenticated again, and what it has proved goes with it.
+    fn next_pool(&self, session: &Session) -> Result<Arc<Pool>, Failure> {
+        let (old, target) = (&*self.pool, Target::of(&self.listener, self.seat.asked())?);
+        // Session pooling leaves a client's state to its connection, and the others don't.
+        let has_state = session.turns > 0 || session.state.statements.bytes() > 0;
+        let mode = |new| if new == PoolMode::Session && has_state { old.mode } else { new };
+        let pool =
+            target.servers.pools.enter_in(&target.names, &target.terms, old.fixed().clone(), mode);
+        if !Arc::ptr_eq(&pool.account, &old.account) {
+            if !(old.terms().forces_user || target.terms.forces_user) {
+                pool.account.inherit(&old.account);
+            }
+            target
+                .credential(&self.listener)
+                .inspect(|credential| pool.account.suggest(credential));
+        }
+        let is_same_database = Arc::ptr_eq(pool.servers(), old.servers())
+            && pool.account.names.database == old.account.names.database;
+        session.state.listening.renew(&pool, is_same_database)?;
+        Ok(pool)
+    }
+}
+
+/// Whether a reload leads a client that waits at `pool` elsewhere. If not, it keeps its place.
+#[inline]
+pub(super) fn is_redirected(card: &Card, pool: &Pool) -> bool {
+    card.has(Order::Renew) && card.renewal().is_some_and(|listener| !leads_to(&listener, pool))
+}
+
+#[cold]
+fn leads_to(listener: &Listener, pool: &Pool) -> bool {
+    // The client's own user is the pool's, unless one is forced on it. Then it makes no difference.
+    let asked =
+        Names { database: pool.terms().database.clone(), user: pool.account.names.user.clone() };
+    Target::of(listener, &asked).is_ok_and(|target| {
+        Arc::ptr_eq(&target.servers, pool.servers())
+            && (&target.names, &target.terms) == (&pool.account.names, pool.terms())
+    })
 }

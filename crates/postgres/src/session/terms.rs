@@ -37,11 +37,11 @@ impl<'a> Terms<'a> {
         let servers = pool.servers();
         Self {
             mode: pool.mode,
-            probes_always: servers.config.probe_every_transaction,
-            copies_per_connection: servers.config.max_prepared_per_connection as usize,
+            probes_always: pool.probes_always,
+            copies_per_connection: pool.copies_per_connection as usize,
             bytes_per_client: listener.config.max_prepared_bytes_per_client,
             store: &servers.statements,
-            lore: &pool.lore,
+            lore: pool.lore(),
         }
     }
 

@@ -7,10 +7,10 @@ mod clients;
 mod servers;
 
 pub(crate) use clients::{Entrance, starts_handshake};
-pub(crate) use servers::{Encryption, Transport};
+pub(crate) use servers::{Encryption, Transport, connector};
 use stillwell_config::postgres::Section;
 use stillwell_runtime::StartError;
-use stillwell_runtime::net::tls::{Connector, SetupError};
+use stillwell_runtime::net::tls::SetupError;
 
 /// The protocol's name in ALPN.
 pub(crate) const PROTOCOL: &[u8] = b"postgresql";
@@ -22,7 +22,7 @@ pub(crate) const DECLINED: u8 = b'N';
 /// Finds the first certificate or key that would keep `section` from starting.
 pub fn check_certificates(section: &Section) -> Result<(), StartError> {
     for (name, config) in &section.backend {
-        Connector::new(&config.tls, PROTOCOL).map_err(setup_error("backend", name))?;
+        connector(name, config)?;
     }
     for (name, config) in &section.listener {
         Entrance::new(config).map_err(setup_error("listener", name))?;

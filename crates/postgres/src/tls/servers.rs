@@ -1,15 +1,17 @@
 //! A backend's end.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use stillwell_config::postgres as config;
 use stillwell_config::tls::{BackendTls, ChannelBinding, Negotiation, TlsMode};
 use stillwell_config::{Address, TcpOptions};
+use stillwell_runtime::StartError;
 use stillwell_runtime::names::Names;
-use stillwell_runtime::net::tls::{Connector, SetupError};
+use stillwell_runtime::net::tls::Connector;
 use stillwell_runtime::net::{Buffer, Stream};
 
-use super::{AGREED, DECLINED, PROTOCOL};
+use super::{AGREED, DECLINED, PROTOCOL, setup_error};
 use crate::failure::{Failure, Symptom};
 use crate::wire::tag::server;
 use crate::wire::to_server;
@@ -22,24 +24,28 @@ pub(crate) enum Encryption {
     Required,
 }
 
-/// The way to each of a backend's servers, by their index.
+/// The way to each server that a backend has had, by their slots.
 pub(crate) struct Transport {
     connector: Connector,
     config: BackendTls,
-    addresses: Vec<Address>,
+    addresses: BTreeMap<usize, Address>,
     tcp: TcpOptions,
     names: Names,
 }
 
+pub(crate) fn connector(backend: &str, config: &config::Backend) -> Result<Connector, StartError> {
+    Connector::new(&config.tls, PROTOCOL).map_err(setup_error("backend", backend))
+}
+
 impl Transport {
-    pub(crate) fn new(config: &config::Backend, names: &Names) -> Result<Self, SetupError> {
-        Ok(Self {
-            connector: Connector::new(&config.tls, PROTOCOL)?,
-            config: config.tls.clone(),
-            addresses: config.pooling.servers.iter().map(|server| server.address.clone()).collect(),
-            tcp: config.pooling.tcp,
-            names: names.clone(),
-        })
+    pub(crate) fn new(
+        connector: Connector,
+        config: &config::Backend,
+        addresses: &BTreeMap<usize, Address>,
+        names: &Names,
+    ) -> Self {
+        let (addresses, tcp, names) = (addresses.clone(), config.pooling.tcp, names.clone());
+        Self { connector, config: config.tls.clone(), addresses, tcp, names }
     }
 
     pub(crate) fn channel_binding(&self) -> ChannelBinding {
@@ -50,7 +56,7 @@ impl Transport {
     /// is never encrypted.
     pub(crate) fn choices(&self, server: usize) -> (Encryption, Option<Encryption>) {
         match self.config.mode {
-            _ if self.addresses[server].port().is_none() => (Encryption::Off, None),
+            _ if self.addresses[&server].port().is_none() => (Encryption::Off, None),
             _ if self.channel_binding() == ChannelBinding::Require => (Encryption::Required, None),
             TlsMode::Disable => (Encryption::Off, None),
             TlsMode::Allow => (Encryption::Off, Some(Encryption::Required)),
@@ -66,7 +72,7 @@ impl Transport {
         stream: &mut Stream,
     ) -> Result<(), Failure> {
         stream.shutdown();
-        let connected = self.names.connect(&self.addresses[server], &self.tcp).await;
+        let connected = self.names.connect(&self.addresses[&server], &self.tcp).await;
         *stream = connected.map_err(Failure::unavailable)?;
         Ok(())
     }
@@ -93,7 +99,7 @@ impl Transport {
     }
 
     fn host(&self, server: usize) -> String {
-        match (&self.config.server_name, &self.addresses[server]) {
+        match (&self.config.server_name, &self.addresses[&server]) {
             (Some(name), _) | (None, Address::Host { name, .. }) => name.clone(),
             (None, Address::Ip(address)) => address.ip().to_string(),
             (None, Address::Unix(_)) => "localhost".to_owned(),

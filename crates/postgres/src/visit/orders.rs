@@ -52,6 +52,11 @@ impl Visit {
     }
 
     #[inline]
+    pub(crate) fn card(&self) -> &Card {
+        &self.card
+    }
+
+    #[inline]
     pub(crate) fn is_killed(&self) -> bool {
         self.card.has(Order::Kill)
     }

@@ -99,6 +99,8 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                             last_error,
                         }));
                     }
+                    // A reload may have raised the timeout during the wait.
+                    self.deadline.set_after(since, self.backend.config().queue_timeout);
                     now = Instant::now();
                     continue;
                 }

@@ -8,6 +8,7 @@ mod lease;
 mod multiplexed;
 mod oversight;
 mod stats;
+mod steering;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -31,7 +32,7 @@ use stillwell_pool::{
 
 use self::balanced::Roster;
 use self::driver::Carried;
-use self::oversight::Tag;
+use self::oversight::{Picker, Tag};
 use self::stats::Stats;
 use crate::runtime::{Shared, lock};
 use crate::{Runtime, StartError, worker};
@@ -52,6 +53,8 @@ pub struct Backend<D: Driver> {
     overseer: Mutex<Option<Weak<dyn Overseer>>>,
     /// The connections that are open, by their ids.
     tags: Mutex<BTreeMap<u64, Tag<D>>>,
+    /// Picks the pools that are paused, for those who wait outside them.
+    pauses: tokio::sync::watch::Sender<Option<Arc<Picker>>>,
     is_withdrawn: AtomicBool,
     this: Weak<Self>,
 }
@@ -94,6 +97,7 @@ impl<D: Driver> Backend<D> {
             servers: Mutex::default(),
             overseer: Mutex::default(),
             tags: Mutex::default(),
+            pauses: Default::default(),
             is_withdrawn: AtomicBool::new(false),
             this: this.clone(),
         });

@@ -40,7 +40,8 @@ pub trait Overseer: Send + Sync {
 }
 
 /// Picks pools. It must not call the backend.
-pub(crate) type Choice = Box<dyn Fn(&PoolName) -> bool + Send>;
+pub(crate) type Picker = dyn Fn(&PoolName) -> bool + Send + Sync;
+pub(crate) type Choice = Box<Picker>;
 
 /// A [`Backend`] of any protocol.
 pub(crate) trait Pooled: Send + Sync {
@@ -173,9 +174,13 @@ impl<D: Driver> Pooled for Backend<D> {
     }
 
     fn set_paused(&self, paused: Choice) {
-        let is_whole = paused(&PoolName::default());
-        self.visit(|pool, call| pool.set_paused(call, move |key| paused(&D::name(key.identity()))));
+        let (is_whole, paused) = (paused(&PoolName::default()), Arc::<Picker>::from(paused));
+        let of_keys = Arc::clone(&paused);
+        self.visit(|pool, call| {
+            pool.set_paused(call, move |key| of_keys(&D::name(key.identity())))
+        });
         self.roster().inspect(|roster| roster.set_paused(is_whole));
+        self.pauses.send_replace(Some(paused));
     }
 
     fn reconnect(&self, chosen: &dyn Fn(&str, &PoolName) -> bool) {

@@ -186,6 +186,13 @@ impl Card {
         self.orders.get() & order as u8 != 0
     }
 
+    /// What [`Client::renewed`](super::Client::renewed) would give. The order stays.
+    #[inline]
+    pub fn renewal<S: super::Service>(&self) -> Option<Arc<S>> {
+        let host = self.has(Order::Renew).then(|| self.door().host())?;
+        (host as Arc<dyn std::any::Any + Send + Sync>).downcast().ok()
+    }
+
     pub(super) fn give(&self, order: Order) {
         self.orders.set(self.orders.get() | order as u8);
         self.task.get().wake();

@@ -34,7 +34,8 @@ pub(super) enum Hold {
 
 impl Machine {
     pub(super) fn elect(&mut self) -> Result<usize, Hold> {
-        if self.members.iter().any(|member| member.contact == Contact::Pending) {
+        // A server that a reload has added holds up no primary that is in use.
+        if self.primary.is_err() && self.members.iter().any(|it| it.contact == Contact::Pending) {
             return Err(Hold::Starting);
         }
         self.settle_system()?;

@@ -28,7 +28,10 @@ impl Machine {
                 && (server != reigning || self.is_primary_lost(server))
             {
                 self.warn(Some(server), "the server is lost");
-                self.push(Change::Lost(server), Some(reigning));
+                // One that was down from the start has had its command from the process before.
+                if self.members[server].sight.is_some() {
+                    self.push(Change::Lost(server), Some(reigning));
+                }
                 self.members[server].is_lost = true;
             }
         }
@@ -111,7 +114,10 @@ impl Machine {
         };
         let answers = |&server: &usize| {
             let member = &self.members[server];
-            member.is_standby() && member.is_reachable() && !self.is_stranger(member)
+            member.is_standby()
+                && member.is_reachable()
+                && !self.is_stranger(member)
+                && !self.is_disabled(server)
         };
         let mut standbys: Vec<_> = (0..self.members.len()).filter(answers).collect();
         standbys.sort_by_key(|&server| {

@@ -142,6 +142,23 @@ impl Member {
         outage.is_over_retries = outage.retries >= monitor.retries;
     }
 
+    /// `None` if nothing that the monitor has found keeps it from being used.
+    pub(in crate::cluster) fn why_unused(&self) -> Option<String> {
+        let why = match self.state {
+            State::Primary | State::Standby => return None,
+            State::Unknown if self.contact != Contact::Refusing => return None,
+            State::Unanswering if self.is_overdue => "it is slow to answer",
+            State::Unknown | State::Unanswering | State::Down => &self.cause,
+            State::CatchingUp => "it has yet to catch up with the primary",
+            State::Lagging => "it is behind by more than max_lag",
+            State::OtherTimeline => "it is not shown to be on the primary's timeline",
+            State::Superseded => "it is a primary that another has superseded",
+            State::Contested => "another server is a primary too",
+            State::Stranger => "it has another system identifier",
+        };
+        Some(why.to_owned())
+    }
+
     pub(super) fn is_down(&self) -> bool {
         self.outage.as_ref().is_some_and(|outage| outage.is_over_retries)
     }

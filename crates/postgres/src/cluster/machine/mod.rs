@@ -1,6 +1,7 @@
 //! Every decision about a backend's servers. Findings and the time go in; a view, the ends of
 //! terms, events and log lines come out.
 
+mod changes;
 mod election;
 mod losses;
 mod member;
@@ -213,8 +214,9 @@ impl Machine {
 
     fn view(&mut self) -> View {
         let offers = self.members.iter().filter_map(|member| member.offer);
-        let standbys: Vec<_> = offers.filter(|standby| standby.weight > 0).collect();
-        let primary = self.primary.ok();
+        let standbys: Vec<_> =
+            offers.filter(|it| it.weight > 0 && self.is_wanted(it.server)).collect();
+        let primary = self.primary.ok().filter(|&server| self.is_wanted(server));
         let is_fit = |&server: &usize| {
             self.target != Target::Standby && primary == Some(server)
                 || self.target != Target::Primary && standbys.iter().any(|it| it.server == server)
@@ -232,6 +234,7 @@ impl Machine {
             obstacle: destination.is_none().then(|| self.obstacle()),
             unwatched: (0..self.members.len()).filter(is_unwatched).collect(),
             is_watched: self.members.iter().any(|member| member.contact == Contact::Answering),
+            is_dormant: false,
         }
     }
 

@@ -124,6 +124,11 @@ impl Machine {
             | (Err(hold), Target::Primary | Target::Any) => {
                 Obstacle { gist: gist(hold), explanation: self.explain(hold) }
             }
+            (Ok(server), Target::Primary | Target::Any) => {
+                let explanation =
+                    format!("an operator has drained or disabled {}", self.members[server].label);
+                Obstacle { gist: "an operator has drained or disabled the primary", explanation }
+            }
             _ => {
                 let gist = "there is no usable standby";
                 Obstacle { gist, explanation: format!("{gist} ({})", self.roll_call()) }

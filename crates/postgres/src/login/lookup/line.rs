@@ -85,7 +85,7 @@ impl Line {
         let own = Names { database: names.database.clone(), user: lookups.user.clone() };
         let request = Request { parameters: PARAMETERS, ..Request::new(&own, credentials) };
         // With a monitor, the second login waits for whichever server takes over.
-        let mut may_repeat = servers.cluster.is_some();
+        let mut may_repeat = servers.cluster().is_some();
         loop {
             let answer = match apart::log_in(servers, &request).await {
                 Ok(connection) => self.run(connection, errand).await,

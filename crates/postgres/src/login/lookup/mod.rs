@@ -76,6 +76,13 @@ impl Lookups {
         })
     }
 
+    pub(super) fn asks_like(&self, other: &Self) -> bool {
+        let password =
+            |it: &Self| it.password.as_ref().map(|it| it.cleartext().map(<[u8]>::to_vec));
+        (&self.user, &self.database, &self.query, password(self))
+            == (&other.user, &other.database, &other.query, password(other))
+    }
+
     /// A user who is unknown or may not log in is found too, with an entry that nothing satisfies.
     pub(super) async fn find(
         self: &Arc<Self>,
@@ -91,12 +98,12 @@ impl Lookups {
             Place::Occupied(place) => place.get().subscribe(),
             Place::Vacant(place) => {
                 let own = [self.password.as_ref(), listener.users.credential(&self.user)];
-                let fallback = &servers.backend.driver().dialer.fallback;
+                let fallback = servers.backend.driver().dialer.fallback();
                 let errand = Errand {
                     lookups: Arc::clone(self),
                     servers: Arc::clone(servers),
                     names: names.clone(),
-                    credentials: own.into_iter().flatten().chain(fallback).cloned().collect(),
+                    credentials: own.into_iter().flatten().cloned().chain(fallback).collect(),
                     ttl,
                 };
                 let answer = place.insert(Answer::new(None));

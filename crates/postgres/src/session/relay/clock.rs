@@ -66,7 +66,7 @@ impl Relay<'_> {
         if !matches!(phase, Phase::Working(_)) || self.conversation.on_cancel.is_some() {
             return Err(Break::ClientFault(phase.failure()));
         }
-        deadline.set_after(Instant::now(), self.pool.servers().config.pooling.connect_timeout);
+        deadline.set_after(Instant::now(), self.pool.servers().backend.config().connect_timeout);
         self.conversation.on_cancel = Some(phase.failure());
         if !matches!(self.cancel, Cancel::InFlight(_)) {
             self.start_cancel(context, None);

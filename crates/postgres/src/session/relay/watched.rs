@@ -39,9 +39,9 @@ impl Relay<'_> {
         attempt.is_read_only &= !connection.traces.flags.contains(Flags::WRITES);
         if attempt.shares_writes
             && attempt.touch == Touch::Writes
-            && let Some(cluster) = &self.pool.servers().cluster
+            && let Some(cluster) = self.pool.servers().cluster()
         {
-            self.pool.lore.floor.raise(cluster.mark());
+            self.pool.lore().floor.raise(cluster.mark());
         }
     }
 

@@ -179,7 +179,7 @@ impl<'a> Request<'a> {
         self.session.upstream = Lane::new(copy);
         self.pool.servers().routing.reruns.count(rerun);
         if rerun != Rerun::Lost {
-            self.pool.lore.refusals.remember(self.fingerprint(), rerun, Instant::now());
+            self.pool.lore().refusals.remember(self.fingerprint(), rerun, Instant::now());
             plan.search.route = Route::RefusedBefore;
             plan.verdict.touch = touch_after(rerun, plan.verdict.touch);
         }

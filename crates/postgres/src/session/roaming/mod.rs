@@ -11,6 +11,7 @@ mod survey;
 
 use std::future::poll_fn;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
@@ -48,6 +49,21 @@ impl Roaming {
     pub(super) fn is_in_block(&self) -> bool {
         self.block.is_some()
     }
+
+    /// For a client that a reload moves from `old` to `new`. If its writes have not been kept track
+    /// of as `new` needs, it is taken to have written just now.
+    pub(super) fn renew(&mut self, old: &Pool, new: &Pool) {
+        let ((_, before), (_, scope)) = (routing(old), routing(new));
+        let is_tracked = before == scope && Arc::ptr_eq(old.servers(), new.servers());
+        if is_tracked || scope == Scope::Off {
+            return;
+        }
+        let mark = new.servers().cluster_even_if_dormant().mark();
+        self.floor.note_write(mark, Instant::now());
+        if scope == Scope::Pool {
+            new.lore().floor.raise(mark);
+        }
+    }
 }
 
 /// One request, until it has been answered or its lease has ended.
@@ -80,11 +96,17 @@ pub(super) async fn attend(
     session: &mut Session,
     roaming: &mut Roaming,
 ) -> ControlFlow<()> {
-    let servers = pool.servers();
-    let Some(cluster) = servers.cluster.as_deref() else { return ControlFlow::Break(()) };
-    let routes_reads = servers.config.routing.route_reads && pool.mode != PoolMode::Session;
-    let scope = if routes_reads { servers.config.routing.read_your_writes } else { Scope::Off };
+    let (cluster, (routes_reads, scope)) =
+        (pool.servers().cluster_even_if_dormant(), routing(pool));
     Request { listener, pool, cluster, client, session, roaming, routes_reads, scope }.run().await
+}
+
+/// Whether the reads of `pool` may borrow a standby, and whose writes they must see.
+#[inline]
+fn routing(pool: &Pool) -> (bool, Scope) {
+    let routing = &pool.edition.config.routing;
+    let routes_reads = routing.route_reads && pool.mode != PoolMode::Session;
+    (routes_reads, if routes_reads { routing.read_your_writes } else { Scope::Off })
 }
 
 impl<'a> Request<'a> {
@@ -92,7 +114,7 @@ impl<'a> Request<'a> {
         if self.routes_reads && self.pool.watch.is_due() {
             recycled(startup::refresh_for_routing(self.pool, self.cluster)).await;
         }
-        let is_of_standbys = self.pool.servers().config.target() == Target::Standby;
+        let is_of_standbys = self.pool.edition.config.target() == Target::Standby;
         let is_looked_at = self.routes_reads
             || is_of_standbys && self.pool.mode != PoolMode::Session
             || self.roaming.block.is_some();
@@ -152,7 +174,7 @@ impl<'a> Request<'a> {
             settings: &state.settings,
             told: &state.profile.told,
         };
-        let (rules, catalog) = (&self.pool.servers().routing.rules, self.pool.watch.current());
+        let (rules, catalog) = (&self.pool.edition.rules, self.pool.watch.current());
         let is_read_only = self.roaming.block.as_ref().is_some_and(Block::is_read_only);
         let judge = Judge::new(rules, asker, &catalog, Dialect::of(asker.told), is_read_only);
         survey::survey(self.session.upstream.waiting(), &state.statements, judge)
@@ -197,7 +219,7 @@ impl<'a> Request<'a> {
     }
 
     fn plan(&mut self, survey: Option<Survey>, is_of_standbys: bool) -> Plan<'a> {
-        let (block, lore) = (self.roaming.block.as_ref(), &self.pool.lore);
+        let (block, lore) = (self.roaming.block.as_ref(), self.pool.lore());
         let mut verdict = survey.map(|survey| survey.verdict).unwrap_or_default();
         let read = survey.filter(|_| verdict.primary.is_none());
         let syncs_at_flush = self.routes_reads

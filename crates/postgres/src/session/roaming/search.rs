@@ -62,7 +62,7 @@ impl<'a> Search<'a> {
             spread: &servers.routing.spread,
             shared: self.shared,
             tried: &self.tried,
-            longest_wait: servers.config.routing.max_replay_wait,
+            longest_wait: self.pool.edition.config.routing.max_replay_wait,
         };
         let choice = floor.choose(&self.cluster.view(), outlook, Instant::now());
         let (patience, wanted) = match choice {

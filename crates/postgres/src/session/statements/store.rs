@@ -18,7 +18,7 @@ const BYTES: Metric = Metric::new(
 );
 
 pub(crate) struct Store {
-    limit: usize,
+    limit: AtomicUsize,
     used: AtomicUsize,
     by_key: Mutex<HashMap<u128, Weak<Shared>>>,
     schema_changed_at: Mutex<Instant>,
@@ -49,15 +49,21 @@ impl Store {
 
     pub(in crate::session) fn new(config: &config::Backend) -> Arc<Self> {
         Arc::new(Self {
-            limit: config.max_prepared_bytes,
+            limit: config.max_prepared_bytes.into(),
             used: AtomicUsize::new(0),
             by_key: Mutex::default(),
             schema_changed_at: Mutex::new(Instant::now()),
         })
     }
 
+    /// Statements that are beyond a lowered limit stay.
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, Ordering::Relaxed);
+    }
+
     pub(crate) fn has_room(&self, bytes: usize) -> bool {
-        self.used.load(Ordering::Relaxed).saturating_add(bytes) <= self.limit
+        self.used.load(Ordering::Relaxed).saturating_add(bytes)
+            <= self.limit.load(Ordering::Relaxed)
     }
 
     pub(crate) fn charge(self: &Arc<Self>, bytes: usize) -> Charge {

@@ -1,0 +1,128 @@
+//! One backend's configuration, from one reload to the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use stillwell_config::postgres::{self as config, PoolMode, Section};
+use stillwell_runtime::pool::{Budget, KeyLimits};
+
+use super::identity::Identity;
+use super::site::Site;
+use crate::routing;
+use crate::sql::Name;
+use crate::wire::NAME_LIMIT;
+
+/// The `[postgres.database.NAME]` and `[postgres.user.NAME]` tables. Names are cut to their limit,
+/// as those of clients are.
+#[derive(Default, PartialEq)]
+pub(crate) struct Tables {
+    pub(super) databases: HashMap<Name, config::Database>,
+    pub(super) users: HashMap<Name, config::User>,
+}
+
+/// All that a backend has of the `[postgres]` section.
+pub(crate) struct Setting<'a> {
+    pub(crate) config: &'a config::Backend,
+    pub(crate) tables: &'a Arc<Tables>,
+    /// Some listener names it, so it has the databases that name none.
+    pub(crate) is_default: bool,
+    pub(crate) site: Arc<Site>,
+}
+
+pub(crate) struct Edition {
+    pub(crate) config: config::Backend,
+    pub(crate) rules: routing::Rules,
+    pub(crate) site: Arc<Site>,
+    /// The slot of each server in the list.
+    pub(crate) slots: Vec<usize>,
+    tables: Arc<Tables>,
+    is_default: bool,
+}
+
+impl Tables {
+    pub(crate) fn new(section: &Section) -> Self {
+        Self {
+            databases: section.database.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
+            users: section.user.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
+        }
+    }
+}
+
+pub(super) fn cut(name: &str) -> Name {
+    name.bytes().take(NAME_LIMIT).collect()
+}
+
+impl Edition {
+    pub(super) fn new(setting: Setting<'_>, slots: Vec<usize>) -> Self {
+        let Setting { config, tables, is_default, site } = setting;
+        let (rules, tables) = (routing::Rules::new(config), Arc::clone(tables));
+        Self { config: config.clone(), rules, site, slots, tables, is_default }
+    }
+
+    pub(super) fn is_of(&self, setting: &Setting<'_>) -> bool {
+        (&self.config, &self.tables, self.is_default)
+            == (setting.config, setting.tables, setting.is_default)
+            && Arc::ptr_eq(&self.site, &setting.site)
+    }
+
+    /// Whether a new client could still come to these connections, which are those of `backend`.
+    pub(super) fn leads_to(&self, backend: &str, identity: &Identity) -> bool {
+        let (names, asked) = (&identity.account.names, &identity.terms.database);
+        let plain = config::Database::default();
+        let table = self.database(identity).unwrap_or(&plain);
+        table.backend.as_ref().map_or(self.is_default, |name| name == backend)
+            && table.dbname.as_deref().map_or_else(|| asked.clone(), cut) == names.database
+            && table.user.as_deref().map(cut).as_ref()
+                == identity.terms.forces_user.then_some(&names.user)
+    }
+
+    /// The password that the database's table has for its forced user.
+    pub(super) fn forced_password(&self, identity: &Identity) -> Option<&stillwell_config::Secret> {
+        self.database(identity)?.password.as_ref().filter(|_| identity.terms.forces_user)
+    }
+
+    pub(super) fn mode(&self, identity: &Identity) -> PoolMode {
+        self.choose(identity, |user| user.pool_mode, |database| database.pool_mode)
+            .unwrap_or(self.config.pool_mode)
+    }
+
+    pub(super) fn size(&self, identity: &Identity) -> u32 {
+        self.choose(identity, |user| user.pool_size, |database| database.pool_size)
+            .unwrap_or(self.config.pool_size)
+    }
+
+    pub(super) fn limits(&self, backend: &str, identity: &Identity) -> KeyLimits {
+        let warm = self.choose(identity, |_| None, |database| database.min_pool_size);
+        let is_kept_warm = identity.fixed.is_empty() && self.leads_to(backend, identity);
+        KeyLimits {
+            budget: Budget { connections: Some(self.size(identity)) },
+            warm: if is_kept_warm { warm.unwrap_or(self.config.min_pool_size) } else { 0 },
+        }
+    }
+
+    /// The `max_connections` of its database and of its user.
+    pub(super) fn shared_limits(&self, identity: &Identity) -> [Option<u32>; 2] {
+        [
+            self.database(identity).and_then(|database| database.max_connections),
+            self.user(identity).and_then(|user| user.max_connections),
+        ]
+    }
+
+    /// The user's table outranks the database's.
+    fn choose<V>(
+        &self,
+        identity: &Identity,
+        of_user: fn(&config::User) -> Option<V>,
+        of_database: fn(&config::Database) -> Option<V>,
+    ) -> Option<V> {
+        self.user(identity).and_then(of_user).or_else(|| of_database(self.database(identity)?))
+    }
+
+    fn database(&self, identity: &Identity) -> Option<&config::Database> {
+        self.tables.databases.get(&identity.terms.database)
+    }
+
+    fn user(&self, identity: &Identity) -> Option<&config::User> {
+        self.tables.users.get(&identity.account.names.user)
+    }
+}
