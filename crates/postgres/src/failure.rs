@@ -40,6 +40,7 @@ pub(crate) enum Reason {
     Draining,
     Killed,
     Disabled,
+    ConsoleCommand,
     // The server is.
     ServerRejected,
     ServerBusy,
@@ -59,7 +60,7 @@ impl Reason {
             Self::IdleTransactionTimeout => "25P03",
             Self::IdleClientTimeout => "57P05",
             Self::Draining | Self::Killed => "57P01",
-            Self::Disabled => "55000",
+            Self::Disabled | Self::ConsoleCommand => "55000",
             Self::PreparedLimit => "54000",
             Self::WrongPassword => "28P01",
             Self::UnknownDatabase => "3D000",

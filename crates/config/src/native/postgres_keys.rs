@@ -1,6 +1,6 @@
 //! The keys of `[postgres]`.
 
-use super::forms::{Addresses, Choice, Identifier, Name, OrOff, OrUnset};
+use super::forms::{Addresses, Choice, Identifier, Name, OneOrMore, OrOff, OrUnset};
 use super::keys::{LIMIT, NO_SERVERS, Table, Visitor, listening};
 use super::login_forms::{HBA, IDENT, USERS, Verbatim};
 use super::server_keys::pooling;
@@ -50,6 +50,8 @@ impl Table for postgres::Listener {
             &mut self.max_prepared_bytes_per_client,
             Size::MEMORY,
         );
+        keys.key("admin_users", &mut self.admin_users, OneOrMore(Identifier));
+        keys.key("stats_users", &mut self.stats_users, OneOrMore(Identifier));
         keys.key("peers", &mut self.peers, Addresses);
         keys.optional_table("tls", &mut self.tls);
     }

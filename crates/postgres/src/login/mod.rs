@@ -2,6 +2,7 @@
 
 mod apart;
 mod challenge;
+mod console;
 mod credential;
 mod dialer;
 mod gate;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use apart::Apart;
+pub(crate) use console::Vouched;
 pub(crate) use credential::{Credential, same_secret};
 pub(crate) use dialer::Dialer;
 pub(crate) use gate::Gate;
@@ -39,15 +41,17 @@ use stillwell_runtime::net::{Buffer, Deadline, Elapsed, Peer, enter_background, 
 use stillwell_runtime::{Client, HalfClose, NotAdmitted};
 use strum::{IntoStaticStr, VariantArray};
 pub(crate) use target::Target;
+use tokio::sync::OwnedSemaphorePermit;
 pub(crate) use users::Users;
 pub(crate) use verifier::Verifier;
 
 use self::opening::read_startup;
-use self::policy::Applicant;
+use self::policy::{Applicant, Proof};
 use self::startup::Startup;
 use self::visitor::Visitor;
 use crate::PROTOCOL;
 use crate::cancel::Registration;
+use crate::console::{Console, Operator};
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::replication::Link;
@@ -86,9 +90,12 @@ struct Greeted {
 enum Admitted {
     Pooled(Arc<Pool>, Greeted, Seat),
     Replication(Box<Link>, Seat),
+    /// With its seat, unless that is one of `max_clients`.
+    Console(Box<Operator>, Option<OwnedSemaphorePermit>),
 }
 
-/// A replication client is served to its end in here, so that it adds nothing to other clients' tasks.
+/// A client of the console or of replication is served to its end in here, so that it adds nothing
+/// to other clients' tasks.
 pub(crate) async fn run(
     listener: &Listener,
     client: &mut Client,
@@ -114,6 +121,9 @@ pub(crate) async fn run(
                     return Some((pool, Session::new(profile, cancels, inbox, visit), seat));
                 }
                 Admitted::Replication(link, _seat) => Box::pin(link.run(client, visit)).await,
+                Admitted::Console(operator, _seat) => {
+                    Box::pin(operator.run(listener, client, visit)).await;
+                }
             }
         }
         Err(Halt::With(failure)) => {
@@ -134,6 +144,10 @@ async fn enter(
     startup: &Startup,
     visit: &Visit,
 ) -> Result<Admitted, Halt> {
+    if startup.replication.is_none() && Console::is_meant(&listener.config, &startup.names.database)
+    {
+        return Box::pin(console::enter(listener, client, inbox, startup, visit)).await;
+    }
     admit(listener, client).await?;
     let latest = hold::while_paused(listener, client, &startup.names).await?;
     let listener = latest.as_deref().unwrap_or(listener);
@@ -171,11 +185,7 @@ async fn welcome<'a>(
     peer: Peer,
     visit: &'a Visit,
 ) -> Result<Admitted, Halt> {
-    if let Some(options) = &startup.negotiate {
-        to_client::negotiate_version(&mut channel.outbox, startup.version, options);
-    }
-    let applicant = Applicant { config: &listener.config, stream: channel.stream, peer, startup };
-    let proof = applicant.judge().await?;
+    let proof = judge(listener, &mut channel, startup, peer).await?;
     let target = Target::of(listener, &startup.names)?;
     let backend = target.servers.backend.name();
     visit.note_backend(backend);
@@ -193,6 +203,19 @@ async fn welcome<'a>(
             Ok(Admitted::Replication(Box::new(link), seat))
         }
     }
+}
+
+/// Settles the protocol's version, and what the client has to show.
+async fn judge(
+    listener: &Listener,
+    channel: &mut Channel<'_>,
+    startup: &Startup,
+    peer: Peer,
+) -> Result<Proof, Failure> {
+    if let Some(options) = &startup.negotiate {
+        to_client::negotiate_version(&mut channel.outbox, startup.version, options);
+    }
+    Applicant { config: &listener.config, stream: channel.stream, peer, startup }.judge().await
 }
 
 fn disabled(database: &str) -> Failure {

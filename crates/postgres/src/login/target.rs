@@ -47,6 +47,15 @@ impl Target {
         forced.or_else(|| listener.users.credential(&self.names.user))
     }
 
+    /// The console's users are checked where others are looked up, or in the database that every
+    /// server has.
+    pub(super) fn of_console(listener: &Listener, user: &[u8]) -> Self {
+        let servers = Arc::clone(&listener.servers);
+        let database = servers.config.auth_database.as_deref().unwrap_or("postgres").into();
+        let (names, terms) = (Names { database, user: user.to_vec() }, Terms::default());
+        Self { servers, names, forced: None, own_terms: terms.clone(), terms }
+    }
+
     /// The client's own user in the target's database, which is what it has to prove.
     pub(super) fn as_user(&self, user: &[u8]) -> Names {
         Names { database: self.names.database.clone(), user: user.to_vec() }

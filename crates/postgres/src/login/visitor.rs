@@ -66,18 +66,24 @@ impl Visitor<'_> {
         Ok(Proved { credential: credential?, as_of })
     }
 
-    /// For a server to check. It is not asked for where others could read it.
+    /// For a server to check.
     pub(super) async fn ask_password(&mut self) -> Result<Vec<u8>, Halt> {
-        if !(self.peer.is_local() || self.channel.stream.is_tls()) {
-            let message = "the password would cross the network unencrypted";
-            return Err(Halt::With(Failure::new(Reason::InsecureTransport, message).with_hint(
-                "The server checks passwords that come over TLS, loopback or a Unix socket. \
-                 Use TLS, or set auth = \"scram-sha-256\" and a users_file.",
-            )));
-        }
+        self.check_privacy()?;
         Challenge { channel: &mut self.channel, user: &self.startup.names.user }
             .ask_password()
             .await
+    }
+
+    /// Such a password is not asked for where others could read it.
+    pub(super) fn check_privacy(&self) -> Result<(), Failure> {
+        if self.peer.is_local() || self.channel.stream.is_tls() {
+            return Ok(());
+        }
+        let message = "the password would cross the network unencrypted";
+        Err(Failure::new(Reason::InsecureTransport, message).with_hint(
+            "The server checks passwords that come over TLS, loopback or a Unix socket. \
+             Use TLS, or set auth = \"scram-sha-256\" and a users_file.",
+        ))
     }
 
     /// What the configuration has for the user that servers see.

@@ -26,6 +26,7 @@ mod refusal;
 mod relay;
 mod renewal;
 mod replies;
+mod report;
 mod review;
 mod roaming;
 mod startup;
@@ -53,6 +54,7 @@ use self::statements::Statements;
 use self::terms::Terms;
 use self::unserved::Next;
 use crate::cancel::{self, Registration};
+use crate::console;
 use crate::failure::Failure;
 use crate::listen::Listening;
 use crate::listener::Listener;
@@ -60,6 +62,7 @@ use crate::server::Profile;
 use crate::settings::Settings;
 use crate::visit::{self, Figure, Visit};
 use crate::wire::Lane;
+use crate::wire::tag::{FAILED, IDLE};
 
 /// What a client keeps from one lease to the next. Every idle client has one, so it stays small.
 pub(crate) struct Session {
@@ -108,6 +111,10 @@ pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mu
                 session.visit.note_backend(footing.pool.servers().backend.name());
                 flow
             }
+            Event::Request if session.asks_for_report(|| status(&roaming)) => {
+                let (status, out) = (status(&roaming), Buffer::new());
+                recycled(report::report((listener, pool), client, session, status, out)).await
+            }
             Event::Request => match &mut roaming {
                 None => recycled(attend::attend(listener, pool, client, session)).await,
                 Some(roaming) => {
@@ -126,6 +133,11 @@ pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mu
             return;
         }
     }
+}
+
+/// Of a client that has no server connection.
+fn status(roaming: &Option<Box<Roaming>>) -> u8 {
+    roaming.as_deref().map_or(IDLE, Roaming::status)
 }
 
 /// Of a client that has no server connection.
@@ -151,6 +163,13 @@ impl Session {
         self.visit.let_go();
         self.visit.note_ending(failure.reason());
         listener.dismiss(client, failure).await;
+    }
+
+    /// In a transaction that has failed, it is left to a server to refuse.
+    #[inline]
+    fn asks_for_report(&self, status: impl FnOnce() -> u8) -> bool {
+        let messages = self.upstream.waiting();
+        console::may_be_asked(messages) && console::is_asked(messages) && status() != FAILED
     }
 
     /// Whether no part of any request has come.

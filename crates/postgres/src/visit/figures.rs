@@ -76,7 +76,6 @@ impl Statistics {
 
     /// Those of each database, and of all that there have been. A client's figures are in them as
     /// of the last time that clients were listed.
-    #[allow(dead_code)]
     pub(crate) fn read(&self) -> (BTreeMap<String, Figures>, Figures) {
         let Books { databases, forgotten } = &*lock(&self.0);
         let each: BTreeMap<_, _> =

@@ -74,6 +74,10 @@ impl Visit {
         &self.record.database
     }
 
+    pub(crate) fn user(&self) -> &str {
+        &self.record.user
+    }
+
     pub(crate) fn note_backend(&self, name: &str) {
         self.record.backend.replace(Some(name.into()));
     }

@@ -60,13 +60,56 @@ pub(crate) fn notification(out: &mut Buffer, parts: &[&[u8]]) {
     });
 }
 
-/// Fields with no text are left out.
 pub(crate) fn error(out: &mut Buffer, fields: &[(u8, &str)]) {
-    message(out, server::ERROR, |out| {
+    report(out, server::ERROR, fields);
+}
+
+pub(crate) fn notice(out: &mut Buffer, text: &str, detail: &str) {
+    let fields =
+        [(b'S', "NOTICE"), (b'V', "NOTICE"), (b'C', "00000"), (b'M', text), (b'D', detail)];
+    report(out, server::NOTICE, &fields);
+}
+
+/// Fields with no text are left out.
+fn report(out: &mut Buffer, tag: u8, fields: &[(u8, &str)]) {
+    message(out, tag, |out| {
         for (kind, text) in fields.iter().filter(|(_, text)| !text.is_empty()) {
             out.push(*kind);
             put_text(out, text.as_bytes());
         }
         out.push(0);
+    });
+}
+
+/// Its type is `bigint`, or else `text`.
+pub(crate) struct Column<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) is_integer: bool,
+    pub(crate) is_binary: bool,
+}
+
+pub(crate) fn row_description(out: &mut Buffer, columns: &[Column<'_>]) {
+    message(out, server::ROW_DESCRIPTION, |out| {
+        out.extend_from_slice(&(columns.len() as u16).to_be_bytes());
+        for column in columns {
+            let (type_id, size): (u32, i16) = if column.is_integer { (20, 8) } else { (25, -1) };
+            put_text(out, column.name.as_bytes());
+            // It is no column of any table, and its type has no modifier.
+            out.extend_from_slice(&[0; 6]);
+            put_u32(out, type_id);
+            out.extend_from_slice(&size.to_be_bytes());
+            put_u32(out, u32::MAX);
+            out.extend_from_slice(&u16::from(column.is_binary).to_be_bytes());
+        }
+    });
+}
+
+pub(crate) fn data_row(out: &mut Buffer, values: &[Option<Vec<u8>>]) {
+    message(out, server::DATA_ROW, |out| {
+        out.extend_from_slice(&(values.len() as u16).to_be_bytes());
+        for value in values {
+            put_u32(out, value.as_ref().map_or(u32::MAX, |bytes| bytes.len() as u32));
+            out.extend_from_slice(value.as_deref().unwrap_or_default());
+        }
     });
 }

@@ -52,6 +52,8 @@ pub(super) struct Relay<'a> {
 enum Stop {
     Release,
     Review,
+    /// The next request is one of pgpool-II's `SHOW` commands.
+    Report,
 }
 
 impl<'a> Relay<'a> {
@@ -97,6 +99,7 @@ impl<'a> Relay<'a> {
             match poll_fn(|context| self.poll(context)).await? {
                 Stop::Release => return Ok(()),
                 Stop::Review => recycled(self.review()).await?,
+                Stop::Report => recycled(self.report()).await?,
             }
             if self.next_stop() == Some(Stop::Release) {
                 return Ok(());
@@ -160,6 +163,7 @@ impl<'a> Relay<'a> {
         loop {
             let pause = match self.session.upstream.waiting() {
                 [] => Pause::NeedsBytes,
+                _ if self.asks_for_report() => return Poll::Ready(Ok(Stop::Report)),
                 _ => self.conversation.hear_client(&mut sides(self.session, &mut self.lease))?,
             };
             while let Some(database) = self.conversation.take_vacated() {

@@ -3,11 +3,14 @@
 use std::mem;
 use std::task::{Context, Poll};
 
+use stillwell_runtime::net::Buffer;
 use stillwell_runtime::{Activity, Order};
 
 use super::Relay;
 use crate::session::conversation::Break;
+use crate::session::report::report;
 use crate::visit::{self, Figure};
+use crate::wire::tag::client;
 
 impl Relay<'_> {
     /// Takes what the conversation has to tell of the replies that it has passed.
@@ -24,6 +27,30 @@ impl Relay<'_> {
         while let Some(failure) = conversation.failures.pop() {
             self.listener.note(self.client, &failure);
         }
+    }
+
+    /// Only as a Query: after a Parse, the server's unnamed statement would not be the client's.
+    #[inline]
+    pub(super) fn asks_for_report(&self) -> bool {
+        let (connection, upstream) = (&self.lease.state, &self.session.upstream);
+        self.session.asks_for_report(|| connection.status)
+            && upstream.waiting().first() == Some(&client::QUERY)
+            && upstream.is_between_messages()
+            && !upstream.is_discarding()
+            && connection.replies.is_settled()
+            && self.conversation.owed(connection) == (0, false)
+            && self.conversation.downstream.is_between_messages()
+            && !self.conversation.is_held()
+    }
+
+    pub(super) async fn report(&mut self) -> Result<(), Break> {
+        let out = Buffer::from(self.conversation.downstream.output());
+        self.conversation.downstream.drop_output();
+        let (place, status) = ((self.listener, self.pool), self.lease.state.status);
+        let flow = report(place, self.client, self.session, status, out).await;
+        // It was no silence, so a timeout starts anew.
+        self.phase = None;
+        flow.continue_value().ok_or(Break::ClientGone)
     }
 
     /// When no byte can move. Brings the card up to date, and breaks if an order ends the session.

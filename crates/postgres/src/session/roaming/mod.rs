@@ -64,6 +64,14 @@ impl Roaming {
             new.lore().floor.raise(mark);
         }
     }
+
+    pub(super) fn status(&self) -> u8 {
+        match self.block {
+            None => IDLE,
+            Some(Block::Begun(_)) => OPEN,
+            Some(Block::Failed { .. }) => FAILED,
+        }
+    }
 }
 
 /// One request, until it has been answered or its lease has ended.

@@ -1,0 +1,103 @@
+//! The consoles name databases as clients do, and pools go by the servers' names. This translates.
+
+use std::time::Duration;
+
+use stillwell_config::postgres::{self as config, PoolMode, Section};
+use stillwell_runtime::operations::ClientRow;
+
+/// The configuration in force.
+#[derive(Default)]
+pub(super) struct Layout(pub(super) Section);
+
+impl Layout {
+    /// What clients ask for to reach a pool. Of several such names, the pool's own, or the first.
+    pub(super) fn name_of<'a>(&'a self, backend: &str, dbname: &'a str, user: &str) -> &'a str {
+        let leads_there = |name: &str, table: &config::Database| {
+            table.dbname.as_deref().unwrap_or(name) == dbname
+                && table.backend.as_ref().is_none_or(|own| own == backend)
+                && table.user.as_ref().is_none_or(|own| own == user)
+        };
+        let tables = &self.0.database;
+        if tables.get(dbname).is_some_and(|table| leads_there(dbname, table)) {
+            return dbname;
+        }
+        let found = tables.iter().find(|(name, table)| leads_there(name, table));
+        found.map_or(dbname, |(name, _)| name)
+    }
+
+    /// The database that a client has asked for, and the user that servers see.
+    pub(super) fn pool_of<'a>(&'a self, client: &'a ClientRow) -> Option<(&'a str, &'a str)> {
+        let database = client.database.as_deref().filter(|_| client.backend.is_some())?;
+        let forced = self.0.database.get(database).and_then(|table| table.user.as_deref());
+        Some((database, forced.or(client.user.as_deref())?))
+    }
+
+    pub(super) fn mode(
+        &self,
+        backend: &str,
+        database: &str,
+        user: Option<&str>,
+    ) -> Option<PoolMode> {
+        let of_user = user.and_then(|user| self.0.user.get(user)?.pool_mode);
+        of_user
+            .or_else(|| self.0.database.get(database)?.pool_mode)
+            .or_else(|| Some(self.0.backend.get(backend)?.pool_mode))
+    }
+
+    /// A listener's and a backend's settings under PgBouncer's names. Each with its default, and
+    /// the key that it comes from.
+    pub(super) fn settings(&self, listener: &str, backend: &str) -> Vec<Setting> {
+        let Some(own) = self.0.listener.get(listener).zip(self.0.backend.get(backend)) else {
+            return Vec::new();
+        };
+        let no_servers: [stillwell_config::Server; 0] = [];
+        let defaults =
+            values(&config::Listener::new(Vec::new(), ""), &config::Backend::new(no_servers));
+        let pairs = values(own.0, own.1).into_iter().zip(defaults);
+        pairs
+            .map(|((name, key, value), (.., default))| Setting { name, key, value, default })
+            .collect()
+    }
+}
+
+pub(super) struct Setting {
+    /// PgBouncer's.
+    pub(super) name: &'static str,
+    /// Stillwell's. It is empty if there is none, and the value says how Stillwell behaves.
+    pub(super) key: &'static str,
+    pub(super) value: String,
+    pub(super) default: String,
+}
+
+fn values(
+    listener: &config::Listener,
+    backend: &config::Backend,
+) -> Vec<(&'static str, &'static str, String)> {
+    let seconds = |time: Option<Duration>| time.unwrap_or_default().as_secs_f64().to_string();
+    let (listening, pooling) = (&listener.listening, &backend.pooling);
+    let addresses: Vec<_> = listening.addresses.iter().map(ToString::to_string).collect();
+    let idle_in_transaction = listener.idle_transaction_timeout;
+    let prepared = backend.max_prepared_per_connection;
+    vec![
+        ("admin_users", "admin_users", listener.admin_users.join(",")),
+        ("auth_type", "auth", listener.auth.to_string()),
+        ("client_idle_timeout", "idle_client_timeout", seconds(listener.idle_client_timeout)),
+        ("client_login_timeout", "login_timeout", seconds(Some(listener.login_timeout))),
+        ("default_pool_size", "pool_size", backend.pool_size.to_string()),
+        ("idle_transaction_timeout", "idle_transaction_timeout", seconds(idle_in_transaction)),
+        ("listen_addr", "address", addresses.join(",")),
+        ("max_client_conn", "max_clients", listening.max_clients.to_string()),
+        ("max_db_connections", "", "0".to_owned()),
+        ("max_prepared_statements", "max_prepared_per_connection", prepared.to_string()),
+        ("max_user_connections", "", "0".to_owned()),
+        ("min_pool_size", "min_pool_size", backend.min_pool_size.to_string()),
+        ("pool_mode", "pool_mode", backend.pool_mode.to_string()),
+        ("query_timeout", "query_timeout", seconds(listener.query_timeout)),
+        ("query_wait_timeout", "queue_timeout", seconds(Some(pooling.queue_timeout))),
+        ("reserve_pool_size", "", "0".to_owned()),
+        ("server_connect_timeout", "connect_timeout", seconds(Some(pooling.connect_timeout))),
+        ("server_idle_timeout", "idle_timeout", seconds(pooling.idle_timeout)),
+        ("server_lifetime", "max_lifetime", seconds(pooling.max_lifetime)),
+        ("stats_users", "stats_users", listener.stats_users.join(",")),
+    ]
+}

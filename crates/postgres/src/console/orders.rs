@@ -1,0 +1,80 @@
+//! PgBouncer's commands, as the runtime's.
+
+use std::time::Duration;
+
+use stillwell_runtime::operations::{Command, Operations, Refusal, Seconds, Target};
+
+use super::Asker;
+use super::layout::Layout;
+use super::statement::{Order, Verb};
+use crate::PROTOCOL;
+use crate::failure::{Failure, Reason};
+
+/// For those that wait. It is half of the default `queue_timeout`, so that a pause which can't be
+/// completed is given up before the clients that it holds are.
+const PATIENCE: Seconds = Seconds(Duration::from_secs(60));
+
+pub(super) async fn run(
+    operations: &Operations,
+    layout: &Layout,
+    order: Order,
+    asker: &Asker,
+) -> Result<(), Failure> {
+    let by = format!("{} in the console of {}", asker.user, asker.listener);
+    let run = async |command| operations.run(command, &by).await.map(drop).map_err(failure);
+    let (verb, name) = match order {
+        Order::On(verb, name) => (verb, name),
+        Order::KillClient(client) => {
+            // The console's admins are those of PostgreSQL's clients alone.
+            let clients = operations.clients().await;
+            if !clients.iter().any(|row| row.id == client && row.protocol == PROTOCOL) {
+                return Err(failure(Refusal::Invalid(format!("there is no client {client}"))));
+            }
+            return run(Command::Kill { client }).await;
+        }
+        Order::Reload => return run(Command::Reload).await,
+        Order::Shutdown => return run(Command::Stop).await,
+    };
+    let (clients, target) = targets(layout, name);
+    match verb {
+        Verb::Pause => run(Command::Pause { target, timeout: PATIENCE }).await,
+        Verb::Resume => run(Command::Resume { target }).await,
+        Verb::Reconnect => run(Command::Reconnect { target, wait: None }).await,
+        Verb::WaitClose => run(Command::Reconnect { target, wait: Some(PATIENCE) }).await,
+        Verb::Disable => run(Command::Disable { target: clients }).await,
+        Verb::Enable => run(Command::Enable { target: clients }).await,
+        // The pause is complete once the killed have gone.
+        Verb::Kill => {
+            let pause = run(Command::Pause { target, timeout: PATIENCE });
+            let (paused, killed) =
+                tokio::join!(biased; pause, run(Command::KillAll { target: clients }));
+            paused.and(killed)
+        }
+    }
+}
+
+/// The clients that ask for a database, and the pools that they reach.
+fn targets(layout: &Layout, name: Option<String>) -> (Target, Target) {
+    let table = name.as_ref().and_then(|name| layout.0.database.get(name));
+    let clients = Target {
+        protocol: Some(PROTOCOL.to_owned()),
+        backend: table.and_then(|table| table.backend.clone()),
+        database: name.clone(),
+        ..Target::default()
+    };
+    let pools = Target {
+        database: table.and_then(|table| table.dbname.clone()).or(name),
+        user: table.and_then(|table| table.user.clone()),
+        ..clients.clone()
+    };
+    (clients, pools)
+}
+
+fn failure(refusal: Refusal) -> Failure {
+    let sqlstate = match refusal {
+        Refusal::Invalid(_) => "22023",
+        Refusal::TimedOut(_) => "57014",
+        Refusal::Failed(_) => "55000",
+    };
+    Failure::new(Reason::ConsoleCommand, refusal.to_string()).with_sqlstate(sqlstate)
+}

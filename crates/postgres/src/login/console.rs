@@ -1,0 +1,157 @@
+//! The login of a client of the console, which is a database that no server has.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use stillwell_config::postgres::Auth;
+use stillwell_runtime::Client;
+use stillwell_runtime::net::{Buffer, Deadline};
+
+use super::policy::{Exchange, Proof};
+use super::startup::Startup;
+use super::target::Target;
+use super::verifier::Claim;
+use super::visitor::Visitor;
+use super::{Admitted, Halt, PATIENCE, admit, judge, same_secret, scram};
+use crate::console::{Operator, Role};
+use crate::failure::{Failure, Reason};
+use crate::listener::Listener;
+use crate::lock;
+use crate::settings::Reports;
+use crate::visit::Visit;
+use crate::wire::Channel;
+
+/// Anybody can claim an admin's name, and so hold a reserved seat for this long.
+const RESERVED_LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+const REPORTS: [&str; 8] = [
+    "server_version\x001.18.0/stillwell\0",
+    "server_encoding\0UTF8\0",
+    "client_encoding\0UTF8\0",
+    "DateStyle\0ISO\0",
+    "TimeZone\0UTC\0",
+    "integer_datetimes\0on\0",
+    "standard_conforming_strings\0on\0",
+    "application_name\0\0",
+];
+
+/// The password that a backend's servers last accepted from each user of the console, who needs it
+/// most when they are down. An empty one stands for none.
+pub(crate) struct Vouched {
+    key: [u8; 32],
+    digests: Mutex<HashMap<Whose, [u8; 32]>>,
+}
+
+/// A backend and a user.
+type Whose = (String, Vec<u8>);
+
+/// A client that may be an operator takes a reserved seat, for as long as any is free.
+pub(super) async fn enter(
+    listener: &Listener,
+    client: &mut Client,
+    inbox: Buffer,
+    startup: &Startup,
+    visit: &Visit,
+) -> Result<Admitted, Halt> {
+    let (user, seats) = (&startup.names.user, &listener.console.reserved_seats);
+    let role = Operator::role(listener, user).ok();
+    let seat = role.and_then(|_| Arc::clone(seats).try_acquire_owned().ok());
+    if seat.is_some() {
+        let timeout = listener.config.login_timeout.min(RESERVED_LOGIN_TIMEOUT);
+        client.deadline.set_after(Instant::now(), timeout);
+    } else {
+        admit(listener, client).await?;
+    }
+    let peer = client.peer();
+    let Client { stream, deadline, .. } = client;
+    let login = async {
+        let mut channel = Channel::new(stream);
+        channel.inbox = inbox;
+        let proof = judge(listener, &mut channel, startup, peer).await?;
+        let target = Target::of_console(listener, user);
+        log_in(&mut Visitor { listener, channel, peer, startup, visit, target, seat: None }, proof)
+            .await
+    };
+    Ok(Admitted::Console(Box::new(deadline.bound(login).await??), seat))
+}
+
+/// Whether the user is listed is told only to a client that has shown who it is.
+async fn log_in(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Operator, Halt> {
+    let (listener, user) = (visitor.listener, &visitor.startup.names.user);
+    let is_proved = match proof {
+        Proof::None => listener.config.auth != Auth::Trust,
+        Proof::Secret(exchange) => visitor.prove(exchange).await.map(|_| true)?,
+        Proof::Server | Proof::Passthrough if listener.users.has(user) => {
+            visitor.check_privacy()?;
+            visitor.prove(Exchange::Cleartext).await.map(|_| true)?
+        }
+        Proof::Server | Proof::Passthrough => ask_server(visitor, proof).await?,
+    };
+    Operator::role(listener, user)?;
+    let ceiling = if is_proved || visitor.peer.is_local() { Role::Admin } else { Role::Observer };
+    let mut reports = Reports::default();
+    REPORTS.iter().try_for_each(|report| reports.hear(report.as_bytes()))?;
+    let application =
+        visitor.startup.settings.iter().filter(|(name, _)| name == b"application_name");
+    let (cancels, inbox) = visitor.greet(&reports.guess_with(&application.collect())).await?;
+    Ok(Operator { user: user.clone(), ceiling, cancels, inbox })
+}
+
+/// Tells whether it took a password.
+async fn ask_server(visitor: &mut Visitor<'_>, proof: Proof) -> Result<bool, Halt> {
+    let (listener, user) = (visitor.listener, &visitor.startup.names.user);
+    let (servers, names) = (Arc::clone(&visitor.target.servers), visitor.target.as_user(user));
+    let claim = Claim { servers: &servers, names: &names, ttl: listener.config.auth_cache_ttl };
+    let is_kept = !claim.ttl.is_zero() && Operator::role(listener, user).is_ok();
+    let whose = is_kept.then(|| (servers.backend.name().to_owned(), user.clone()));
+    let vouched = &listener.console.vouched;
+    if proof == Proof::Passthrough && !vouched.has_password(whose.as_ref()) {
+        let check = vouched.check(whose.clone(), b"", claim.needs_no_password());
+        if visitor.channel.unless_closed(Box::pin(check)).await?? {
+            return Ok(false);
+        }
+    }
+    let password = visitor.ask_password().await?;
+    let verify = async { claim.verify(&password).await.map(|()| true) };
+    Ok(visitor.channel.unless_closed(Box::pin(vouched.check(whose, &password, verify))).await??)
+}
+
+impl Vouched {
+    pub(crate) fn new() -> Self {
+        Self { key: rand::random(), digests: Mutex::default() }
+    }
+
+    fn has_password(&self, whose: Option<&Whose>) -> bool {
+        let digest = whose.and_then(|whose| lock(&self.digests).get(whose).copied());
+        digest.is_some_and(|digest| digest != scram::sign(&self.key, b""))
+    }
+
+    /// A server's verdict counts if there is one in time, and otherwise the last that there was.
+    async fn check(
+        &self,
+        whose: Option<Whose>,
+        password: &[u8],
+        verdict: impl Future<Output = Result<bool, Failure>>,
+    ) -> Result<bool, Failure> {
+        let verdict = pin!(verdict);
+        let Some(whose) = whose else { return verdict.await };
+        let digest = scram::sign(&self.key, password);
+        let was_right = lock(&self.digests).get(&whose).is_some_and(|it| same_secret(it, &digest));
+        let mut patience = if was_right { Deadline::after(PATIENCE) } else { Deadline::new() };
+        let Ok(verdict) = patience.bound(verdict).await else { return Ok(true) };
+        match &verdict {
+            Ok(true) => _ = lock(&self.digests).insert(whose, digest),
+            Err(failure) if was_right && is_no_verdict(failure) => return Ok(true),
+            _ if was_right => _ = lock(&self.digests).remove(&whose),
+            _ => {}
+        }
+        verdict
+    }
+}
+
+fn is_no_verdict(failure: &Failure) -> bool {
+    use Reason::*;
+    matches!(failure.reason(), ServerUnavailable | ServerBusy | ServerLost | QueueTimeout)
+}

@@ -1,0 +1,49 @@
+//! Answering pgpool-II's `SHOW` commands, which no server is sent.
+
+use std::ops::ControlFlow;
+
+use stillwell_runtime::net::Buffer;
+use stillwell_runtime::{Activity, Client};
+
+use super::Session;
+use super::attend::send;
+use crate::console::{Asker, Dialogue, Role};
+use crate::listener::Listener;
+use crate::server::Pool;
+use crate::visit::Figure;
+
+/// Takes the batch that [`is_asked`](crate::console::is_asked) has found, and sends its replies after
+/// those in `out`. The client's transaction `status` stays as it is.
+pub(super) async fn report(
+    (listener, pool): (&Listener, &Pool),
+    client: &mut Client,
+    session: &mut Session,
+    status: u8,
+    mut out: Buffer,
+) -> ControlFlow<()> {
+    let Session { upstream, state, visit, .. } = session;
+    visit.turn_to(Activity::Active);
+    let asker = Asker {
+        role: Role::of(&listener.config, visit.user().as_bytes()),
+        listener: listener.name.clone(),
+        backend: pool.servers().backend.name().to_owned(),
+        server: pool.servers().in_use(),
+        database: visit.database().to_owned(),
+        user: visit.user().to_owned(),
+    };
+    let perform = async |statement| listener.console.perform(statement, asker.clone()).await;
+    let mut dialogue = Dialogue::new(status);
+    while let Ok(Some(header)) = upstream.next() {
+        let message = (header.tag, upstream.head(header));
+        if let Some(failure) = dialogue.take(message, &mut out, &perform).await {
+            listener.note(client, &failure);
+        }
+        upstream.discard(header);
+        if !dialogue.is_mid_batch() {
+            break;
+        }
+    }
+    state.statements.close(b"");
+    visit.add(Figure::Sent, out.len());
+    send(client, &mut out).await
+}
