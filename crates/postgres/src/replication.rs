@@ -59,7 +59,8 @@ impl Link {
             }
             never = forward_cancels => { let _: Infallible = never; }
         }
-        drop((stream, cancels));
+        visit.note_end();
+        drop((stream, cancels, visit));
         part(client, Buffer::new()).await;
     }
 }

@@ -1,5 +1,6 @@
 //! PostgreSQL's clients as operators see them: cards, orders, cancels and the consoles.
 
+mod access_log;
 mod cancels;
 mod cards;
 mod commands;

@@ -40,6 +40,7 @@ impl Operator {
             listener.report(client, &failure, Severity::Fatal, &mut out);
             part(client, out).await;
         }
+        visit.note_end();
     }
 
     /// `out` has the replies that have not been sent.
@@ -69,9 +70,6 @@ impl Operator {
                 listener.note(client, &failure);
             }
             visit.add(Figure::Transactions, usize::from(!dialogue.is_mid_batch()));
-            visit.add(Figure::Queries, usize::from(!dialogue.is_mid_batch()));
-            visit.add(Figure::Received, 5 + message.body.len());
-            visit.add(Figure::Sent, out.len());
         }
     }
 

@@ -128,11 +128,13 @@ pub(crate) async fn run(
         }
         Err(Halt::With(failure)) => {
             listener.logins.count(Outcome::Failed);
-            visit.into_iter().for_each(|visit| visit.note_ending(failure.reason()));
+            Visit::end_login(visit, &client.card, failure.reason());
             recycled(listener.dismiss(client, failure)).await;
         }
-        Err(Halt::Quietly) if visit.is_some() => listener.logins.count(Outcome::Abandoned),
-        Err(Halt::Quietly) => {}
+        Err(Halt::Quietly) => {
+            visit?.note_end();
+            listener.logins.count(Outcome::Abandoned);
+        }
     }
     None
 }

@@ -36,6 +36,7 @@ mod traces;
 mod unserved;
 
 use std::future::poll_fn;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -127,10 +128,10 @@ pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mu
             Event::Failure(failure) => {
                 return recycled(session.dismiss(listener, client, failure)).await;
             }
-            Event::Gone => return,
+            Event::Gone => ControlFlow::Break(()),
         };
         if flow.is_break() {
-            return;
+            return session.visit.note_end();
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A request writes only to memory that its own client has. The figures reach their database's
 //! sums when the client is listed, and when it leaves.
 
+mod access_log;
 mod figures;
 mod orders;
 
@@ -18,8 +19,8 @@ use stillwell_runtime::operations::{ClientRow, Seconds};
 use stillwell_runtime::{Activity, Card, Note};
 use strum::EnumCount;
 
+use self::access_log::Ending;
 use self::figures::Sums;
-use crate::failure::Reason;
 use crate::lock;
 use crate::login::Names;
 use crate::settings::Reports;
@@ -42,8 +43,7 @@ struct Record {
     /// They hold its `application_name`.
     reports: RefCell<Option<Reports>>,
     process: Cell<Option<u32>>,
-    /// The error that has ended it.
-    ending: Cell<Option<Reason>>,
+    ending: Cell<Option<Ending>>,
 }
 
 /// What every request writes.
@@ -96,10 +96,6 @@ impl Visit {
     #[cold]
     pub(crate) fn note_reports(&self, reports: &Reports) {
         self.record.reports.replace(Some(reports.clone()));
-    }
-
-    pub(crate) fn note_ending(&self, reason: Reason) {
-        self.record.ending.set(Some(reason));
     }
 
     /// For writes that come after a system call.
@@ -177,6 +173,7 @@ impl Drop for Visit {
     fn drop(&mut self) {
         self.account(Instant::now());
         self.record.post();
+        self.log();
     }
 }
 

@@ -64,7 +64,9 @@ impl Visit {
 
 #[cold]
 pub(crate) fn killed() -> Failure {
-    terminated(Reason::Killed).with_detail("An operator of the pooler has ended this session.")
+    terminated(Reason::Killed).with_detail(
+        "An operator of the pooler has ended this session, or the deadline of a drain has.",
+    )
 }
 
 /// A server's own words, which some drivers look for.

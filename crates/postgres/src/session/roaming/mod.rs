@@ -12,6 +12,7 @@ mod survey;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Instant;
 
 use smallvec::SmallVec;
@@ -34,7 +35,7 @@ use crate::listener::Listener;
 use crate::routing::{Asker, Control, Floor, Judge, Rerun, Route, Touch, Verdict};
 use crate::server::Pool;
 use crate::sql::Dialect;
-use crate::visit::Figure;
+use crate::visit::{self, Figure};
 use crate::wire::tag::{FAILED, IDLE, OPEN};
 use crate::wire::{Header, to_client};
 
@@ -156,14 +157,16 @@ impl<'a> Request<'a> {
                 if let Some(request) = session.cancels.take_request() {
                     request.answer(cancel::Outcome::Idle);
                 }
-                stream.poll_read(context, session.upstream.inbox())
+                if session.visit.is_killed() {
+                    return Poll::Ready(Err(visit::killed()));
+                }
+                stream.poll_read(context, session.upstream.inbox()).map(Ok)
             });
-            match deadline.bound(read).await {
+            match deadline.bound(read).await.unwrap_or_else(|_| Err(phase.failure())) {
                 Ok(Ok(count @ 1..)) => self.session.visit.add(Figure::Received, count),
                 Ok(_) => return ControlFlow::Break(()),
-                Err(_) => {
-                    recycled(self.session.dismiss(self.listener, self.client, phase.failure()))
-                        .await;
+                Err(failure) => {
+                    recycled(self.session.dismiss(self.listener, self.client, failure)).await;
                     return ControlFlow::Break(());
                 }
             }
