@@ -16,12 +16,14 @@ fn a_pause_waits_for_transactions_and_holds_queries_until_it_is_resumed() {
     wait_until("the pause", || pick(&mut watcher, "databases", "paused") == ["1"]);
     client.send(&[&query("select 1")]);
     card(&rig.proxy, &client, "waiting");
+    let mut login = rig.start(rig.address(), &[]);
+    wait_until("the login", || pick(&mut watcher, "pools", "cl_waiting") == ["2"]);
     card(&rig.proxy, &admin, "active");
     holder.sql("commit");
     assert_eq!(admin.ready(), DONE);
     assert!(rig.proxy.rows("overrides")[0]["by"].as_str().unwrap().contains("boss"));
     assert_eq!(admin.sql("RESUME"), DONE);
-    assert_eq!(client.ready(), "T [1] C ZI");
+    assert_eq!((&*client.ready(), &*login.ready()), ("T [1] C ZI", "R0 ZI"));
 }
 
 #[test]

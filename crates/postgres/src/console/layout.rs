@@ -1,4 +1,4 @@
-//! The consoles name databases as clients do, and pools go by the servers' names. This translates.
+//! What the consoles show of the configuration.
 
 use std::time::Duration;
 
@@ -10,24 +10,9 @@ use stillwell_runtime::operations::ClientRow;
 pub(super) struct Layout(pub(super) Section);
 
 impl Layout {
-    /// What clients ask for to reach a pool. Of several such names, the pool's own, or the first.
-    pub(super) fn name_of<'a>(&'a self, backend: &str, dbname: &'a str, user: &str) -> &'a str {
-        let leads_there = |name: &str, table: &config::Database| {
-            table.dbname.as_deref().unwrap_or(name) == dbname
-                && table.backend.as_ref().is_none_or(|own| own == backend)
-                && table.user.as_ref().is_none_or(|own| own == user)
-        };
-        let tables = &self.0.database;
-        if tables.get(dbname).is_some_and(|table| leads_there(dbname, table)) {
-            return dbname;
-        }
-        let found = tables.iter().find(|(name, table)| leads_there(name, table));
-        found.map_or(dbname, |(name, _)| name)
-    }
-
     /// The database that a client has asked for, and the user that servers see.
     pub(super) fn pool_of<'a>(&'a self, client: &'a ClientRow) -> Option<(&'a str, &'a str)> {
-        let database = client.database.as_deref().filter(|_| client.backend.is_some())?;
+        let database = client.database.as_deref()?;
         let forced = self.0.database.get(database).and_then(|table| table.user.as_deref());
         Some((database, forced.or(client.user.as_deref())?))
     }

@@ -19,7 +19,6 @@ pub(crate) use dialogue::Dialogue;
 pub(crate) use pgpool::{is_asked, may_be_asked};
 pub(crate) use session::Operator;
 use stillwell_config::postgres::{self as config, Section};
-use stillwell_runtime::Activity;
 use stillwell_runtime::Runtime;
 use stillwell_runtime::operations::{ClientRow, Operations, PoolRow, ServerRow};
 use tokio::runtime::Handle;
@@ -33,10 +32,12 @@ use self::table::Row;
 use crate::PROTOCOL;
 use crate::cancel::Forwarder;
 use crate::failure::{Failure, Reason};
+use crate::listener::Listener;
 use crate::login::Vouched;
-use crate::visit::Statistics;
+use crate::server::Servers;
+use crate::visit::{Statistics, Visit};
 
-pub(crate) const DATABASE: &str = "pgbouncer";
+const DATABASE: &str = "pgbouncer";
 
 /// Clients of the console that `max_clients` does not count.
 const RESERVED_SEATS: usize = 32;
@@ -83,13 +84,13 @@ pub(crate) enum Role {
 /// Who has sent a statement.
 #[derive(Clone)]
 pub(crate) struct Asker {
-    pub(crate) role: Role,
-    pub(crate) listener: String,
-    pub(crate) backend: String,
+    role: Role,
+    listener: String,
+    backend: String,
     /// The place, among its backend's servers, of the one in use.
-    pub(crate) server: Option<usize>,
-    pub(crate) database: String,
-    pub(crate) user: String,
+    server: Option<usize>,
+    database: String,
+    user: String,
 }
 
 pub(crate) enum Answer {
@@ -105,6 +106,20 @@ impl Role {
             (true, _) => Self::Admin,
             (_, true) => Self::Observer,
             _ => Self::Tenant,
+        }
+    }
+}
+
+impl Asker {
+    pub(crate) fn new(role: Role, listener: &Listener, servers: &Servers, visit: &Visit) -> Self {
+        let place = |slot| servers.edition().slots.iter().position(|&listed| listed == slot);
+        Self {
+            role,
+            listener: listener.name.clone(),
+            backend: servers.backend.name().to_owned(),
+            server: servers.in_use().and_then(place),
+            database: visit.database().to_owned(),
+            user: visit.user().to_owned(),
         }
     }
 }
@@ -172,19 +187,15 @@ impl Console {
             (Statement::Help, _) => Ok(Answer::Help),
             (Statement::Set, _) => Ok(Answer::Done),
             (Statement::Order(order), Role::Admin) => {
-                orders::run(&self.operations, &layout, order, asker).await.map(|()| Answer::Done)
+                orders::run(&self.operations, order, asker).await.map(|()| Answer::Done)
             }
         }
     }
 
-    /// Those that have logged in, and then the number of the rest. A stranger's names are not shown.
-    async fn clients(&self) -> (Vec<ClientRow>, usize) {
-        let mut clients = self.operations.clients().await;
-        clients.retain(|client| client.protocol == PROTOCOL);
-        let all = clients.len();
-        clients.retain(|client| client.process.is_some() && client.state != Activity::Opening);
-        let opening = all - clients.len();
-        (clients, opening)
+    /// Those that have logged in, and then the rest. A stranger's names must make no row.
+    async fn clients(&self) -> (Vec<ClientRow>, Vec<ClientRow>) {
+        let clients = self.operations.clients().await.into_iter();
+        clients.filter(|client| client.protocol == PROTOCOL).partition(|it| it.process.is_some())
     }
 
     fn pools(&self) -> Vec<PoolRow> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use stillwell_runtime::operations::{Command, Operations, Refusal, Seconds, Target};
 
 use super::Asker;
-use super::layout::Layout;
 use super::statement::{Order, Verb};
 use crate::PROTOCOL;
 use crate::failure::{Failure, Reason};
@@ -16,14 +15,13 @@ const PATIENCE: Seconds = Seconds(Duration::from_secs(60));
 
 pub(super) async fn run(
     operations: &Operations,
-    layout: &Layout,
     order: Order,
     asker: &Asker,
 ) -> Result<(), Failure> {
     let by = format!("{} in the console of {}", asker.user, asker.listener);
     let run = async |command| operations.run(command, &by).await.map(drop).map_err(failure);
-    let (verb, name) = match order {
-        Order::On(verb, name) => (verb, name),
+    let (verb, database) = match order {
+        Order::On(verb, database) => (verb, database),
         Order::KillClient(client) => {
             // The console's admins are those of PostgreSQL's clients alone.
             let clients = operations.clients().await;
@@ -35,39 +33,21 @@ pub(super) async fn run(
         Order::Reload => return run(Command::Reload).await,
         Order::Shutdown => return run(Command::Stop).await,
     };
-    let (clients, target) = targets(layout, name);
+    let target = Target { protocol: Some(PROTOCOL.to_owned()), database, ..Target::default() };
     match verb {
         Verb::Pause => run(Command::Pause { target, timeout: PATIENCE }).await,
         Verb::Resume => run(Command::Resume { target }).await,
         Verb::Reconnect => run(Command::Reconnect { target, wait: None }).await,
         Verb::WaitClose => run(Command::Reconnect { target, wait: Some(PATIENCE) }).await,
-        Verb::Disable => run(Command::Disable { target: clients }).await,
-        Verb::Enable => run(Command::Enable { target: clients }).await,
+        Verb::Disable => run(Command::Disable { target }).await,
+        Verb::Enable => run(Command::Enable { target }).await,
         // The pause is complete once the killed have gone.
         Verb::Kill => {
-            let pause = run(Command::Pause { target, timeout: PATIENCE });
-            let (paused, killed) =
-                tokio::join!(biased; pause, run(Command::KillAll { target: clients }));
+            let pause = run(Command::Pause { target: target.clone(), timeout: PATIENCE });
+            let (paused, killed) = tokio::join!(biased; pause, run(Command::KillAll { target }));
             paused.and(killed)
         }
     }
-}
-
-/// The clients that ask for a database, and the pools that they reach.
-fn targets(layout: &Layout, name: Option<String>) -> (Target, Target) {
-    let table = name.as_ref().and_then(|name| layout.0.database.get(name));
-    let clients = Target {
-        protocol: Some(PROTOCOL.to_owned()),
-        backend: table.and_then(|table| table.backend.clone()),
-        database: name.clone(),
-        ..Target::default()
-    };
-    let pools = Target {
-        database: table.and_then(|table| table.dbname.clone()).or(name),
-        user: table.and_then(|table| table.user.clone()),
-        ..clients.clone()
-    };
-    (clients, pools)
 }
 
 fn failure(refusal: Refusal) -> Failure {

@@ -201,10 +201,10 @@ async fn connections(console: &Console, layout: &Layout, asker: &Asker) -> Vec<R
     let holders: HashMap<_, _> =
         clients.iter().filter_map(|client| Some((client.connection?, client))).collect();
     let table = layout.0.database.get(&asker.database);
-    let dbname = table.and_then(|table| table.dbname.as_ref()).unwrap_or(&asker.database);
     let user = table.and_then(|table| table.user.as_ref()).unwrap_or(&asker.user);
     let is_shown = |it: &&ConnectionRow| {
-        let is_own = it.database.as_ref() == Some(dbname) && it.user.as_ref() == Some(user);
+        let is_own =
+            it.database.as_ref() == Some(&asker.database) && it.user.as_ref() == Some(user);
         it.protocol == PROTOCOL
             && it.backend == asker.backend
             && (is_own || asker.role != Role::Tenant)

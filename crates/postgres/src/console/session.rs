@@ -11,7 +11,7 @@ use stillwell_runtime::net::Buffer;
 use stillwell_runtime::{Activity, Client, Order};
 
 use super::statement::Statement;
-use super::{Answer, Asker, DATABASE, Dialogue, Role};
+use super::{Answer, Asker, Dialogue, Role};
 use crate::cancel::{self, Registration};
 use crate::failure::{Failure, Reason, Severity};
 use crate::listener::{Listener, part};
@@ -64,7 +64,8 @@ impl Operator {
             // A reload may have taken its rights away.
             renewed = client.renewed().or(renewed);
             let listener = renewed.as_deref().unwrap_or(first);
-            let asker = self.asker(listener)?;
+            let role = Self::role(listener, &self.user)?.min(self.ceiling);
+            let asker = Asker::new(role, listener, &listener.servers, visit);
             let perform = async |statement| self.perform(listener, statement, asker.clone()).await;
             if let Some(failure) = dialogue.take((message.tag, &message.body), out, perform).await {
                 listener.note(client, &failure);
@@ -103,18 +104,6 @@ impl Operator {
             Err(ChannelError::Closed | ChannelError::Io(_)) => Ok(None),
             Err(error) => Err(Failure::client_protocol(error.to_string())),
         }
-    }
-
-    fn asker(&self, listener: &Listener) -> Result<Asker, Failure> {
-        let role = Self::role(listener, &self.user)?.min(self.ceiling);
-        Ok(Asker {
-            role,
-            listener: listener.name.clone(),
-            backend: listener.servers.backend.name().to_owned(),
-            server: listener.servers.in_use(),
-            database: DATABASE.to_owned(),
-            user: String::from_utf8_lossy(&self.user).into_owned(),
-        })
     }
 
     /// Fails for a user who has no business in the console.

@@ -71,8 +71,7 @@ pub(super) async fn enter(
         channel.inbox = inbox;
         let proof = judge(listener, &mut channel, startup, peer).await?;
         let target = Target::of_console(listener, user);
-        log_in(&mut Visitor { listener, channel, peer, startup, visit, target, seat: None }, proof)
-            .await
+        log_in(&mut Visitor { listener, channel, peer, startup, visit, target }, proof).await
     };
     Ok(Admitted::Console(Box::new(deadline.bound(login).await??), seat))
 }

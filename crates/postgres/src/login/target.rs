@@ -51,9 +51,11 @@ impl Target {
     /// server has.
     pub(super) fn of_console(listener: &Listener, user: &[u8]) -> Self {
         let servers = Arc::clone(&listener.servers);
-        let database = servers.config.auth_database.as_deref().unwrap_or("postgres").into();
-        let (names, terms) = (Names { database, user: user.to_vec() }, Terms::default());
-        Self { servers, names, forced: None, own_terms: terms.clone(), terms }
+        let database =
+            servers.edition().config.auth_database.as_deref().unwrap_or("postgres").into();
+        let names = Names { database, user: user.to_vec() };
+        let terms = Terms { database: names.database.clone(), forces_user: false };
+        Self { servers, names, forced: None, terms }
     }
 
     /// The client's own user in the target's database, which is what it has to prove.

@@ -23,14 +23,8 @@ pub(super) async fn report(
 ) -> ControlFlow<()> {
     let Session { upstream, state, visit, .. } = session;
     visit.turn_to(Activity::Active);
-    let asker = Asker {
-        role: Role::of(&listener.config, visit.user().as_bytes()),
-        listener: listener.name.clone(),
-        backend: pool.servers().backend.name().to_owned(),
-        server: pool.servers().in_use(),
-        database: visit.database().to_owned(),
-        user: visit.user().to_owned(),
-    };
+    let role = Role::of(&listener.config, visit.user().as_bytes());
+    let asker = Asker::new(role, listener, pool.servers(), visit);
     let perform = async |statement| listener.console.perform(statement, asker.clone()).await;
     let mut dialogue = Dialogue::new(status);
     while let Ok(Some(header)) = upstream.next() {

@@ -7,7 +7,6 @@ use stillwell_runtime::operations::{ClientRow, ConnectionRow};
 
 use crate::PROTOCOL;
 use crate::console::Console;
-use crate::console::layout::Layout;
 use crate::console::table::{Row, Value, host_and_port, row, time_ago};
 
 pub(super) const COLUMNS: &str = "type user database state addr #port local_addr #local_port \
@@ -33,22 +32,20 @@ pub(super) fn client(client: &ClientRow) -> Row {
     .concat()
 }
 
-pub(super) fn servers(console: &Console, layout: &Layout, clients: &[ClientRow]) -> Vec<Row> {
+pub(super) fn servers(console: &Console, clients: &[ClientRow]) -> Vec<Row> {
     let holders: HashMap<_, _> =
         clients.iter().filter_map(|client| Some((client.connection?, client))).collect();
     let mut connections = console.operations.connections();
     connections.retain(|connection| connection.protocol == PROTOCOL);
     connections.sort_unstable_by_key(|connection| connection.id);
-    connections.iter().map(|it| server(layout, it, holders.get(&it.id).copied())).collect()
+    connections.iter().map(|it| server(it, holders.get(&it.id).copied())).collect()
 }
 
-fn server(layout: &Layout, connection: &ConnectionRow, holder: Option<&ClientRow>) -> Row {
-    let names = connection.database.as_deref().zip(connection.user.as_deref());
-    let database = names.map(|(dbname, user)| layout.name_of(&connection.backend, dbname, user));
+fn server(connection: &ConnectionRow, holder: Option<&ClientRow>) -> Row {
     let (host, port) = host_and_port(&connection.address);
     let request_time = holder.map(|client| time_ago(client.state_for.0, ZONE));
     [
-        row!["S", connection.user.as_deref(), database],
+        row!["S", connection.user.as_deref(), connection.database.as_deref()],
         row![
             if holder.is_some() { "active" } else { "idle" },
             host,

@@ -74,9 +74,9 @@ impl View {
             Self::Lists => lists(console, layout).await,
             Self::Users => pools::users(console, layout, &console.clients().await.0),
             Self::Databases => pools::databases(console, layout, &console.clients().await.0),
-            Self::Pools => pools::pools(console, layout, &console.clients().await.0),
+            Self::Pools => pools::pools(console, layout, &console.clients().await),
             Self::Clients => console.clients().await.0.iter().map(connections::client).collect(),
-            Self::Servers => connections::servers(console, layout, &console.clients().await.0),
+            Self::Servers => connections::servers(console, &console.clients().await.0),
             Self::Stats | Self::StatsTotals | Self::StatsAverages | Self::Totals => {
                 statistics::rows(self, console).await
             }
@@ -86,7 +86,7 @@ impl View {
 
 /// Nothing is allocated ahead, and no lookup is ever waited for, so several are always 0.
 async fn lists(console: &Console, layout: &Layout) -> Vec<Row> {
-    let (clients, opening) = console.clients().await;
+    let all @ (clients, logins) = &console.clients().await;
     let connections: usize = console.pools().iter().map(|pool| pool.busy + pool.idle).sum();
     let servers = layout.0.backend.values().flat_map(|backend| &backend.pooling.servers);
     let names = servers.filter_map(|server| match &server.address {
@@ -94,12 +94,12 @@ async fn lists(console: &Console, layout: &Layout) -> Vec<Row> {
         _ => None,
     });
     let lists = [
-        ("databases", pools::databases(console, layout, &clients).len()),
-        ("users", pools::users(console, layout, &clients).len()),
-        ("pools", pools::pools(console, layout, &clients).len()),
+        ("databases", pools::databases(console, layout, clients).len()),
+        ("users", pools::users(console, layout, clients).len()),
+        ("pools", pools::pools(console, layout, all).len()),
         ("free_clients", 0),
         ("used_clients", clients.len()),
-        ("login_clients", opening),
+        ("login_clients", logins.len()),
         ("free_servers", 0),
         ("used_servers", connections),
         ("dns_names", names.collect::<BTreeSet<_>>().len()),

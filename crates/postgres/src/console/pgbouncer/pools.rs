@@ -41,6 +41,14 @@ struct Sum<'a> {
 }
 
 impl Sum<'_> {
+    fn add(&mut self, client: &ClientRow) {
+        self.clients += 1;
+        if client.state == Activity::Waiting {
+            self.waiting += 1;
+            self.longest_wait = self.longest_wait.max(client.state_for.0);
+        }
+    }
+
     fn connections(&self) -> usize {
         self.opening + self.busy + self.idle
     }
@@ -60,17 +68,14 @@ fn sum<'a, K: Ord>(
             continue;
         };
         let sum = sums.entry(key(Place { backend, database, user })).or_default();
-        (sum.backend, sum.clients) = (backend, sum.clients + 1);
-        if client.state == Activity::Waiting {
-            sum.waiting += 1;
-            sum.longest_wait = sum.longest_wait.max(client.state_for.0);
-        }
+        sum.backend = backend;
+        sum.add(client);
     }
     for pool in pools {
-        let Some((dbname, user)) = pool.database.as_deref().zip(pool.user.as_deref()) else {
+        let Some((database, user)) = pool.database.as_deref().zip(pool.user.as_deref()) else {
             continue;
         };
-        let (backend, database) = (&*pool.backend, layout.name_of(&pool.backend, dbname, user));
+        let backend = &*pool.backend;
         let sum = sums.entry(key(Place { backend, database, user })).or_default();
         sum.backend = backend;
         sum.opening += pool.opening;
@@ -81,9 +86,19 @@ fn sum<'a, K: Ord>(
 }
 
 /// Cancel requests are not counted by pool. No connection is ever `used` or `tested`.
-pub(super) fn pools(console: &Console, layout: &Layout, clients: &[ClientRow]) -> Vec<Row> {
+pub(super) fn pools(
+    console: &Console,
+    layout: &Layout,
+    (clients, logins): &(Vec<ClientRow>, Vec<ClientRow>),
+) -> Vec<Row> {
     let pools = console.pools();
-    let sums = sum(layout, clients, &pools, |place| (place.database, place.user));
+    let mut sums = sum(layout, clients, &pools, |place| (place.database, place.user));
+    // A pause holds these before they have shown who they are.
+    for login in logins.iter().filter(|login| login.state == Activity::Waiting) {
+        if let Some(sum) = layout.pool_of(login).and_then(|pool| sums.get_mut(&pool)) {
+            sum.add(login);
+        }
+    }
     let row = |((database, user), sum): ((&str, &str), Sum<'_>)| {
         let (wait, mode) = (sum.longest_wait, layout.mode(sum.backend, database, Some(user)));
         [
@@ -121,7 +136,7 @@ pub(super) fn databases(console: &Console, layout: &Layout, clients: &[ClientRow
             row![table.min_pool_size.unwrap_or(config.min_pool_size), 0],
             row![layout.mode(backend, name, None).map(|mode| mode.to_string())],
             row![table.max_connections.unwrap_or(0), sum.connections()],
-            row![is_paused(console, backend, Some((dbname, table.user.as_deref())))],
+            row![is_paused(console, backend, Some((name, table.user.as_deref())))],
             row![console.operations.is_disabled(PROTOCOL, backend, name)],
             row![table.max_clients.unwrap_or(0), sum.clients, backend],
         ];
@@ -165,13 +180,13 @@ pub(super) fn is_paused(
     backend: &str,
     database: Option<(&str, Option<&str>)>,
 ) -> bool {
-    let (dbname, user) = database.unzip();
+    let (database, user) = database.unzip();
     let covers = |own: &Option<String>, name: Option<&str>| own.is_none() || own.as_deref() == name;
     console.operations.overrides().iter().any(|row| {
         row.change == Change::Paused
             && covers(&row.target.protocol, Some(PROTOCOL))
             && covers(&row.target.backend, Some(backend))
-            && covers(&row.target.database, dbname)
+            && covers(&row.target.database, database)
             && covers(&row.target.user, user.flatten())
     })
 }
