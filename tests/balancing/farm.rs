@@ -27,6 +27,9 @@ pub(crate) struct Log {
     pub(crate) held: usize,
     pub(crate) most_held: usize,
     pub(crate) connections: usize,
+    /// Connections that have ended, other than by the answer to a check.
+    pub(crate) ended: usize,
+    pub(crate) checks: usize,
     /// How many more held requests it may answer.
     releases: usize,
     /// It reads each request, and closes without an answer.
@@ -43,7 +46,11 @@ impl Server {
         thread::spawn(move || {
             for wire in listener.incoming().map_while(Result::ok).map(Wire::new) {
                 let shared = Arc::clone(&shared);
-                thread::spawn(move || serve(name, wire, &shared.0, &shared.1));
+                thread::spawn(move || {
+                    if serve(name, wire, &shared.0, &shared.1).is_none() {
+                        shared.0.lock().unwrap().ended += 1;
+                    }
+                });
             }
         });
         server
@@ -65,6 +72,7 @@ fn serve(name: char, mut wire: Wire, log: &Mutex<Log>, released: &Condvar) -> Op
         let (head, _) = wire.message()?;
         let mut log = log.lock().unwrap();
         if head.contains(" /health ") {
+            log.checks += 1;
             let status = if log.is_sick { 500 } else { 200 };
             return wire.try_send(&format!("HTTP/1.1 {status} X|Content-Length: 0||")).ok();
         }

@@ -47,7 +47,9 @@ pub struct Deployment {
 impl Deployment {
     /// Makes the backends and listeners those of `config`, whose certificates have been checked.
     pub fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<(), StartError> {
-        self.backends.apply(rollout.runtime(), &config.http.backend)?;
+        let used = (config.http.listener.values())
+            .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
+        self.backends.apply(rollout.runtime(), &config.http.backend, used)?;
         rollout.runtime().operations().apply_overrides();
         self.listeners.apply(rollout, &config.http, &self.backends)?;
         self.tcp.apply(rollout, &config.tcp)

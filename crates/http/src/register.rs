@@ -34,12 +34,15 @@ impl<B: Lasting> Default for Register<B> {
 }
 
 impl<B: Lasting> Register<B> {
-    pub(crate) fn apply(
+    /// Runs those of `configs` that are `used` by some listener, and no others.
+    pub(crate) fn apply<'a>(
         &mut self,
         runtime: &Runtime,
         configs: &BTreeMap<String, B::Config>,
+        used: impl Iterator<Item = &'a str>,
     ) -> Result<(), StartError> {
-        for (name, config) in configs {
+        let configs: BTreeMap<_, _> = used.filter_map(|name| configs.get_key_value(name)).collect();
+        for (&name, &config) in &configs {
             let backend = match self.present.get(name) {
                 Some((_, applied)) if applied == config => continue,
                 Some((backend, _)) => Arc::clone(backend),

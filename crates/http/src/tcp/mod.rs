@@ -30,7 +30,9 @@ impl Deployment {
         rollout: &mut Rollout<'_>,
         section: &Section<tcp::Listener, tcp::Backend>,
     ) -> Result<(), StartError> {
-        self.backends.apply(rollout.runtime(), &section.backend)?;
+        let used = (section.listener.values())
+            .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
+        self.backends.apply(rollout.runtime(), &section.backend, used)?;
         rollout.runtime().operations().apply_overrides();
         self.listeners.apply(rollout, section, &self.backends)
     }

@@ -146,7 +146,7 @@ impl<D: Driver> Backend<D> {
     /// The server in `slot`, and its present address. `None` for a lobby.
     pub fn server(&self, slot: usize) -> Option<(Server, Address)> {
         if let Some(roster) = self.roster() {
-            let member = roster.member(slot);
+            let member = roster.find_member(slot)?;
             return Some((Server::clone(&member.server()), member.address().clone()));
         }
         let server = lock(&self.servers).get(slot)?.clone()?;

@@ -122,7 +122,8 @@ impl<D: Driver> Pooled for Backend<D> {
         for report in self.pool.reports(now) {
             let KeyReport { key, census, closing, obstacle, last_error, .. } = report;
             let (server, PoolName { database, user }) = (self.label(&key), D::name(key.identity()));
-            let is_gone = self.roster().is_some_and(|it| it.member(key.server()).is_withdrawn());
+            let member = self.roster().and_then(|roster| roster.find_member(key.server()));
+            let is_gone = member.is_some_and(|member| member.is_withdrawn());
             if (server.is_none() || is_gone) && census == Census::default() {
                 continue;
             }

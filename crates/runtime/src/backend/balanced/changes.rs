@@ -145,19 +145,20 @@ impl Roster {
         };
         let own = vacated.clone().find(|&slot| book.members[slot].member.address() == address);
         let reused = own.or_else(|| vacated.clone().find(is_unused));
-        if let Some(slot) = reused {
-            self.connections.renew(slot);
-            self.connections.refit(slot, server);
-        }
-        let slot = reused.unwrap_or_else(|| self.connections.add(server));
         let server_row = &book.servers[server];
+        let max_connections = book.limits.max_connections(&server_row.config);
+        let slot = reused.unwrap_or_else(|| self.connections.add(server, max_connections));
         let member = Arc::new(Member::new(self, slot, server_row, address, book.secret.as_ref()));
         self.members.fill(slot, || Arc::clone(&member).into()).store(Arc::clone(&member));
         let mut row = MemberRow::new(member, server, server_row.is_founder);
-        row.max_connections = book.limits.max_connections(&server_row.config);
-        self.connections.set_budget(slot, row.max_connections);
+        row.max_connections = max_connections;
         match book.members.get_mut(slot) {
+            // If its address has only passed from one server to another, it still has connections.
             Some(earlier) => {
+                self.connections.renew(slot);
+                self.connections.set_budget(slot, max_connections);
+                let is_redialled = self.connections.refit(slot, server) || !earlier.is_in_service;
+                row.streams = if is_redialled { 1 } else { earlier.streams };
                 row.is_in_service = earlier.is_in_service;
                 *earlier = row;
             }

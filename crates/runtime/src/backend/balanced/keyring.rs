@@ -48,7 +48,7 @@ pub(super) type Keys<D> = SmallVec<[Arc<Key<D>>; 2]>;
 
 pub(super) trait Connections: Send + Sync {
     /// Makes a slot for members of the configured `server`. It begins out of service.
-    fn add(&self, server: usize) -> usize;
+    fn add(&self, server: usize, max_connections: Option<u32>) -> usize;
 
     /// Has the slot dial as `server` is to be dialled now. If that is news, it retires its
     /// connections, and says so.
@@ -83,9 +83,9 @@ pub(super) struct Keyring<D: Driver> {
 }
 
 impl<D: Driver<Identity: Refit>> Connections for Keyring<D> {
-    fn add(&self, server: usize) -> usize {
+    fn add(&self, server: usize, max_connections: Option<u32>) -> usize {
         let pool = &self.backend.pool;
-        let slot = pool.add_server(Budget::default());
+        let slot = pool.add_server(Budget { connections: max_connections });
         let lanes = lock(&self.lanes)(server);
         let keys = lanes.into_iter().map(|Lane { identity, warm, capacity }| {
             let limits = KeyLimits { warm, ..KeyLimits::default() };

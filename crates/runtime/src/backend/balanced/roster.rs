@@ -90,6 +90,11 @@ impl Roster {
         self.members.get(slot).load_full()
     }
 
+    /// For a slot that only the pool has named, which has it a moment before its first member comes.
+    pub(in crate::backend) fn find_member(&self, slot: usize) -> Option<Arc<Member>> {
+        self.members.find(slot).map(ArcSwap::load_full)
+    }
+
     /// How many members take new clients.
     pub fn usable(&self) -> usize {
         let book = lock(&self.book);

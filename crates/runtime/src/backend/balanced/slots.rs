@@ -25,6 +25,10 @@ impl<T> Slots<T> {
         cell.get().expect("a slot is filled before anyone learns its number")
     }
 
+    pub(super) fn find(&self, slot: usize) -> Option<&T> {
+        self.cell(slot).get()
+    }
+
     #[inline(never)]
     fn cell(&self, slot: usize) -> &OnceLock<T> {
         let room = self.here.len();

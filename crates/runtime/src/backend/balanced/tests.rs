@@ -22,7 +22,7 @@ struct Notes {
 }
 
 impl Connections for Arc<Mutex<Notes>> {
-    fn add(&self, _: usize) -> usize {
+    fn add(&self, _: usize, _: Option<u32>) -> usize {
         let mut notes = self.lock().unwrap();
         notes.slots += 1;
         notes.slots - 1
