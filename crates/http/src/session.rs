@@ -78,9 +78,10 @@ impl Session {
     }
 
     async fn close(&mut self, next: Next) {
-        let Client { stream, deadline, .. } = &mut self.client;
+        let (Client { stream, deadline, card, .. }, now) = (&mut self.client, Instant::now());
         self.input.clear();
-        deadline.set_after(Instant::now(), LINGER);
+        card.rest(now);
+        deadline.set_after(now, LINGER);
         if next == Next::Linger {
             stream.linger(deadline).await
         } else {

@@ -2,14 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::net::UdpSocket;
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::net::UnixDatagram;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::{HELLO, Stage};
-use crate::support::wire::GET;
-use crate::support::{Directory, PATIENCE, Signal, wait_for, wait_until};
+use crate::support::certificates::LOCALHOST;
+use crate::support::wire::{GET, Wire};
+use crate::support::{
+    Directory, Metrics, PATIENCE, Process, Signal, finish, free_port, program, stillwell, wait_for,
+    wait_until,
+};
 
 const DROPPED: &str = "stillwell_log_dropped_lines_total";
 
@@ -62,6 +66,33 @@ fn a_full_pipe_holds_up_neither_a_reload_nor_the_exit() {
     assert!(stage.proxy.stop(Signal::TERM).success());
     assert_eq!(stage.lines("access.log", 1).len(), 1);
     assert_eq!(stage.proxy.log().matches("cannot write").count(), 0);
+}
+
+#[test]
+fn a_standard_error_that_nobody_reads_holds_up_neither_traffic_nor_a_reload_nor_the_exit() {
+    let directory = Directory::new().unwrap();
+    let [fifo, file, socket] = ["fifo", "config", "admin"].map(|it| directory.path().join(it));
+    mkfifoat(CWD, &fifo, Mode::RUSR | Mode::WUSR).unwrap();
+    let _unread = File::options().read(true).write(true).open(&fifo).unwrap();
+    let [web, admin] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
+    // The long name makes each failed handshake's line long.
+    let (name, tls) = ("n".repeat(10_000), LOCALHOST.keys());
+    let config = format!(
+        "workers = 1\nlog.level = 'debug'\nadmin.address = ['{admin}', {socket:?}]\n\
+         [http.listener.{name}]\naddress = '{web}'\n{HELLO}\n[http.listener.{name}.tls]\n{tls}"
+    );
+    fs::write(&file, config).unwrap();
+    let mut shell = program("sh", "dash");
+    shell.args(["-c", r#"exec "$0" run "$1" 2>"$2""#]).arg(stillwell().get_program());
+    let mut proxy = Process::spawn(shell.args([&file, &fifo]));
+    wait_until("it to listen", || [web, admin].iter().all(|it| TcpStream::connect(it).is_ok()));
+    wait_until("lines to be dropped", || {
+        (0..50).for_each(|_| drop(Wire::connect(web).send(GET).expect_failure(400)));
+        Metrics::fetch(admin).sum(DROPPED, &[("log", "main")]) > 0
+    });
+    finish(stillwell().args(["ctl", "--admin"]).arg(&socket).arg("reload")).success();
+    proxy.signal(Signal::TERM);
+    assert!(proxy.wait().success());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::frames::{self, Frames, GOAWAY, HEADERS, WHOLE, block};
 use super::{HELLO, Stage, begin_stream, body_of};
 use crate::support::wire::{GET, OK, Puppet, Wire};
-use crate::support::{Proxy, Signal, wait_until};
+use crate::support::{Process, Proxy, Signal, program, wait_until};
 
 const LAST_OK: &str = "HTTP/1.1 200 OK|Content-Length: 2|Connection: close||ok";
 
@@ -125,4 +125,36 @@ fn a_tcp_relay_runs_until_the_deadline_and_is_then_reset_and_logged() {
     wait_until("the process to end", || !stage.proxy.is_running());
     let line = &stage.lines("access.log", 1)[0];
     assert!(line.contains(" bytes_sent=5 ") && line.ends_with(" ending=killed"), "{line}");
+}
+
+/// Posts on kept connections, with pauses in which they are idle, until SIGINT. An error ends it.
+const NODE_CLIENT: &str = "
+    const http = require('http'), agent = new http.Agent({ keepAlive: true });
+    let answers = 0, isOver = false;
+    const ask = () => http.request(process.argv[1], { agent, method: 'POST' }, response => {
+        answers += response.statusCode == 200;
+        response.resume().on('end', () => isOver || setTimeout(ask, answers % 20));
+    }).end();
+    process.on('SIGINT', () => isOver = true).on('exit', () => console.log(answers));
+    for (let count = 0; count < 8; count++) ask();";
+
+#[test]
+fn nodes_agent_meets_no_error_in_upgrades_and_each_request_has_one_whole_line() {
+    let log = "access_log = { destination = 'access.log', format = 'json' }";
+    let stage = Stage::new("http", &format!("{log}\n{HELLO}"));
+    let url = format!("http://{}/", stage.address);
+    let mut node = Process::spawn(program("node", "nodejs").args(["-e", NODE_CLIENT, &url]));
+    let wait_for_traffic = || {
+        wait_until("traffic", || stage.proxy.metric("stillwell_http_responses_total", &[]) > 50);
+    };
+    wait_for_traffic();
+    for _ in 0..3 {
+        stage.proxy.upgrade();
+        wait_for_traffic();
+    }
+    node.signal(Signal::INT);
+    assert!(node.wait().success(), "{}", node.stderr());
+    let answers = node.stdout().trim().parse().unwrap();
+    let lines = stage.json_lines("access.log", answers);
+    assert!(lines.len() == answers && lines.iter().all(|line| line["ending"] == "complete"));
 }
