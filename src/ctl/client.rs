@@ -127,7 +127,9 @@ impl Client {
         if status.is_success() {
             return Ok(answer);
         }
-        let mut message = answer["error"].as_str().ok_or_else(stranger)?.to_owned();
+        let message = answer["error"].as_str().ok_or_else(stranger)?;
+        // A file's diagnostics begin with the word that any failure is reported with.
+        let mut message = message.strip_prefix("error: ").unwrap_or(message).to_owned();
         if status == StatusCode::UNAUTHORIZED && self.token.is_none() {
             message += "\nhelp: give it by --token-file or $STILLWELL_ADMIN_TOKEN";
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use crate::support::certificates::Identity;
+use crate::support::postgres_wire::Wire;
 use crate::support::{Proxy, Signal, wait_until};
 
 /// What is counted before the first look is not news, and that look is made within moments.
@@ -25,6 +26,14 @@ fn a_full_listener_is_told_whether_it_makes_clients_wait_or_refuses_them() {
         ["wait", "wait", "refuse", "refuse"].map(|name| begin(proxy.address(name), "/hang"));
     diagnosis(&proxy, "max_clients", &["listener wait", "max_clients is 1", "1 client waiting"]);
     diagnosis(&proxy, "max_clients", &["listener refuse", "turned away 1 client"]);
+}
+
+#[test]
+fn a_database_that_has_its_max_clients_is_told() {
+    let proxy = started(&pooled("[postgres.database.shop]\nmax_clients = 1"));
+    let _client = log_in(&proxy, "app", "shop");
+    Wire::start(proxy.address("main"), &[("user", "app"), ("database", "shop")]).ready();
+    diagnosis(&proxy, "max_clients", &["1 client at the max_clients of a database or a user"]);
 }
 
 #[test]

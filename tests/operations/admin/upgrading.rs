@@ -1,6 +1,7 @@
 //! Overrides and waits across an upgrade.
 
-use super::rig::{after, ask, diagnosis, get, has, log_in, origin, pooled, web};
+use super::rig::{after, ask, diagnosis, get, has, origin, pooled, web};
+use crate::support::postgres_wire::Wire;
 use crate::support::{Process, Proxy};
 
 #[test]
@@ -34,9 +35,9 @@ fn what_the_old_process_holds_blocks_a_pause_and_is_blamed_for_waits() {
 
     let earlier = format!("earlier process {}", proxy.id());
     has(&proxy.ctl(&["pause", "--timeout", "50ms"]).failure(), &earlier);
-    let mut waiter = ask(log_in(&proxy, "app", "shop"), "select 1");
+    let mut waiter = Wire::start(proxy.address("main"), &[("user", "app"), ("database", "shop")]);
     diagnosis(&proxy, "earlier_process", &[&earlier, "pool_size is 1"]);
     holder.sql("commit");
-    assert_eq!(waiter.ready(), "T [1] C ZI");
+    has(&waiter.ready(), "ZI");
     proxy.ctl(&["pause"]).success();
 }

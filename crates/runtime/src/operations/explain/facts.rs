@@ -14,6 +14,7 @@ pub(super) const ACCEPT_PAUSES: &str = "stillwell_listener_accept_pauses_total";
 pub(super) const ADMISSIONS: &str = "stillwell_listener_admissions_total";
 pub(super) const DIAL_FAILURES: &str = "stillwell_pool_dial_failures_total";
 pub(super) const DROPPED_LINES: &str = "stillwell_log_dropped_lines_total";
+pub(super) const POSTGRES_ERRORS: &str = "stillwell_postgres_errors_total";
 pub(super) const OVERFLOWS: &str = "stillwell_listener_backlog_overflows_total";
 
 #[derive(Default)]
@@ -60,7 +61,8 @@ impl Totals {
             let counted = snapshot.samples(name).filter(|(_, count)| *count > 0);
             counted.map(move |(labels, count)| ((name, labels.clone()), *count))
         };
-        let names = [ACCEPT_PAUSES, ADMISSIONS, DIAL_FAILURES, DROPPED_LINES, OVERFLOWS];
+        let names =
+            [ACCEPT_PAUSES, ADMISSIONS, DIAL_FAILURES, DROPPED_LINES, OVERFLOWS, POSTGRES_ERRORS];
         Self(names.into_iter().flat_map(samples).collect())
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::facts::{
-    ACCEPT_PAUSES, ADMISSIONS, DIAL_FAILURES, DROPPED_LINES, Facts, OVERFLOWS, label,
+    ACCEPT_PAUSES, ADMISSIONS, DIAL_FAILURES, DROPPED_LINES, Facts, OVERFLOWS, POSTGRES_ERRORS,
+    label,
 };
 use super::finding::{DiagnosisKind as Kind, Finding};
 use crate::Labels;
@@ -19,7 +20,7 @@ const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
 pub(super) fn findings(facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<_> = descriptors(facts).into_iter().chain(failed_reload(facts)).collect();
     for listener in &facts.listeners {
-        findings.extend(full(facts, listener));
+        findings.extend(full(facts, listener).or_else(|| over_quota(facts, listener)));
         findings.extend(listener.sockets.iter().filter_map(|it| overflowing(facts, listener, it)));
     }
     let ends = facts.snapshot.samples(EXPIRY);
@@ -62,6 +63,23 @@ fn full(facts: &Facts, row: &ListenerRow) -> Option<Finding> {
         format!("{name} is full: max_clients is {max_clients}, and {effect}"),
         "raise max_clients, or look in `stillwell ctl clients` for who leaks connections",
     ))
+}
+
+/// For a listener that has room itself.
+fn over_quota(facts: &Facts, row: &ListenerRow) -> Option<Finding> {
+    let own = [("listener", &*row.listener), ("reason", "max_clients")];
+    let refused = facts.recent.sum(POSTGRES_ERRORS, &own);
+    (row.protocol == "postgres" && refused > 0).then(|| {
+        let (name, refused) =
+            (format!("postgres listener {}", row.listener), counted(refused, "client"));
+        Kind::MaxClients.of(
+            &name,
+            format!(
+                "{name} has just turned away {refused} at the max_clients of a database or a user"
+            ),
+            "the log tells which; raise its max_clients, or look for who leaks connections",
+        )
+    })
 }
 
 /// A Unix socket counts no overflows, so there a full queue has to tell.
