@@ -18,11 +18,13 @@ macro_rules! pages {
 
 /// The pages of the manual that have tables of keys.
 const MANUAL: &str = pages!(
+    "admin",
     "balancing",
     "configuration",
     "failover",
     "failover-commands",
     "health",
+    "logging",
     "names",
     "proxy-protocol",
     "replicas",
@@ -30,6 +32,7 @@ const MANUAL: &str = pages!(
     "rules",
     "tcp",
     "tls",
+    "upgrading",
 );
 
 #[derive(clap::Args)]

@@ -29,6 +29,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("chromedriver", "chromium-driver"),
     ("mandoc", "mandoc"),
     ("systemd-analyze", "systemd"),
+    ("systemd-socket-activate", "systemd"),
+    ("unshare", "util-linux"),
     ("ip", "iproute2"),
     ("ss", "iproute2"),
     ("python3", "python3"),

@@ -233,7 +233,7 @@ impl Form for Addresses {
     }
 
     fn schema(&self) -> Schema {
-        schema::one_or_list(Socket.schema(), 1)
+        schema::one_or_list(Socket.schema(), 0)
     }
 }
 
