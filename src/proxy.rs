@@ -38,18 +38,14 @@ pub(crate) fn prepare<'r>(runtime: &'r Runtime, config: &Config) -> Result<Rollo
 }
 
 impl Parts {
-    /// Changes what differs from `config`. The future is ready when every client has been told.
-    pub(crate) fn apply(
-        &mut self,
-        mut rollout: Rollout<'_>,
-        config: &Config,
-    ) -> Result<impl Future<Output = ()> + use<>> {
+    /// Changes what differs from `config`. New listeners accept once `rollout` is finished.
+    pub(crate) fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<()> {
         rollout.runtime().names().configure(&config.dns);
-        self.postgres.apply(&mut rollout, &config.postgres)?;
-        self.http.apply(&mut rollout, config)?;
-        self.admin.apply(&mut rollout, config.admin.as_ref());
+        self.postgres.apply(rollout, &config.postgres)?;
+        self.http.apply(rollout, config)?;
+        self.admin.apply(rollout, config.admin.as_ref());
         self.expiries = Expiries::report(rollout.runtime().metrics(), config);
-        Ok(rollout.finish())
+        Ok(())
     }
 }
 
@@ -64,7 +60,9 @@ impl Proxy {
     /// Runs `config` with no supervisor, and so for good.
     pub(crate) fn start(config: &Config) -> Result<Self> {
         let mut proxy = Self::new(config)?;
-        drop(proxy.parts.apply(prepare(&proxy.runtime, config)?, config)?);
+        let mut rollout = prepare(&proxy.runtime, config)?;
+        proxy.parts.apply(&mut rollout, config)?;
+        drop(rollout.finish());
         proxy.runtime.lifecycle().enter(Phase::Serving);
         Ok(proxy)
     }

@@ -21,7 +21,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 pub(super) enum Ending {
     AtOnce,
     Drained,
-    /// Drained too, while another process accepts.
+    /// Drained too, while another process accepts. This one has stopped doing so.
     Superseded,
 }
 
@@ -53,11 +53,7 @@ impl Supervisor<'_> {
     async fn drain(&mut self, is_superseded: bool) {
         let (runtime, Drain { delay, timeout: time, upgrade_timeout }) =
             (&self.proxy.runtime, self.config.drain);
-        let (delay, allowed) = if is_superseded {
-            (Duration::ZERO, upgrade_timeout)
-        } else {
-            (delay, Some(delay + time))
-        };
+        let allowed = if is_superseded { upgrade_timeout } else { Some(delay + time) };
         if !is_superseded {
             runtime.lifecycle().enter(Phase::Draining);
         }
@@ -69,10 +65,12 @@ impl Supervisor<'_> {
             notice: delay + time,
         };
         let all_gone = || until(|| runtime.clients() == 0);
-        if let Err(Cut::Interrupt) = countdown.allow(sleep(delay)).await {
-            return;
+        if !is_superseded {
+            if let Err(Cut::Interrupt) = countdown.allow(sleep(delay)).await {
+                return;
+            }
+            runtime.close_doors(false).await;
         }
-        runtime.close_doors(is_superseded).await;
         match countdown.allow(all_gone()).await {
             Ok(()) => {}
             Err(Cut::Interrupt) => return,

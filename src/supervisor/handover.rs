@@ -30,7 +30,7 @@ pub(super) struct Offered {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Progress {
     Prepared,
-    Serving { version: String },
+    Serving { version: String, pid: u32 },
     Failed { error: String },
 }
 

@@ -5,6 +5,7 @@ use std::env;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::process;
 
 use anyhow::{Error, Result};
 use serde_json::Value;
@@ -71,7 +72,10 @@ impl Legacy {
     /// Tells the old process whether this one serves.
     pub(super) async fn conclude(mut self, failure: Option<&Error>) {
         let progress = match failure {
-            None => Progress::Serving { version: env!("CARGO_PKG_VERSION").to_owned() },
+            None => Progress::Serving {
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                pid: process::id(),
+            },
             Some(error) => Progress::Failed { error: format!("{error:#}") },
         };
         let _ = self.link.send(&progress).await;

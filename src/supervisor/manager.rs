@@ -11,6 +11,10 @@ pub(super) fn sockets() -> Result<Vec<Listener>> {
     adopted.context("cannot use a socket that the service manager has passed")
 }
 
+pub(super) fn is_present() -> bool {
+    std::env::var_os("NOTIFY_SOCKET").is_some()
+}
+
 pub(super) fn ready() {
     tell(&[NotifyState::Ready]);
 }

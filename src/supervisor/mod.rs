@@ -6,6 +6,7 @@ mod legacy;
 mod manager;
 mod outcomes;
 mod pid_file;
+mod probation;
 mod reload;
 mod source;
 mod start;

@@ -65,7 +65,7 @@ impl Supervisor<'_> {
             let way = if key == "workers" { "`stillwell ctl upgrade`" } else { "a restart" };
             bail!("`{key}` has changed, which takes a new process: use {way}");
         }
-        let rollout = proxy::prepare(&self.proxy.runtime, new)?;
+        let mut rollout = proxy::prepare(&self.proxy.runtime, new)?;
         let logs = Logs::open(new)?;
         if old.process.pid_file != new.process.pid_file {
             let path = new.process.pid_file.as_deref();
@@ -74,7 +74,8 @@ impl Supervisor<'_> {
         logs.install();
         let known = old.cautions();
         new.cautions().iter().filter(|it| !known.contains(it)).for_each(|it| warn!("{it}"));
-        self.proxy.parts.apply(rollout, new)?.await;
+        self.proxy.parts.apply(&mut rollout, new)?;
+        rollout.finish().await;
         self.config = config;
         Ok(())
     }

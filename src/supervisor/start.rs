@@ -47,7 +47,7 @@ impl<'a> Supervisor<'a> {
         activated.into_iter().for_each(|socket| runtime.inherit(socket, None));
         legacy.iter_mut().for_each(|legacy| legacy.bequeath_sockets(runtime));
 
-        let rollout = proxy::prepare(runtime, &config)?;
+        let mut rollout = proxy::prepare(runtime, &config)?;
         let pid_file = config.process.pid_file.as_deref();
         let pid_file = pid_file.map(|path| PidFile::write(path, account.as_ref())).transpose()?;
         if let Some(account) = &account {
@@ -72,9 +72,9 @@ impl<'a> Supervisor<'a> {
         };
         // Before the admin listener answers, or an upgrade would make `/readyz` flicker.
         runtime.lifecycle().enter(Phase::Serving);
-        let applied = proxy.parts.apply(rollout, &config)?;
+        proxy.parts.apply(&mut rollout, &config)?;
         runtime.adopt_verdicts(&verdicts);
-        applied.await;
+        rollout.finish().await;
         Ok(Self {
             source,
             recipe,

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use stillwell_runtime::succession::{Link, Predecessors};
 use stillwell_runtime::{Phase, Runtime};
-use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::handover::{Estate, Offer, Offered, Progress, VARIABLE};
+use super::probation::Probation;
 use super::{Ending, Supervisor, is_init, manager};
 use crate::signals::Received;
 
@@ -48,20 +48,6 @@ impl Program {
 struct Heir {
     process: Probation,
     link: Link,
-}
-
-/// Kills its process when it is dropped, unless that has passed.
-struct Probation {
-    child: Child,
-    has_passed: bool,
-}
-
-impl Drop for Probation {
-    fn drop(&mut self) {
-        if !self.has_passed {
-            let _ = self.child.start_kill();
-        }
-    }
 }
 
 impl Supervisor<'_> {
@@ -101,14 +87,15 @@ impl Supervisor<'_> {
             }
         };
         let installed = timeout(PATIENCE, heir.install(runtime, &self.predecessors)).await;
-        let version = heir.verdict(installed.ok()).await?;
+        let (version, pid) = heir.verdict(installed.ok()).await?;
 
         // No failover command is ever run here again.
         std::mem::forget(lead);
         runtime.lifecycle().enter(Phase::Superseded);
-        let (pid, link) = heir.release();
+        heir.process.pass().await;
         manager::passed_to(pid);
-        tokio::spawn(runtime.give_way(link));
+        tokio::spawn(runtime.give_way(heir.link));
+        runtime.close_doors(true).await;
         info!(%version, pid, "upgraded");
         *ending = Some(Ending::Superseded);
         let own = process::id();
@@ -119,11 +106,11 @@ impl Supervisor<'_> {
 impl Heir {
     fn start(program: &Path) -> Result<Self> {
         let (link, far_end) = Link::pair()?;
-        let mut command = Command::new(program);
-        command.args(env::args_os().skip(1)).stdin(far_end);
-        command.env(VARIABLE, process::id().to_string());
-        let child = command.spawn().with_context(|| format!("cannot start {program:?}"))?;
-        Ok(Self { process: Probation { child, has_passed: false }, link })
+        let process = Probation::start(program, |command| {
+            command.args(env::args_os().skip(1)).stdin(far_end);
+            command.env(VARIABLE, process::id().to_string());
+        });
+        Ok(Self { process: process.with_context(|| format!("cannot start {program:?}"))?, link })
     }
 
     async fn prepare(&mut self, runtime: &Runtime) -> Result<()> {
@@ -142,8 +129,12 @@ impl Heir {
         }
     }
 
-    /// Gives its version.
-    async fn install(&mut self, runtime: &Runtime, predecessors: &Predecessors) -> Result<String> {
+    /// Gives its version and its id.
+    async fn install(
+        &mut self,
+        runtime: &Runtime,
+        predecessors: &Predecessors,
+    ) -> Result<(String, u32)> {
         let mut predecessors = predecessors.hold().await;
         let estate = Estate {
             overrides: runtime.operations().export_overrides(),
@@ -155,9 +146,9 @@ impl Heir {
             self.link.send_descriptor(earlier.link.as_fd()).await?;
         }
         match self.link.receive().await? {
-            Progress::Serving { version } => {
+            Progress::Serving { version, pid } => {
                 predecessors.clear();
-                Ok(version)
+                Ok((version, pid))
             }
             other => Err(failure(other)),
         }
@@ -170,25 +161,12 @@ impl Heir {
             Some(Err(error)) => error,
             None => anyhow!("the new process was not ready within {} s", PATIENCE.as_secs()),
         };
-        let child = &mut self.process.child;
-        let status = timeout(Duration::from_secs(1), child.wait()).await;
-        let _ = child.kill().await;
-        match status {
-            Ok(Ok(status)) if error.is::<std::io::Error>() => {
+        match self.process.fail().await {
+            Some(status) if error.is::<std::io::Error>() => {
                 bail!("the new process ended before it was ready, with {status}")
             }
             _ => Err(error),
         }
-    }
-
-    /// Gives its id, and the link.
-    fn release(self) -> (u32, Link) {
-        let Self { mut process, link } = self;
-        process.has_passed = true;
-        let id = process.child.id().unwrap_or_default();
-        // It may be superseded in turn, and end before this one.
-        tokio::spawn(async move { process.child.wait().await });
-        (id, link)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Under systemd, as root, and as a container's first process.
 
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 
@@ -31,8 +31,14 @@ fn systemd_is_told_of_readiness_reloads_the_new_main_process_and_the_end() {
     assert!(next().starts_with("RELOADING=1\nMONOTONIC_USEC="));
     assert_eq!(next(), "READY=1\n");
 
+    assert!(proxy.try_upgrade().unwrap_err().contains("the new process cannot start"));
+
     proxy.rewrite(&config);
+    let client = TcpStream::connect(proxy.address("web")).unwrap();
     let new = proxy.upgrade();
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", proxy.id())).unwrap();
+    assert_eq!(children, "", "systemd waits only for a process that it has adopted");
+    drop(client);
     let mut both = [next(), next()];
     both.sort();
     assert_eq!(both, [format!("MAINPID={new}\nREADY=1\n"), "READY=1\n".to_owned()]);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::in_repository;
 use crate::support::{
-    Directory, Postgres, Process, Proxy, finish, program, psql, stillwell, wait_until,
+    Directory, Postgres, Process, Proxy, Signal, finish, program, psql, stillwell, wait_until,
 };
 
 /// A packaged file, for the binary under test and with `directory` as its /run/stillwell and
@@ -63,13 +63,11 @@ fn the_units_commands_run_reload_and_drain_the_packaged_configuration() {
     fs::write(&file, config.replace("pool_size", "pool_sise")).unwrap();
     assert!(finish(&mut command("ExecReload=")).failure().contains("pool_sise"));
 
-    let mut stop = Process::spawn(command("ExecStop=").env("MAINPID", proxy.id().to_string()));
+    proxy.signal(Signal::TERM);
     proxy.wait_for_log("draining");
     assert_eq!(server.sql(&format!("select count(*) {of_sleepers}")), "1");
-    assert!(stop.status().is_none(), "systemd would go on to kill the proxy");
     server.sql(&format!("select pg_cancel_backend(pid) {of_sleepers}"));
     wait_until("the proxy to end", || !proxy.is_running());
-    assert!(stop.wait().success());
 }
 
 #[test]

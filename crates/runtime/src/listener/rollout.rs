@@ -29,6 +29,8 @@ pub struct Rollout<'r> {
     doors: Vec<Arc<Door>>,
     /// Those that have another service than before.
     renewed: Vec<Arc<Door>>,
+    /// The sockets on which accepting is to begin.
+    opening: Vec<(Arc<Listener>, Arc<Door>, Stop)>,
 }
 
 impl<'a> Wanted<'a> {
@@ -103,7 +105,8 @@ impl Runtime {
             }
             sockets.extend(found.into_iter().map(|socket| (wanted.purpose(), binding, socket)));
         }
-        Ok(Rollout { runtime: self, sockets, doors: Vec::new(), renewed: Vec::new() })
+        let (doors, renewed, opening) = Default::default();
+        Ok(Rollout { runtime: self, sockets, doors, renewed, opening })
     }
 }
 
@@ -137,12 +140,9 @@ impl<'r> Rollout<'r> {
             }
             None => Door::new(runtime, protocol, name, config, service),
         };
-        let (workers, mut worker) = (&runtime.shared.workers, self.doors.len());
-        self.serve(protocol, name, |socket, stop| {
-            let door = Arc::clone(&door);
-            workers.spawn(worker % workers.len(), || accept::run(socket, door, stop));
-            worker += 1;
-        });
+        let mut opening = std::mem::take(&mut self.opening);
+        self.serve(protocol, name, |socket, stop| opening.push((socket, Arc::clone(&door), stop)));
+        self.opening = opening;
         warn_if_clipped(protocol, name, config.backlog);
         self.doors.push(door);
     }
@@ -177,10 +177,14 @@ impl<'r> Rollout<'r> {
         }
     }
 
-    /// Closes the sockets that are no longer wanted, and orders the clients of listeners that have
-    /// gone to leave. The future is ready when every client has been told.
+    /// Begins to accept on the new sockets, closes those that are no longer wanted, and orders the
+    /// clients of listeners that have gone to leave. The future is ready when every client has been told.
     pub fn finish(self) -> impl Future<Output = ()> + use<> {
-        let Self { runtime, sockets, doors, renewed } = self;
+        let Self { runtime, sockets, doors, renewed, opening } = self;
+        let workers = &runtime.shared.workers;
+        for (turn, (socket, door, stop)) in opening.into_iter().enumerate() {
+            workers.spawn(turn % workers.len(), || accept::run(socket, door, stop));
+        }
         let mut listeners = lock(&runtime.listeners);
         listeners.sockets.retain(|Socket { listener, purpose, .. }| {
             let (is_wanted, address) =
@@ -197,7 +201,7 @@ impl<'r> Rollout<'r> {
         let mut gone = std::mem::replace(&mut listeners.doors, doors);
         gone.retain(|door| !listeners.doors.iter().any(|kept| Arc::ptr_eq(kept, door)));
         gone.iter().for_each(|door| door.close());
-        let told = runtime.shared.workers.on_each(move || {
+        let told = workers.on_each(move || {
             cards::order(&renewed, Order::Renew);
             cards::order(&gone, Order::Leave);
         });
