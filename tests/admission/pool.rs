@@ -87,10 +87,9 @@ fn the_manual_lists_every_metric() {
         LOCALHOST.keys()
     );
     let page = Proxy::builder(&config).file("hosts", "127.0.0.1 db\n").start().metrics().text;
-    let mut served: Vec<_> = (page.lines().filter(|line| !line.starts_with('#')))
-        .filter_map(|line| line.split(['{', ' ']).next())
-        .collect();
-    served.dedup();
+    let mut served: Vec<_> =
+        page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    served.sort_unstable();
     let manual = include_str!("../../docs/metrics.md");
     let mut listed: Vec<_> =
         manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();

@@ -11,8 +11,8 @@ use std::time::Duration;
 use rustix::net::sockopt;
 use stillwell_config::{Address, TcpOptions};
 use stillwell_net::{
-    Buffer, Deadline, KernelQueue, Listener, Peer, Stream, backlog_limit, block_on, connect, sleep,
-    spawn,
+    Binding, Buffer, Deadline, KernelQueue, Listener, Peer, Stream, backlog_limit, block_on,
+    connect, sleep, spawn,
 };
 
 const TCP: TcpOptions = TcpOptions {
@@ -183,7 +183,8 @@ fn the_kernel_reports_depth_and_overflows() {
 fn a_unix_listener_replaces_a_stale_socket_but_not_a_live_one_or_a_file() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("socket");
-    let bind = || Listener::bind(&Address::Unix(path.clone()), &Default::default(), &[]);
+    let binding = Binding { backlog: Some(8), ..Binding::default() };
+    let bind = || Listener::bind(&Address::Unix(path.clone()), &binding, &[]);
 
     drop(UnixListener::bind(&path).unwrap());
     let listener = bind().unwrap().remove(0);

@@ -40,6 +40,6 @@ impl BackOff {
 }
 
 /// 80 to 100% of `span`.
-pub(crate) fn jittered(span: Duration, random: &mut fastrand::Rng) -> Duration {
+fn jittered(span: Duration, random: &mut fastrand::Rng) -> Duration {
     span - (span / 5).mul_f64(random.f64())
 }

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use crate::Source;
+use crate::lifetime::Lifetime;
 
 /// Boxed once, when it is dialled, so that lists and leases move only a pointer.
 pub(crate) struct Entry<C> {
@@ -16,7 +17,8 @@ pub(crate) struct Entry<C> {
     pub(crate) generation: u64,
     pub(crate) served: u64,
     pub(crate) opened: Instant,
-    pub(crate) expires: Option<Instant>,
+    /// Picks its share of the [`Lifetime`].
+    pub(crate) luck: u8,
     pub(crate) idle_since: Instant,
 }
 
@@ -25,8 +27,8 @@ impl<C> Entry<C> {
         now.saturating_duration_since(self.idle_since)
     }
 
-    pub(crate) fn has_expired(&self, now: Instant) -> bool {
-        self.expires.is_some_and(|expires| expires <= now)
+    pub(crate) fn has_expired(&self, now: Instant, lifetime: &Lifetime) -> bool {
+        lifetime.is_over(now.saturating_duration_since(self.opened), self.luck)
     }
 }
 

@@ -16,6 +16,7 @@ mod group;
 mod key;
 mod lease;
 mod ledger;
+mod lifetime;
 mod multiplexed;
 mod pool;
 mod queue;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 
 use crate::ledger::{Ledger, Signals};
+use crate::lifetime::Lifetime;
 use crate::multiplexed::Multiplexed;
 use crate::sync::{Mutex, MutexGuard, Summons, lock};
 use crate::{
@@ -40,7 +41,8 @@ pub struct Ticket(pub(crate) usize);
 
 impl<T: Cargo> Pool<T> {
     pub fn new(settings: Settings) -> Self {
-        let signals = Arc::new(Signals { starved: Summons::new() });
+        let lifetime = Lifetime::new(settings.terms.max_lifetime);
+        let signals = Arc::new(Signals { starved: Summons::new(), lifetime });
         Self {
             ledger: CachePadded::new(Mutex::new(Ledger::new(settings, Arc::clone(&signals)))),
             signals,
@@ -72,6 +74,12 @@ impl<T: Cargo> Pool<T> {
     /// connections are closed at once, and others as they come back.
     pub fn set_terms(&self, call: &mut Call<T>, terms: Terms) {
         self.ledger().set_terms(call, terms);
+    }
+
+    /// No dial begins while they are held. Hold them to change several limits, so that none passes
+    /// between the lifting of one and the lowering of another.
+    pub fn hold_dials(&self, call: &mut Call<T>, are_held: bool) {
+        self.ledger().hold_dials(call, are_held);
     }
 
     /// See [`Self::set_terms`].
@@ -187,7 +195,7 @@ impl<T: Cargo> Pool<T> {
     /// Ends a lease that sent nothing, so the connection is no safer and no less idle than it was.
     #[inline]
     pub fn put_back(&self, call: &mut Call<T>, key: &Key<T>, lease: Lease<T::Connection>) {
-        if lease.entry.has_expired(call.now) {
+        if lease.entry.has_expired(call.now, &self.signals.lifetime) {
             return self.close(call, key, lease, CloseReason::MaxLifetime);
         }
         let is_summoned = || key.summons.is_raised() || self.signals.starved.is_raised();
@@ -347,6 +355,11 @@ impl<T: Cargo> Pool<T> {
 
     pub fn reports(&self, now: Instant) -> Vec<KeyReport<T>> {
         self.ledger().reports(now)
+    }
+
+    /// Why `server` could not be reached, unless it has been since. It outlasts the server's keys.
+    pub fn outage(&self, server: usize) -> Option<T::Error> {
+        self.ledger().outage(server).cloned()
     }
 
     pub fn census_of(&self, key: &Key<T>) -> Census {

@@ -9,7 +9,7 @@ use crate::support::certificates::Identity;
 use crate::support::postgres_wire::Wire;
 use crate::support::{Proxy, Signal, wait_until};
 
-/// What is counted before the first look is not news, and that look is made within moments.
+/// An overflow from before the first look is not news, and that look is made within moments.
 fn started(config: &str) -> Proxy {
     let proxy = Proxy::start(config);
     wait_until("the first look", || api(&proxy, "status")["uptime"].as_f64() > Some(0.5));
@@ -70,9 +70,13 @@ fn a_failed_reload_an_expired_certificate_and_a_full_log_are_told() {
     let config = web("secure", &[origin("a")], &keys, "")
         + &web("app", &[origin("a")], "access_log = { destination = '/dev/full' }", "");
     let proxy = started(&config);
-    get(proxy.address("app"), "/");
+    let long = format!("/{}", "x".repeat(60_000));
+    wait_until("a line to be dropped", || {
+        (0..20).for_each(|_| _ = get(proxy.address("app"), &long));
+        proxy.metric("stillwell_log_dropped_lines_total", &[]) > 0
+    });
     proxy.try_reload("nonsense").unwrap_err();
     diagnosis(&proxy, "reload_failed", &["the last reload failed"]);
     diagnosis(&proxy, "certificate_expiring", &["expired"]);
-    diagnosis(&proxy, "log_dropped", &["log http.app has just dropped 1 line"]);
+    diagnosis(&proxy, "log_dropped", &["log http.app has just dropped"]);
 }

@@ -52,7 +52,7 @@ fn it_follows_a_queue_and_an_override_and_says_when_the_proxy_is_silent() {
     browser.wait_for_text("#stage-queue .headline", "3 waiting");
     browser.wait_for_text("#stage-pool .headline", "1 busy of 1");
     browser.wait_for_text("#clients", "4 clients 3 waiting 1 active");
-    browser.wait_for_text("#servers", &format!("app slow{} ready – – 7 1", server.address));
+    browser.wait_for_text("#servers", &format!("app slow{} ready – – 7 4", server.address));
     browser.wait_for_text("#diagnoses", "max_connections");
     let chart = "document.querySelector('#stage-queue .chart')";
     assert!(browser.evaluate(&format!("{chart}.ariaLabel")).to_string().contains("at most 3"));

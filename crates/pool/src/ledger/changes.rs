@@ -15,10 +15,21 @@ impl<T: Cargo> Ledger<T> {
             return;
         }
         self.backend.set_limit(terms.backend.connections);
+        self.signals.lifetime.set(terms.max_lifetime);
+        self.hold_dials(call, self.holds_dials);
+    }
+
+    pub(crate) fn hold_dials(&mut self, call: &mut Call<T>, are_held: bool) {
+        self.holds_dials = are_held;
+        let max_dials = self.max_dials();
         for server in self.servers.iter_mut().filter(|server| !server.is_lobby) {
-            server.dials.set_limit(Some(terms.max_dials));
+            server.dials.set_limit(Some(max_dials));
         }
         self.follow_limits(call);
+    }
+
+    pub(super) fn max_dials(&self) -> u32 {
+        if self.holds_dials { 0 } else { self.settings.terms.max_dials }
     }
 
     pub(crate) fn set_server_budget(&mut self, call: &mut Call<T>, server: usize, budget: Budget) {

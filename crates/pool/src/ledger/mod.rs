@@ -22,6 +22,7 @@ use slab::Slab;
 use self::changes::Choice;
 use crate::back_off::BackOff;
 use crate::gate::{Gate, Limit, Scope};
+use crate::lifetime::Lifetime;
 use crate::multiplexed::Multiplexed;
 use crate::queue::{Queue, Waiters};
 use crate::reach::SharedReach;
@@ -41,6 +42,7 @@ pub(crate) struct Ledger<T: Cargo> {
     starving: usize,
     /// Set from when a limit changes until a sweep finds no gate overdrawn.
     is_trimming: bool,
+    holds_dials: bool,
     /// Another process has a part of each budget.
     is_shared: bool,
     /// The process is on its way out, so nothing is kept warm.
@@ -58,6 +60,7 @@ pub(crate) struct Ledger<T: Cargo> {
 pub(crate) struct Signals {
     /// Raised while a key waits for any other to give up a connection, or a limit may be exceeded.
     pub(crate) starved: Summons,
+    pub(crate) lifetime: Lifetime,
 }
 
 struct ServerAccount<T: Cargo> {
@@ -144,6 +147,7 @@ impl<T: Cargo> Ledger<T> {
             waiters: Slab::new(),
             starving: 0,
             is_trimming: false,
+            holds_dials: false,
             is_shared: false,
             is_winding_down: false,
             paused: Box::new(|_| false),
@@ -155,7 +159,7 @@ impl<T: Cargo> Ledger<T> {
     }
 
     pub(crate) fn add_server(&mut self, budget: Budget) -> usize {
-        let account = ServerAccount::new(budget, self.settings.terms.max_dials);
+        let account = ServerAccount::new(budget, self.max_dials());
         let sockets = Gate::from(budget).closed_if(self.is_shared);
         self.servers.push(ServerAccount { sockets, ..account });
         self.servers.len() - 1

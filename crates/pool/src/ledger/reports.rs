@@ -55,8 +55,11 @@ impl<T: Cargo> Ledger<T> {
     }
 
     pub(super) fn last_error(&self, key: usize) -> Option<&T::Error> {
-        let of_server = self.servers[self.server_of(key)].last_error.as_ref();
-        self.keys[key].last_error.as_ref().or(of_server)
+        self.keys[key].last_error.as_ref().or(self.outage(self.server_of(key)))
+    }
+
+    pub(crate) fn outage(&self, server: usize) -> Option<&T::Error> {
+        self.servers[server].last_error.as_ref()
     }
 
     pub(crate) fn census(&self) -> Census {

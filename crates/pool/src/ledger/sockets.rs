@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Ledger;
-use crate::back_off::{BackOff, jittered};
+use crate::back_off::BackOff;
 use crate::gate::Limit;
 use crate::lease::Entry;
 use crate::multiplexed::Multiplexed;
@@ -49,8 +49,6 @@ impl<T: Cargo> Ledger<T> {
         account.open += 1;
         account.capacity = 1;
         self.next_id += 1;
-        let lifetime =
-            self.settings.terms.max_lifetime.map(|lifetime| jittered(lifetime, &mut self.random));
         Box::new(Entry {
             connection: connection(self.next_id),
             id: self.next_id,
@@ -59,7 +57,7 @@ impl<T: Cargo> Ledger<T> {
             generation: dial.generation,
             served: 0,
             opened: call.now,
-            expires: lifetime.and_then(|lifetime| call.now.checked_add(lifetime)),
+            luck: self.random.u8(..),
             idle_since: call.now,
         })
     }

@@ -104,7 +104,8 @@ impl<T: Cargo> Ledger<T> {
         let mut is_stale = |entry: &Entry<T::Connection>| {
             let is_timed_out =
                 surplus > 0 && idle_timeout.is_some_and(|timeout| entry.idle_for(now) >= timeout);
-            let is_stale = is_retired || is_timed_out || entry.has_expired(now);
+            let is_stale =
+                is_retired || is_timed_out || entry.has_expired(now, &self.signals.lifetime);
             surplus = surplus.saturating_sub(is_stale.into());
             is_stale
         };
@@ -117,7 +118,7 @@ impl<T: Cargo> Ledger<T> {
         for entry in stale {
             let reason = match () {
                 () if is_retired => CloseReason::Retired,
-                () if entry.has_expired(now) => CloseReason::MaxLifetime,
+                () if entry.has_expired(now, &self.signals.lifetime) => CloseReason::MaxLifetime,
                 () => CloseReason::IdleTimeout,
             };
             self.start_closing(call, key, entry, reason, None);

@@ -106,9 +106,11 @@ impl Servers {
         drop(stations);
         self.backend.driver().reconfigure(transport, config);
         let new = Arc::new(Edition::new(setting, slots));
-        self.edition.store(Arc::clone(&new));
-        self.backend.reconfigure(&config.pooling);
-        self.apply_limits();
+        self.backend.change_limits(|| {
+            self.edition.store(Arc::clone(&new));
+            self.backend.reconfigure(&config.pooling);
+            self.apply_limits();
+        });
         self.statements.set_limit(config.max_prepared_bytes);
         let is_elsewhere = !old.slots.iter().any(|slot| new.slots.contains(slot));
         let asks_anew = is_elsewhere || dials_otherwise(&old.config, config);

@@ -10,7 +10,6 @@ use stillwell_config::Server;
 use stillwell_config::balance::ServerState;
 use stillwell_runtime::Overseer;
 use stillwell_runtime::operations::{ServerOverride, ServerRow};
-use stillwell_runtime::pool::Reach;
 
 use super::Servers;
 use super::changes::Upkeep;
@@ -82,7 +81,7 @@ impl Overseer for Servers {
     fn servers(&self) -> Vec<ServerRow> {
         let (upkeep, reports) = (lock(&self.upkeep), self.backend.reports());
         let row = |(slot, server): (usize, Server)| {
-            let own = || reports.iter().filter(|report| report.key.server() == slot);
+            let own = reports.iter().filter(|report| report.key.server() == slot);
             let mut row = ServerRow {
                 protocol: PROTOCOL,
                 backend: self.name.clone(),
@@ -91,15 +90,14 @@ impl Overseer for Servers {
                 state: "ready",
                 changed: upkeep.states.get(&slot).map(|&(_, since)| since),
                 weight: server.weight,
-                in_flight: own().map(|report| report.census.busy as u64).sum(),
+                in_flight: own.map(|report| report.census.busy as u64).sum(),
                 uses: self.pools.uses(slot),
                 ..ServerRow::default()
             };
             if let Some(cluster) = self.cluster() {
                 cluster.describe(slot, &mut row);
-            } else if let Some(report) = own().find(|report| report.key.reach() != Reach::Good) {
-                (row.state, row.reason) =
-                    ("down", report.last_error.as_ref().map(ToString::to_string));
+            } else if let Some(error) = self.backend.outage(slot) {
+                (row.state, row.reason) = ("down", Some(error));
             }
             match server.state {
                 ServerState::Ready => {}

@@ -91,15 +91,13 @@ impl Servers {
             (&identity.account.names, &identity.terms.database, address.to_string());
         let pool = [&names.database[..], &names.user, asked, address.as_bytes()].join(&0);
         let [of_database, of_user] = edition.shared_limits(identity);
-        let mut limits = [
+        let limits = [
             (GroupKind::Pool, &pool, Some(edition.size(identity))),
             (GroupKind::Database, asked, of_database),
             (GroupKind::User, &names.user, of_user),
-        ]
-        .map(|(kind, name, limit)| (kind, name, limit.unwrap_or(u32::MAX)));
-        // The lowest first, or one that is raised could let a dial pass one that is about to be lowered.
-        limits.sort_by_key(|&(.., limit)| limit);
-        let group = |(kind, name, limit): (_, &Vec<u8>, _)| {
+        ];
+        let group = |(kind, name, limit): (_, &Vec<u8>, Option<u32>)| {
+            let limit = limit.unwrap_or(u32::MAX);
             let group = self.backend.group(kind, name, limit);
             self.backend.set_group_limit(&group, limit);
             group

@@ -119,6 +119,13 @@ impl<D: Driver> Backend<D> {
         (0..slots).for_each(|slot| self.set_server_budget(slot, budget));
     }
 
+    /// Begins no dial until `change` has returned, so that the limits which it sets take hold together.
+    pub fn change_limits(&self, change: impl FnOnce()) {
+        self.visit(|pool, call| pool.hold_dials(call, true));
+        change();
+        self.visit(|pool, call| pool.hold_dials(call, false));
+    }
+
     /// The configuration no longer has it. Whoever is waiting is still served, but nothing stays idle.
     pub fn withdraw(&self) {
         self.is_withdrawn.store(true, Ordering::Relaxed);

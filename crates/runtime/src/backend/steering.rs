@@ -27,6 +27,11 @@ impl<D: Driver> Backend<D> {
         self.pool.reports(Instant::now())
     }
 
+    /// Why `server` could not be reached, unless it has been since.
+    pub fn outage(&self, server: usize) -> Option<String> {
+        self.pool.outage(server).map(|error| error.to_string())
+    }
+
     /// Retires `key`'s connections and dials no more, until [`Self::resume`]. Its waiters fail with
     /// [`DialError::OutOfService`], and so do all that come.
     pub fn suspend(&self, key: &Key<D>) {

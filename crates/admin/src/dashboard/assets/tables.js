@@ -68,7 +68,7 @@ export function servers(now, before) {
     ["Role", (server) => server.role ?? NOTHING],
     ["Lag", (server) => duration(server.lag), "number"],
     ["Weight", (server) => count(server.weight), "number"],
-    ["Busy", (server) => count(server.in_flight), "number"],
+    ["In flight", (server) => count(server.in_flight), "number"],
     ["Per s", (server) => count(rate(server)), "number"],
   ];
   return table(columns, now.servers, "No server is configured.", now.servers_omitted);

@@ -66,6 +66,12 @@ impl Totals {
         Self(names.into_iter().flat_map(samples).collect())
     }
 
+    /// Those that the kernel keeps for a socket, which may be older than this process.
+    pub(super) fn inherited(&self) -> Self {
+        let overflows = self.0.iter().filter(|((name, _), _)| *name == OVERFLOWS);
+        Self(overflows.map(|(series, &count)| (series.clone(), count)).collect())
+    }
+
     /// A count that has fallen belongs to a part that a reload has made anew.
     pub(super) fn since(&self, earlier: &Self) -> Self {
         let growth = self.0.iter().filter_map(|(series, &count)| {

@@ -55,8 +55,11 @@ impl Operations {
     async fn look(&self, earlier: &mut VecDeque<Totals>) {
         let snapshot = self.metrics().snapshot();
         let (pools, totals) = (self.pools(), Totals::of(&snapshot));
+        if earlier.is_empty() {
+            earlier.push_back(totals.inherited());
+        }
         let mut facts = Facts {
-            recent: totals.since(earlier.front().unwrap_or(&totals)),
+            recent: totals.since(&earlier[0]),
             now: Timestamp::now(),
             listeners: self.listeners(),
             servers: self.servers(),
@@ -94,7 +97,7 @@ async fn keep_looking(operations: Weak<Inner>) {
             operations.look(&mut earlier).await;
         }
         drop(operations);
-        // What is counted before the first look is never recent, so that look is made early.
+        // Overflows from before the first look are never recent, so that look is made early.
         tokio::time::sleep(if is_starting { LOOK_EVERY / 50 } else { LOOK_EVERY }).await;
     }
 }
