@@ -291,3 +291,21 @@ fn check(file: &Path, text: &str) -> Finished {
     fs::write(file, text).unwrap();
     finish(stillwell().arg("check").arg(file))
 }
+
+#[test]
+fn after_an_upgrade_only_the_new_process_runs_commands() {
+    let mut cluster = Cluster::builder().standbys(1).start();
+    let commands = [("failover", "note lost $PPID"), ("failback", "note back $PPID")];
+    let stage = Stage::new(&cluster, &commands).ready(&cluster);
+    let mut holder = stage.front.connect();
+    assert_eq!(holder.sql("begin; select"), "C T [] C ZT");
+    let new = stage.front.upgrade();
+    let stage = stage.ready(&cluster);
+
+    cluster[1].stop();
+    stage.wait_for_runs("failover", "succeeded", 1);
+    cluster[1].restart();
+    stage.wait_for_runs("failback", "succeeded", 1);
+    assert!(stage.front.has_process(stage.front.id()));
+    assert_eq!(stage.notes(), [format!("[lost][{new}]"), format!("[back][{new}]")]);
+}

@@ -7,7 +7,7 @@ use crate::wire::*;
 #[test]
 fn nodes_are_shown_in_every_state_of_a_session_and_no_server_is_asked() {
     let monitor = "monitor = { user = 'app', database = 'postgres' }";
-    for backend in ["", "pool_mode = 'session'", &format!("{monitor}\nroute_reads = true")] {
+    for backend in ["", "pool_mode = 'session'", monitor] {
         let rig = Rig::new("", backend);
         let (client, node) = (&mut rig.connect(), [format!("0 127.0.0.1 {} up", SERVER.port())]);
         for (before, status) in

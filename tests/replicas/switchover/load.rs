@@ -165,8 +165,9 @@ impl Attempt {
 }
 
 impl Record {
-    /// Nothing that began after the old primary was `gone` failed, and all that was said was true.
-    pub(super) fn check(&self, gone: Instant, primary: &mut Wire) {
+    /// Only what began before the old primary was `gone` has failed, and nothing if that is `None`.
+    /// All that was said was true.
+    pub(super) fn check(&self, gone: Option<Instant>, primary: &mut Wire) {
         let mut rows = BTreeMap::<u32, usize>::new();
         for id in primary.value("select string_agg(id::text, ',') from ledger").split(',') {
             *rows.entry(id.parse().expect("a row that was rolled back")).or_default() += 1;
@@ -178,7 +179,8 @@ impl Record {
                 Some(UNKNOWN) => 0..=1,
                 Some(_) => panic!("an error that doesn't tell the outcome: {attempt:?}"),
             };
-            assert!(attempt.error.is_none() || attempt.began < gone, "not in flight: {attempt:?}");
+            let was_in_flight = gone.is_some_and(|gone| attempt.began < gone);
+            assert!(attempt.error.is_none() || was_in_flight, "not in flight: {attempt:?}");
             if let Some(id) = attempt.id {
                 let count = rows.get(&id).copied().unwrap_or(0);
                 assert!(allowed.contains(&count), "{count} rows for {attempt:?}");

@@ -1,7 +1,8 @@
-//! A change of primary under load, of which the proxy is told nothing.
+//! A change of primary under load.
 
 mod load;
 mod patroni;
+mod paused;
 
 use std::net::SocketAddr;
 use std::time::Instant;
@@ -67,7 +68,7 @@ fn under_load(
     load.wait_for_progress();
     let record = load.finish();
     eprintln!("with {backend:?}: {record}");
-    record.check(gone, &mut connect(primary));
+    record.check(Some(gone), &mut connect(primary));
 
     for (number, client) in idle.iter_mut().enumerate() {
         let seen = client.send(&[&bind("mine"), &execute(0), SYNC]).ready();
