@@ -153,6 +153,6 @@ mod tests {
             size_of::<F>()
         }
         let size = size_of_task(Listener::serve);
-        assert!(size < 500, "{size}");
+        assert!(size <= 408, "{size}");
     }
 }

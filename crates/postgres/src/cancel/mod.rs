@@ -5,8 +5,9 @@
 
 mod forward;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
@@ -22,7 +23,7 @@ use crate::wire::{CancelKey, Version};
 
 const SHARDS: usize = 64;
 
-type Shard = Mutex<HashMap<u32, Arc<Mailbox>>>;
+type Shard = Mutex<HashSet<Listed>>;
 
 /// By the process id that each client was given, whatever its listener.
 static CLIENTS: LazyLock<[Shard; SHARDS]> =
@@ -60,19 +61,50 @@ impl Request {
     }
 }
 
+/// Its key is inline, since every idle client has one.
 struct Mailbox {
-    key: CancelKey,
+    process: u32,
+    secret: [u8; 32],
+    secret_length: u8,
     task: Waker,
     /// Spares the task the lock.
     flagged: AtomicBool,
     request: Mutex<Option<Request>>,
 }
 
+impl Mailbox {
+    fn secret(&self) -> &[u8] {
+        &self.secret[..self.secret_length.into()]
+    }
+}
+
+/// Is found by its process id, in half the room of a map's entry.
+struct Listed(Arc<Mailbox>);
+
+impl Borrow<u32> for Listed {
+    fn borrow(&self) -> &u32 {
+        &self.0.process
+    }
+}
+
+impl Hash for Listed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.process.hash(state);
+    }
+}
+
+impl PartialEq for Listed {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.process == other.0.process
+    }
+}
+
+impl Eq for Listed {}
+
 /// Returns once the client's task has dealt with the request.
 async fn deliver(key: CancelKey) -> Outcome {
-    let mailbox = lock(shard(&key)).get(&key.process).cloned();
-    let Some(mailbox) = mailbox.filter(|mailbox| mailbox.key.secret.ct_eq(&key.secret).into())
-    else {
+    let mailbox = lock(shard(key.process)).get(&key.process).map(|it| Arc::clone(&it.0));
+    let Some(mailbox) = mailbox.filter(|mailbox| mailbox.secret().ct_eq(&key.secret).into()) else {
         return Outcome::UnknownKey;
     };
     let (sender, answer) = oneshot::channel();
@@ -92,21 +124,28 @@ pub(crate) struct Registration(Arc<Mailbox>);
 impl Registration {
     /// `task` is woken for each request. The key is as long as a server's would be in `version`.
     pub(crate) fn new(task: Waker, version: Version) -> Self {
-        let length = if version >= Version::LATEST { 32 } else { 4 };
+        let secret_length = if version >= Version::LATEST { 32 } else { 4 };
         loop {
             // Clients read the process id as a positive signed number.
             let process = rand::random_range(1..=i32::MAX as u32);
-            let secret = rand::random::<[u8; 32]>()[..length].into();
-            let key = CancelKey { process, secret, is_encrypted: false, issuer: None };
-            if let Entry::Vacant(place) = lock(shard(&key)).entry(process) {
-                let mailbox = Mailbox { key, task, flagged: false.into(), request: None.into() };
-                return Self(Arc::clone(place.insert(Arc::new(mailbox))));
+            let mut listed = lock(shard(process));
+            if !listed.contains(&process) {
+                let (secret, (flagged, request)) = (rand::random(), Default::default());
+                let mailbox =
+                    Arc::new(Mailbox { process, secret, secret_length, task, flagged, request });
+                listed.insert(Listed(Arc::clone(&mailbox)));
+                return Self(mailbox);
             }
         }
     }
 
-    pub(crate) fn key(&self) -> &CancelKey {
-        &self.0.key
+    pub(crate) fn key(&self) -> CancelKey {
+        CancelKey {
+            process: self.0.process,
+            secret: self.0.secret().into(),
+            is_encrypted: false,
+            issuer: None,
+        }
     }
 
     /// For a [`Self::take_request`] that comes after a system call.
@@ -128,10 +167,10 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        lock(shard(&self.0.key)).remove(&self.0.key.process);
+        lock(shard(self.0.process)).remove(&self.0.process);
     }
 }
 
-fn shard(key: &CancelKey) -> &'static Shard {
-    &CLIENTS[key.process as usize % SHARDS]
+fn shard(process: u32) -> &'static Shard {
+    &CLIENTS[process as usize % SHARDS]
 }

@@ -106,10 +106,11 @@ impl Visitor<'_> {
         let out = &mut self.channel.outbox;
         to_client::authentication(out, authentication::OK, b"");
         out.extend_from_slice(reports.messages());
-        to_client::backend_key_data(out, cancels.key());
+        let key = cancels.key();
+        to_client::backend_key_data(out, &key);
         to_client::ready_and_idle(out);
         self.channel.flush().await.map_err(ChannelError::from)?;
-        self.visit.note_welcome(cancels.key().process, reports);
+        self.visit.note_welcome(key.process, reports);
         Ok((cancels, mem::take(&mut self.channel.inbox)))
     }
 }

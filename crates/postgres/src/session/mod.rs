@@ -90,48 +90,57 @@ enum Event {
     /// A reload has replaced its listener.
     Renewed,
     Request,
-    Notifications(Buffer),
+    /// Boxed, since a client's task has room for the largest event.
+    Notifications(Box<Buffer>),
     Failure(Failure),
     Gone,
 }
 
-pub(crate) async fn run(footing: &mut Footing, client: &mut Client, session: &mut Session) {
-    let mut roaming = footing.pool.servers().cluster().is_some().then(Box::<Roaming>::default);
-    loop {
-        let Footing { listener, pool, .. } = &*footing;
-        let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
-        phase(is_in_block).start(&listener.config, &mut client.deadline);
-        session.visit.stand_at(if is_in_block {
-            Activity::IdleInTransaction
-        } else {
-            Activity::Idle
-        });
-        let flow = match poll_fn(|context| session.poll_event(context, client, is_in_block)).await {
-            Event::Renewed => {
-                let flow = recycled(footing.renew(client, session, &mut roaming)).await;
-                session.visit.note_backend(footing.pool.servers().backend.name());
-                flow
-            }
-            Event::Request if session.asks_for_report(|| status(&roaming)) => {
-                let (status, out) = (status(&roaming), Buffer::new());
-                recycled(report::report((listener, pool), client, session, status, out)).await
-            }
-            Event::Request => match &mut roaming {
-                None => recycled(attend::attend(listener, pool, client, session)).await,
-                Some(roaming) => {
-                    recycled(roaming::attend(listener, pool, client, session, roaming)).await
+#[expect(clippy::manual_async_fn, reason = "an async fn would hold its arguments twice")]
+pub(crate) fn run(
+    footing: &mut Footing,
+    client: &mut Client,
+    session: &mut Session,
+) -> impl Future<Output = ()> {
+    async move {
+        let mut roaming = footing.pool.servers().cluster().is_some().then(Box::<Roaming>::default);
+        loop {
+            let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
+            phase(is_in_block).start(&footing.listener.config, &mut client.deadline);
+            session.visit.stand_at(if is_in_block {
+                Activity::IdleInTransaction
+            } else {
+                Activity::Idle
+            });
+            let event = poll_fn(|context| session.poll_event(context, client, is_in_block)).await;
+            let Footing { listener, pool, .. } = &*footing;
+            let flow = match event {
+                Event::Renewed => {
+                    let flow = recycled(footing.renew(client, session, &mut roaming)).await;
+                    session.visit.note_backend(footing.pool.servers().backend.name());
+                    flow
                 }
-            },
-            Event::Notifications(bytes) => {
-                recycled(attend::notify(listener, client, session, bytes)).await
+                Event::Request if session.asks_for_report(|| status(&roaming)) => {
+                    let (via, status) = ((&**listener, &**pool), status(&roaming));
+                    recycled(report::report(via, client, session, status, Buffer::new())).await
+                }
+                Event::Request => match &mut roaming {
+                    None => recycled(attend::attend(listener, pool, client, session)).await,
+                    Some(roaming) => {
+                        recycled(roaming::attend(listener, pool, client, session, roaming)).await
+                    }
+                },
+                Event::Notifications(bytes) => {
+                    recycled(attend::notify(listener, client, session, *bytes)).await
+                }
+                Event::Failure(failure) => {
+                    return recycled(session.dismiss(listener, client, failure)).await;
+                }
+                Event::Gone => ControlFlow::Break(()),
+            };
+            if flow.is_break() {
+                return session.visit.note_end();
             }
-            Event::Failure(failure) => {
-                return recycled(session.dismiss(listener, client, failure)).await;
-            }
-            Event::Gone => ControlFlow::Break(()),
-        };
-        if flow.is_break() {
-            return session.visit.note_end();
         }
     }
 }
@@ -213,7 +222,7 @@ impl Session {
         }
         let (State { listening, profile, .. }, mut bytes) = (&self.state, Buffer::new());
         match listening.poll(context, &profile.told, &mut bytes) {
-            Poll::Ready(Ok(())) => Poll::Ready(Event::Notifications(bytes)),
+            Poll::Ready(Ok(())) => Poll::Ready(Event::Notifications(Box::new(bytes))),
             Poll::Ready(Err(failure)) => Poll::Ready(Event::Failure(failure)),
             Poll::Pending if client.card.has(Order::Leave) && !is_in_block && self.is_silent() => {
                 self.visit.poll_leave(context, &mut client.deadline).map(Event::Failure)

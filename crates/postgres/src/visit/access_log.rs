@@ -5,7 +5,7 @@ use std::time::Duration;
 use stillwell_runtime::Card;
 use strum::IntoStaticStr;
 
-use super::{Figure, Visit};
+use super::{Figure, Visit, read};
 use crate::failure::Reason;
 
 #[derive(Clone, Copy, IntoStaticStr)]
@@ -44,10 +44,10 @@ impl Visit {
         let (record, card) = (&self.record, &self.card);
         card.log_access("connection", |line| {
             line.text("database", &*record.database).text("user", &*record.user);
-            if let Some(application) = record.application() {
+            if let Some(application) = read(&record.application) {
                 line.text("application", application);
             }
-            if let Some(backend) = record.backend.borrow().as_deref() {
+            if let Some(backend) = read(&record.backend) {
                 line.text("backend", backend);
             }
             line.flag("logged_in", record.process.get().is_some());

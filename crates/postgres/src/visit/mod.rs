@@ -6,9 +6,11 @@
 mod access_log;
 mod figures;
 mod orders;
+mod word;
 
 use std::array;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
+use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -21,6 +23,7 @@ use strum::EnumCount;
 
 use self::access_log::Ending;
 use self::figures::Sums;
+use self::word::Word;
 use crate::lock;
 use crate::login::Names;
 use crate::settings::Reports;
@@ -30,19 +33,19 @@ pub(crate) struct Visit {
     record: Rc<Record>,
 }
 
+/// Every idle client has one, so it stays small.
 #[repr(C)]
 struct Record {
     tally: Tally,
-    /// The part of the figures that `sums` has.
-    posted: Cell<Figures>,
+    /// The part of the figures that `sums` has, once the client has been listed.
+    posted: OnceCell<Box<Cell<Figures>>>,
     /// Once it has logged in to a database of a backend.
     sums: OnceCell<Sums>,
-    database: Box<str>,
-    user: Box<str>,
-    backend: RefCell<Option<Box<str>>>,
-    /// They hold its `application_name`.
-    reports: RefCell<Option<Reports>>,
-    process: Cell<Option<u32>>,
+    database: Word,
+    user: Word,
+    backend: Cell<Option<Word>>,
+    application: Cell<Option<Word>>,
+    process: Cell<Option<NonZeroU32>>,
     ending: Cell<Option<Ending>>,
 }
 
@@ -56,12 +59,12 @@ impl Visit {
     pub(crate) fn begin(card: &Rc<Card>, names: &Names) -> Self {
         let record = Rc::new(Record {
             tally: Tally { figures: Default::default(), held_since: card.connected().into() },
-            posted: Cell::default(),
+            posted: OnceCell::new(),
             sums: OnceCell::new(),
-            database: String::from_utf8_lossy(&names.database).into(),
-            user: String::from_utf8_lossy(&names.user).into(),
-            backend: RefCell::default(),
-            reports: RefCell::default(),
+            database: Word::new(&names.database),
+            user: Word::new(&names.user),
+            backend: Cell::default(),
+            application: Cell::default(),
             process: Cell::default(),
             ending: Cell::default(),
         });
@@ -79,12 +82,12 @@ impl Visit {
     }
 
     pub(crate) fn note_backend(&self, name: &str) {
-        self.record.backend.replace(Some(name.into()));
+        self.record.backend.set(Some(Word::new(name.as_bytes())));
     }
 
     /// It has logged in, and has that `process` id for cancelling.
     pub(crate) fn note_welcome(&self, process: u32, reports: &Reports) {
-        self.record.process.set(Some(process));
+        self.record.process.set(NonZeroU32::new(process));
         self.note_reports(reports);
         self.card.rest(Instant::now());
     }
@@ -95,7 +98,8 @@ impl Visit {
 
     #[cold]
     pub(crate) fn note_reports(&self, reports: &Reports) {
-        self.record.reports.replace(Some(reports.clone()));
+        let name = reports.get(b"application_name").filter(|name| !name.is_empty());
+        self.record.application.set(name.map(Word::new));
     }
 
     /// For writes that come after a system call.
@@ -172,7 +176,7 @@ impl Visit {
 impl Drop for Visit {
     fn drop(&mut self) {
         self.account(Instant::now());
-        self.record.post();
+        self.record.post(self.record.posted.get().map_or(&Cell::default(), |posted| posted));
         self.log();
     }
 }
@@ -182,30 +186,42 @@ impl Record {
         Figures(array::from_fn(|index| self.tally.figures[index].get()))
     }
 
-    fn post(&self) {
+    fn post(&self, posted: &Cell<Figures>) {
         let figures = self.figures();
-        let news = figures.since(self.posted.replace(figures));
+        let news = figures.since(posted.replace(figures));
         if let Some(sums) = self.sums.get().filter(|_| news != Figures::default()) {
             let mut sums = lock(sums);
             *sums = sums.plus(news);
         }
     }
+}
 
-    fn application(&self) -> Option<String> {
-        let reports = self.reports.borrow();
-        let name = reports.as_ref()?.get(b"application_name").filter(|name| !name.is_empty())?;
-        Some(String::from_utf8_lossy(name).into_owned())
-    }
+fn read(cell: &Cell<Option<Word>>) -> Option<String> {
+    let word = cell.take();
+    let text = word.as_deref().map(str::to_owned);
+    cell.set(word);
+    text
 }
 
 impl Note for Record {
     fn fill(&self, row: &mut ClientRow) {
-        self.post();
+        self.post(self.posted.get_or_init(Box::default));
         row.held_for = row.connection.map(|_| Seconds(self.tally.held_since.get().elapsed()));
-        row.backend = self.backend.borrow().as_deref().map(str::to_owned);
+        row.backend = read(&self.backend);
         row.database = Some(self.database.to_string());
         row.user = Some(self.user.to_string());
-        row.application = self.application();
-        row.process = self.process.get();
+        row.application = read(&self.application);
+        row.process = self.process.get().map(u32::from);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_operators_see_of_an_idle_client_is_small() {
+        let sizes = [size_of::<Card>(), size_of::<Record>()];
+        assert!(sizes[0] <= 120 && sizes[1] <= 136, "{sizes:?}");
     }
 }

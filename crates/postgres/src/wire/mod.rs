@@ -48,7 +48,7 @@ pub(crate) struct CancelKey {
     pub(crate) secret: Arc<[u8]>,
     /// It came over TLS, so it is not to be passed on in clear.
     pub(crate) is_encrypted: bool,
-    /// The address of the server that gave it, over TCP. Boxed, since every client has a key too.
+    /// The address of the server that gave it, over TCP.
     pub(crate) issuer: Option<Box<SocketAddr>>,
 }
 

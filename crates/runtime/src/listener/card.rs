@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use stillwell_net::{Peer, Task};
@@ -13,6 +13,9 @@ use super::admission::Door;
 use super::client::Presence;
 use crate::log::Line;
 use crate::operations::{ClientRow, Seconds};
+
+/// Lets a time take half the room of an `Instant`, since every idle client has a card.
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// A client's task writes its card, and its worker reads it when an operator asks. So a request
 /// pays a few stores to one cache line, which no other thread ever touches.
@@ -31,7 +34,8 @@ pub struct Card {
     pub(super) id: u64,
     pub(super) peer: Cell<Peer>,
     pub(super) presence: Presence,
-    connected: Instant,
+    /// Since [`EPOCH`], in nanoseconds.
+    connected: u64,
     note: Cell<Option<Rc<dyn Note>>>,
 }
 
@@ -73,7 +77,7 @@ pub trait Note {
 
 impl Card {
     pub(super) fn new(id: u64, peer: Peer, presence: Presence) -> Self {
-        let now = Instant::now();
+        let (epoch, now) = (*EPOCH, Instant::now());
         Self {
             activity: Cell::new(Activity::Opening),
             orders: Cell::new(if presence.door.is_closed() { Order::Leave as u8 } else { 0 }),
@@ -85,7 +89,7 @@ impl Card {
             id,
             peer: Cell::new(peer),
             presence,
-            connected: now,
+            connected: now.saturating_duration_since(epoch).as_nanos() as u64,
             note: Cell::new(None),
         }
     }
@@ -132,7 +136,7 @@ impl Card {
     }
 
     pub fn connected(&self) -> Instant {
-        self.connected
+        *EPOCH + Duration::from_nanos(self.connected)
     }
 
     pub fn set_note(&self, note: Rc<dyn Note>) {
@@ -215,7 +219,7 @@ impl Card {
             peer: self.peer.get().to_string(),
             state: self.activity.get(),
             state_for: Seconds(now.saturating_duration_since(self.since.get())),
-            connected_for: Seconds(now.saturating_duration_since(self.connected)),
+            connected_for: Seconds(now.saturating_duration_since(self.connected())),
             connection: Some(self.connection.get()).filter(|&id| id != 0),
             held_for: None,
             other_connections: Vec::new(),
