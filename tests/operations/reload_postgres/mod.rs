@@ -1,5 +1,6 @@
 //! PostgreSQL listeners and backends that change while they serve.
 
+mod access;
 mod credentials;
 mod limits;
 mod load;

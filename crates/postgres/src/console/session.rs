@@ -21,7 +21,7 @@ use crate::wire::{Channel, ChannelError, Message};
 
 pub(crate) struct Operator {
     pub(crate) user: Vec<u8>,
-    /// The most that the way in which it logged in allows.
+    /// The most that its login has earned. A reload may lower its role, but not raise it.
     pub(crate) ceiling: Role,
     pub(crate) cancels: Registration,
     /// Whatever it has sent beyond the last message taken.

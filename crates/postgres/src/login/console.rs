@@ -88,8 +88,8 @@ async fn log_in(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Operator, Hal
         }
         Proof::Server | Proof::Passthrough => ask_server(visitor, proof).await?,
     };
-    Operator::role(listener, user)?;
-    let ceiling = if is_proved || visitor.peer.is_local() { Role::Admin } else { Role::Observer };
+    let role = Operator::role(listener, user)?;
+    let ceiling = if is_proved || visitor.peer.is_local() { role } else { Role::Observer };
     let mut reports = Reports::default();
     REPORTS.iter().try_for_each(|report| reports.hear(report.as_bytes()))?;
     let application =

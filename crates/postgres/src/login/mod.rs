@@ -9,6 +9,7 @@ mod gate;
 mod hold;
 mod lookup;
 mod opening;
+mod passage;
 mod policy;
 mod pooled;
 mod review;
@@ -33,6 +34,7 @@ pub(crate) use console::Vouched;
 pub(crate) use credential::{Credential, same_secret};
 pub(crate) use dialer::Dialer;
 pub(crate) use gate::Gate;
+pub(crate) use passage::Passenger;
 pub(crate) use review::Review;
 pub(crate) use scout::scout_for;
 pub(crate) use server::Welcome;
@@ -146,6 +148,9 @@ async fn enter(
     startup: &Startup,
     visit: &Visit,
 ) -> Result<Admitted, Halt> {
+    // Its startup packet may have been long in coming.
+    let latest = client.card.renewal::<Listener>();
+    let listener = latest.as_deref().unwrap_or(listener);
     if startup.replication.is_none() && Console::is_meant(&listener.config, &startup.names.database)
     {
         return Box::pin(console::enter(listener, client, inbox, startup, visit)).await;
@@ -217,7 +222,8 @@ async fn judge(
     if let Some(options) = &startup.negotiate {
         to_client::negotiate_version(&mut channel.outbox, startup.version, options);
     }
-    Applicant { config: &listener.config, stream: channel.stream, peer, startup }.judge().await
+    let (config, names, replication) = (&listener.config, &startup.names, startup.replication);
+    Applicant { config, stream: channel.stream, peer, names, replication }.judge().await
 }
 
 fn disabled(database: &str) -> Failure {

@@ -5,7 +5,7 @@ use stillwell_config::postgres as config;
 use stillwell_config::tls::TlsMode;
 use stillwell_runtime::net::{self, Peer, Stream};
 
-use super::startup::Startup;
+use super::Names;
 use crate::failure::{Failure, Reason};
 use crate::replication::Kind;
 
@@ -32,7 +32,8 @@ pub(super) struct Applicant<'a> {
     pub(super) config: &'a config::Listener,
     pub(super) stream: &'a Stream,
     pub(super) peer: Peer,
-    pub(super) startup: &'a Startup,
+    pub(super) names: &'a Names,
+    pub(super) replication: Option<Kind>,
 }
 
 impl Applicant<'_> {
@@ -78,7 +79,7 @@ impl Applicant<'_> {
             address: self.peer.ip(),
             is_tls: self.stream.is_tls(),
             database: self.database(),
-            user: &self.startup.names.user,
+            user: &self.names.user,
             interfaces: &|| net::interfaces().ok(),
         };
         let rule = self.config.hba.as_ref().and_then(|file| file.rule_for(attempt));
@@ -115,7 +116,7 @@ impl Applicant<'_> {
         identity: Option<String>,
         map: Option<&str>,
     ) -> Result<(), Failure> {
-        let user = &self.startup.names.user;
+        let user = &self.names.user;
         let is_allowed = identity.as_ref().is_some_and(|identity| match map {
             Some(map) => {
                 self.config.ident.as_ref().is_some_and(|file| file.allows(map, identity, user))
@@ -136,11 +137,11 @@ impl Applicant<'_> {
     }
 
     fn database(&self) -> Option<&[u8]> {
-        (self.startup.replication != Some(Kind::Physical)).then_some(&self.startup.names.database)
+        (self.replication != Some(Kind::Physical)).then_some(&self.names.database)
     }
 
     fn not_allowed(&self, verdict: &str) -> Failure {
-        let user = String::from_utf8_lossy(&self.startup.names.user);
+        let user = String::from_utf8_lossy(&self.names.user);
         let goal = match self.database() {
             Some(database) => format!("database \"{}\"", String::from_utf8_lossy(database)),
             None => "replication".to_owned(),

@@ -197,6 +197,12 @@ impl Account {
         }
     }
 
+    /// The last credential of a client's that a server has taken, or whose secret it held.
+    pub(crate) fn vouched(&self) -> Option<Arc<Credential>> {
+        let known = lock(&self.known);
+        known.credential.clone().filter(|_| known.origin == Origin::Server)
+    }
+
     /// For a credential that nothing has proved.
     pub(crate) fn suggest(&self, credential: &Arc<Credential>) {
         lock(&self.known).credential.get_or_insert_with(|| Arc::clone(credential));

@@ -1,5 +1,6 @@
 //! Moving a client to what a reload has put in the place of its listener and pool.
 
+use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use super::Session;
 use super::roaming::Roaming;
 use crate::failure::Failure;
 use crate::listener::Listener;
-use crate::login::{Names, Target};
+use crate::login::{Names, Passenger, Target};
 use crate::server::{Pool, Seat};
+use crate::visit::{self, Visit};
 
 /// What a client has of the configuration.
 pub(crate) struct Footing {
@@ -30,8 +32,9 @@ impl Footing {
         roaming: &mut Option<Box<Roaming>>,
     ) -> ControlFlow<()> {
         let Some(listener) = client.renewed() else { return ControlFlow::Continue(()) };
-        self.listener = listener;
-        let pool = match self.next_pool(session) {
+        let old = mem::replace(&mut self.listener, listener);
+        let target = Box::pin(self.next_target(&old, client, &session.visit)).await;
+        let pool = match target.and_then(|target| self.next_pool(session, &target)) {
             Ok(pool) => pool,
             Err(failure) => {
                 session.dismiss(&self.listener, client, failure).await;
@@ -46,9 +49,30 @@ impl Footing {
         ControlFlow::Continue(())
     }
 
-    /// The client is not authenticated again, and what it has proved goes with it.
-    fn next_pool(&self, session: &Session) -> Result<Arc<Pool>, Failure> {
-        let (old, target) = (&*self.pool, Target::of(&self.listener, self.seat.asked())?);
+    /// A client keeps what it has whatever has become of its login, and is given more only if that
+    /// holds.
+    async fn next_target(
+        &self,
+        old: &Listener,
+        client: &Client,
+        visit: &Visit,
+    ) -> Result<Target, Failure> {
+        let (listener, pool, asked) = (&*self.listener, &*self.pool, self.seat.asked());
+        let target = Target::of(listener, asked)?;
+        let passenger = Passenger { stream: &client.stream, peer: client.peer(), asked };
+        let holds = visit.note_reload(passenger.is_still_welcome(old, listener).await);
+        let stays = Arc::ptr_eq(&target.servers, pool.servers())
+            && target.names == pool.account.names
+            && target.terms == *pool.terms();
+        let may_enter = || Box::pin(passenger.may_enter(listener, pool, &target));
+        let may_go_on =
+            stays || holds && Visit::unless_killed(&client.card, may_enter().as_mut()).await?;
+        if may_go_on { Ok(target) } else { Err(visit::left_behind()) }
+    }
+
+    /// What the client has proved goes with it.
+    fn next_pool(&self, session: &Session, target: &Target) -> Result<Arc<Pool>, Failure> {
+        let old = &*self.pool;
         // Session pooling leaves a client's state to its connection, and the others don't.
         let has_state = session.turns > 0 || session.state.statements.bytes() > 0;
         let mode = |new| if new == PoolMode::Session && has_state { old.mode } else { new };

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 pub(crate) use figures::{Figure, Figures, Statistics};
-pub(crate) use orders::{KILL_GRACE, killed};
+pub(crate) use orders::{KILL_GRACE, killed, left_behind};
 use stillwell_runtime::net::prefetch;
 use stillwell_runtime::operations::{ClientRow, Seconds};
 use stillwell_runtime::{Activity, Card, Note};
@@ -47,6 +47,8 @@ struct Record {
     application: Cell<Option<Word>>,
     process: Cell<Option<NonZeroU32>>,
     ending: Cell<Option<Ending>>,
+    /// Some reload has made rules that its login would not have met.
+    has_lapsed: Cell<bool>,
 }
 
 /// What every request writes.
@@ -67,6 +69,7 @@ impl Visit {
             application: Cell::default(),
             process: Cell::default(),
             ending: Cell::default(),
+            has_lapsed: Cell::default(),
         });
         card.set_note(Rc::clone(&record) as _);
         Self { card: Rc::clone(card), record }
@@ -90,6 +93,12 @@ impl Visit {
         self.record.process.set(NonZeroU32::new(process));
         self.note_reports(reports);
         self.card.rest(Instant::now());
+    }
+
+    /// Tells whether its login has held through every reload, given whether it does through this.
+    pub(crate) fn note_reload(&self, holds: bool) -> bool {
+        self.record.has_lapsed.update(|has_lapsed| has_lapsed || !holds);
+        !self.record.has_lapsed.get()
     }
 
     pub(crate) fn count_in(&self, statistics: &Statistics) {

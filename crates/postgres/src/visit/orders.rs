@@ -69,6 +69,16 @@ pub(crate) fn killed() -> Failure {
     )
 }
 
+#[cold]
+pub(crate) fn left_behind() -> Failure {
+    terminated(Reason::Draining)
+        .with_detail(
+            "This database now leads elsewhere, and this session's login is not known to hold \
+             there. No transaction was open, and nothing sent after the last reply has run.",
+        )
+        .with_hint("Connect again.")
+}
+
 /// A server's own words, which some drivers look for.
 fn terminated(reason: Reason) -> Failure {
     Failure::new(reason, "terminating connection due to administrator command")
