@@ -106,3 +106,16 @@ fn reload_tells_why_it_fails_takes_rights_away_at_once_and_shutdown_drains() {
     drop((admin, watcher));
     wait_until("the end", || !proxy.is_running());
 }
+
+#[test]
+fn a_paused_database_is_listed_after_its_pool_has_been_forgotten() {
+    let rig = Rig::new(OPERATORS, "idle_timeout = '100ms'");
+    let (client, mut admin) = (rig.connect(), console(&rig.proxy, "boss"));
+    assert_eq!(admin.sql(&format!("pause {}", rig.database)), DONE);
+    drop(client);
+    rig.proxy.wait_for_metric("stillwell_postgres_pools", &[], 0);
+    wait_until("no pool", || show(&mut admin, "pools").is_empty());
+    assert_eq!(pick(&mut admin, "databases", "name paused"), [format!("{} 1", rig.database)]);
+    assert_eq!(admin.sql(&format!("resume {}", rig.database)), DONE);
+    assert!(show(&mut admin, "databases").is_empty());
+}

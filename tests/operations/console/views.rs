@@ -69,10 +69,11 @@ fn strangers_add_no_rows_and_names_cannot_steer_a_terminal() {
     let rig = Rig::new(OPERATORS, "");
     let mut stranger = Wire::start(rig.address(), &[("user", "app"), ("database", "nowhere")]);
     assert_eq!(stranger.ready(), "FATAL:3D000 closed");
-    let hello = [("user", "boss"), ("database", "pgbouncer"), ("application_name", "a\x1bc")];
+    let hello =
+        [("user", "boss"), ("database", "pgbouncer"), ("application_name", "a\x1bc\u{202e}")];
     let console = &mut Wire::start(rig.address(), &hello);
     console.ready();
-    assert_eq!(pick(console, "clients", "application_name"), ["a\\u{1b}c"]);
+    assert_eq!(pick(console, "clients", "application_name"), ["a\\u{1b}c\\u{202e}"]);
     assert!(show(console, "stats").is_empty());
 }
 

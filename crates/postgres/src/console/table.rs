@@ -5,6 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use stillwell_runtime::net::Buffer;
+use stillwell_runtime::operations::legible;
 
 use crate::wire::to_client::{self, Column};
 
@@ -79,14 +80,7 @@ pub(super) fn host_and_port(address: &str) -> (&str, Option<u32>) {
 /// Clients choose some of the texts, and psql may print them to a terminal as they are.
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
-        let mut safe = String::with_capacity(text.len());
-        for character in text.chars() {
-            match character.is_control() {
-                true => safe.extend(character.escape_default()),
-                false => safe.push(character),
-            }
-        }
-        Self::Text(safe)
+        Self::Text(legible(text))
     }
 }
 

@@ -111,13 +111,18 @@ pub(super) fn pools(
     sums.into_iter().map(row).collect()
 }
 
-/// Those that have a table, a client or a pool. As in PgBouncer, a limit of 0 is none.
+/// Those that have a table, a client, a pool or an override. As in PgBouncer, a limit of 0 is none.
 pub(super) fn databases(console: &Console, layout: &Layout, clients: &[ClientRow]) -> Vec<Row> {
     let (pools, section) = (console.pools(), &layout.0);
+    let overrides = console.operations.overrides();
     let mut sums = sum(layout, clients, &pools, |place| (place.database, place.backend));
-    for (name, table) in &section.database {
+    let overridden = (overrides.iter().map(|row| &row.target))
+        .filter(|target| target.protocol.as_deref().is_none_or(|name| name == PROTOCOL))
+        .filter_map(|target| Some((target.database.as_ref()?, target.backend.as_ref())));
+    for (name, backend) in section.database.keys().map(|name| (name, None)).chain(overridden) {
+        let own = backend.or_else(|| section.database.get(name)?.backend.as_ref());
         for listener in section.listener.values() {
-            if let Some(backend) = table.backend.as_ref().or(listener.listening.backend.as_ref()) {
+            if let Some(backend) = own.or(listener.listening.backend.as_ref()) {
                 sums.entry((name, backend)).or_default();
             }
         }
