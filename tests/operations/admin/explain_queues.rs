@@ -3,26 +3,32 @@
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use super::rig::*;
+use crate::support::postgres_wire::Wire;
 use crate::support::{Proxy, wait_until};
 
 /// Runs `sql` on `clients` connections, over and over, for as long as `watch` takes.
 fn under_load(proxy: &Proxy, clients: usize, sql: &str, watch: impl FnOnce()) {
+    let wires = (0..clients).map(|_| log_in(proxy, "app", "shop")).collect();
+    repeating(wires, |wire| assert!(wire.sql(sql).ends_with("C ZI")), watch);
+}
+
+fn repeating(wires: Vec<Wire>, step: impl Fn(&mut Wire) + Copy + Send, watch: impl FnOnce()) {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    let wires: Vec<_> = (0..clients).map(|_| log_in(proxy, "app", "shop")).collect();
     let is_over = &AtomicBool::new(false);
     thread::scope(|scope| {
         let _stop = Stop(is_over);
         for mut wire in wires {
             scope.spawn(move || {
                 while !is_over.load(Ordering::Relaxed) {
-                    assert!(wire.sql(sql).ends_with("C ZI"));
+                    step(&mut wire);
                 }
             });
         }
@@ -72,9 +78,51 @@ fn many_short_queries_are_plain_load() {
         diagnosis(
             &proxy,
             "load",
-            &["more work comes for app@shop", "pool_size is 1", "clients wait"],
+            &["app@shop", "gets more work", "pool_size is 1", "clients wait"],
         );
     });
+}
+
+#[test]
+fn a_few_idle_transactions_are_named_beside_the_load() {
+    let proxy = Proxy::start(&pooled("pool_size = 3"));
+    let idler = after(&proxy, "begin");
+    under_load(&proxy, 60, "select pg_sleep(0.02)", || {
+        let words = ["1 of 3 connections is idle in a transaction", &peer(&idler)];
+        has(diagnosis(&proxy, "load", &words)["advice"].as_str().unwrap(), "ctl kill");
+    });
+}
+
+#[test]
+fn a_queue_timeout_that_keeps_waits_short_does_not_hide_the_limit() {
+    let proxy = Proxy::start(&pooled("pool_size = 1\nqueue_timeout = '100ms'"));
+    let waiters = [(); 4].map(|()| log_in(&proxy, "app", "shop"));
+    let _holder = after(&proxy, "begin");
+    let wait = |wire: &mut Wire| _ = wire.sql("select 1");
+    repeating(waiters.into(), wait, || {
+        diagnosis(&proxy, "idle_in_transaction", &["pool_size is 1", "failed at queue_timeout"]);
+    });
+}
+
+#[test]
+fn transactions_that_are_short_but_mostly_idle_are_not_taken_for_load() {
+    let proxy = Proxy::start(&pooled("pool_size = 2"));
+    let dawdle = |wire: &mut Wire| {
+        wire.sql("begin");
+        thread::sleep(Duration::from_millis(150));
+        wire.sql("commit");
+    };
+    repeating((0..10).map(|_| log_in(&proxy, "app", "shop")).collect(), dawdle, || {
+        diagnosis(&proxy, "idle_in_transaction", &["pool_size is 2"]);
+    });
+}
+
+#[test]
+fn the_one_server_that_has_all_of_a_backends_limit_is_named() {
+    let keys = "balance = 'first'\nmax_requests = 2\nqueue_timeout = '2m'";
+    let proxy = Proxy::start(&web("app", &[origin("a"), origin("b")], "", keys));
+    let _requests = [(); 3].map(|()| begin(proxy.address("app"), "/hang"));
+    diagnosis(&proxy, "long_queries", &["2 of 2 requests of backend app", "at server a,"]);
 }
 
 #[test]

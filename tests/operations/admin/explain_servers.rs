@@ -65,3 +65,35 @@ fn a_lagging_standby_and_then_a_lost_primary_are_told() {
     let _client = ask(client, "select 1");
     diagnosis(&proxy, "no_primary", &["backend db has no primary", "1 client has waited"]);
 }
+
+#[test]
+fn a_backend_whose_servers_are_out_for_different_reasons_is_told_until_one_returns() {
+    let servers = [origin("a"), origin("b"), nowhere()];
+    let proxy = Proxy::start(&web("app", &servers, "", "check = { kind = 'tcp' }"));
+    diagnosis(&proxy, "server_down", &["server c"]);
+    assert!(!proxy.ctl(&["drain", "a"]).success().contains("no server is left"));
+    has(&proxy.ctl(&["weight", "b", "0"]).success(), "no server is left for backend app");
+    diagnosis(&proxy, "no_servers", &["a is drained, b has weight 0, c is down"]);
+    proxy.ctl(&["reset", "b"]).success();
+    has(&proxy.wait_for_log("diagnosis ended"), "no_servers");
+}
+
+#[test]
+fn a_server_without_room_is_quoted_with_the_key_that_keeps_within_it() {
+    POSTGRES.sql("create role rationed login connection limit 1");
+    let proxy = Proxy::start(&pooled(""));
+    let [mut holder, waiter] = [(); 2].map(|()| log_in(&proxy, "rationed", "shop"));
+    holder.sql("begin");
+    let _waiter = ask(waiter, "select 1");
+    let told = diagnosis(&proxy, "login_refused", &["too many connections"]);
+    has(told["advice"].as_str().unwrap(), "max_connections_per_server");
+}
+
+#[test]
+fn a_server_that_nothing_tries_any_more_is_not_said_to_be_down_for_ever() {
+    let proxy = Proxy::start(&pooled_at(&[nowhere()], "queue_timeout = '1s'"));
+    Wire::start(proxy.address("main"), &[("user", "app")]).ready();
+    diagnosis(&proxy, "server_down", &["of backend db", "refused"]);
+    proxy.wait_for_log("diagnosis ended");
+    assert_eq!(proxy.ctl(&["explain"]).success(), "nothing limits the service now");
+}

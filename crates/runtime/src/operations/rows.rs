@@ -164,6 +164,16 @@ impl ServerRow {
     pub(super) fn is_held_out(&self) -> bool {
         matches!(self.state, "drain" | "maintenance")
     }
+
+    /// Why it gets no new clients, if so. A PostgreSQL server's weight is only for reads.
+    pub(super) fn hindrance(&self) -> Option<&'static str> {
+        match self.state {
+            "drain" => Some("is drained"),
+            "maintenance" => Some("is disabled"),
+            "down" => Some("is down"),
+            _ => (self.weight == 0 && self.protocol != "postgres").then_some("has weight 0"),
+        }
+    }
 }
 
 impl ClientRow {

@@ -71,7 +71,7 @@ impl Operations {
             return Err(Refusal::Invalid(format!("a weight is from 0 to {}", Server::MAX_WEIGHT)));
         }
         let servers = self.set_on_servers(Change::Weight { weight }, target, by).await?;
-        Ok(format!("set the weight of {} to {weight}", listed(servers)))
+        Ok(format!("set the weight of {} to {weight}{}", listed(&servers), self.caution(&servers)))
     }
 
     pub(super) async fn reset(&self, target: &Target) -> Result<String, Refusal> {
@@ -114,7 +114,7 @@ impl Operations {
     fn caution(&self, servers: &[Target]) -> String {
         let backends = servers.iter().map(|it| Target { server: None, ..it.clone() });
         let is_bare = |backend: &Target| {
-            self.rows_of(std::slice::from_ref(backend)).iter().all(ServerRow::is_held_out)
+            self.rows_of(std::slice::from_ref(backend)).iter().all(|it| it.hindrance().is_some())
         };
         match listed(backends.filter(is_bare)) {
             none if none.is_empty() => none,

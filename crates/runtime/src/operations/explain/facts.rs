@@ -16,6 +16,7 @@ pub(super) const DIAL_FAILURES: &str = "stillwell_pool_dial_failures_total";
 pub(super) const DROPPED_LINES: &str = "stillwell_log_dropped_lines_total";
 pub(super) const POSTGRES_ERRORS: &str = "stillwell_postgres_errors_total";
 pub(super) const OVERFLOWS: &str = "stillwell_listener_backlog_overflows_total";
+pub(super) const WAIT_ENDS: &str = "stillwell_pool_wait_ends_total";
 
 #[derive(Default)]
 pub(super) struct Facts {
@@ -32,6 +33,8 @@ pub(super) struct Facts {
     pub(super) snapshot: Snapshot,
     /// What has been counted in the last few looks.
     pub(super) recent: Totals,
+    /// What has been counted since the last look.
+    pub(super) latest: Totals,
     /// Read only after an overflow.
     pub(super) somaxconn: Option<u32>,
 }
@@ -61,8 +64,15 @@ impl Totals {
             let counted = snapshot.samples(name).filter(|(_, count)| *count > 0);
             counted.map(move |(labels, count)| ((name, labels.clone()), *count))
         };
-        let names =
-            [ACCEPT_PAUSES, ADMISSIONS, DIAL_FAILURES, DROPPED_LINES, OVERFLOWS, POSTGRES_ERRORS];
+        let names = [
+            ACCEPT_PAUSES,
+            ADMISSIONS,
+            DIAL_FAILURES,
+            DROPPED_LINES,
+            OVERFLOWS,
+            POSTGRES_ERRORS,
+            WAIT_ENDS,
+        ];
         Self(names.into_iter().flat_map(samples).collect())
     }
 

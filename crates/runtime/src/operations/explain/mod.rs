@@ -5,6 +5,7 @@
 
 mod facts;
 mod finding;
+mod holders;
 mod process;
 mod queues;
 mod servers;
@@ -60,6 +61,7 @@ impl Operations {
         }
         let mut facts = Facts {
             recent: totals.since(&earlier[0]),
+            latest: totals.since(&earlier[earlier.len() - 1]),
             now: Timestamp::now(),
             listeners: self.listeners(),
             servers: self.servers(),
@@ -70,7 +72,7 @@ impl Operations {
         };
         earlier.push_back(totals);
         earlier.drain(..earlier.len().saturating_sub(MEMORY));
-        if facts.pools.iter().any(queues::is_at_a_limit) {
+        if queues::has_one_at_a_limit(&facts) {
             facts.set_holders(self.holders().await, self.connections());
             facts.holdings = self.0.shared.succession.holdings().await;
         }

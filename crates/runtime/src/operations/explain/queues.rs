@@ -1,19 +1,18 @@
 //! Why clients wait for a server connection that the servers could give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use stillwell_pool::Wait;
 
-use super::facts::Facts;
+use super::facts::{Facts, WAIT_ENDS};
 use super::finding::{DiagnosisKind as Kind, Finding};
-use crate::Activity;
+use super::holders;
 use crate::operations::words::{counted, roughly};
-use crate::operations::{ClientRow, PoolRow, Target};
+use crate::operations::{PoolRow, Target};
 
 /// Shorter waits are how a pool is meant to work.
 const LONG_WAIT: Duration = Duration::from_millis(250);
-const LONG_HOLD: Duration = Duration::from_millis(500);
 
 /// All who wait for one thing, in whichever pools.
 struct Queue<'a> {
@@ -23,35 +22,51 @@ struct Queue<'a> {
     /// The pool of the longest wait.
     head: &'a PoolRow,
     waiting: usize,
+    /// Those whom a `queue_timeout` below [`LONG_WAIT`] has just failed.
+    timed_out: u64,
 }
 
-pub(super) fn is_at_a_limit(pool: &PoolRow) -> bool {
-    let is_limit =
-        |wait| wait != Wait::DialLimit && scope(pool, wait).is_some_and(|it| it.1.is_some());
-    has_long_wait(pool) && pool.waiting_for.is_some_and(is_limit)
+pub(super) fn has_one_at_a_limit(facts: &Facts) -> bool {
+    let is_at_a_limit =
+        |queue: &Queue| queue.key.is_some() && queue.head.waiting_for != Some(Wait::DialLimit);
+    stuck(facts).iter().any(is_at_a_limit)
 }
 
 pub(super) fn has_long_wait(pool: &PoolRow) -> bool {
     pool.longest_wait.is_some_and(|wait| wait.0 >= LONG_WAIT)
 }
 
-/// The longest waits come first.
 pub(super) fn findings(facts: &Facts) -> Vec<Finding> {
+    stuck(facts).iter().filter_map(|queue| queue.finding(facts)).collect()
+}
+
+/// The queues whose waits are long or end in failure. The longest waits come first.
+fn stuck(facts: &Facts) -> Vec<Queue<'_>> {
     let mut queues = BTreeMap::new();
     for pool in &facts.pools {
         let Some((scope, key)) = pool.waiting_for.and_then(|wait| scope(pool, wait)) else {
             continue;
         };
-        let queue = Queue { scope: scope.clone(), key, head: pool, waiting: 0 };
+        let queue = Queue { scope: scope.clone(), key, head: pool, waiting: 0, timed_out: 0 };
         let queue = queues.entry((scope, key)).or_insert(queue);
         queue.waiting += pool.waiting;
         if pool.longest_wait > queue.head.longest_wait {
             queue.head = pool;
         }
     }
-    let mut queues: Vec<_> = queues.into_values().filter(|it| has_long_wait(it.head)).collect();
+    let mut queues: Vec<_> = queues.into_values().collect();
     queues.sort_by_key(|queue| std::cmp::Reverse(queue.head.longest_wait));
-    queues.iter().filter_map(|queue| queue.finding(facts)).collect()
+    // Timeouts are counted by backend, so they are put down to its longest wait.
+    let mut backends = BTreeSet::new();
+    for queue in &mut queues {
+        let PoolRow { protocol, backend, .. } = queue.head;
+        if backends.insert((protocol, backend)) && !has_long_wait(queue.head) {
+            let own = [("protocol", *protocol), ("backend", backend), ("outcome", "timed_out")];
+            queue.timed_out = facts.latest.sum(WAIT_ENDS, &own);
+        }
+    }
+    queues.retain(|queue| has_long_wait(queue.head) || queue.timed_out > 0);
+    queues
 }
 
 /// What the limit behind `wait` is a limit of, and its key. `None` for what the servers explain.
@@ -83,7 +98,10 @@ pub(super) fn waiters(count: usize, longest: Duration) -> String {
 impl Queue<'_> {
     fn finding(&self, facts: &Facts) -> Option<Finding> {
         let (scope, head) = (&self.scope, self.head);
-        let waiters = waiters(self.waiting, head.longest_wait?.0);
+        let mut waiters = waiters(self.waiting, head.longest_wait?.0);
+        if self.timed_out > 0 {
+            waiters += &format!("; {} failed at queue_timeout in the last second", self.timed_out);
+        }
         let setting = self.key.map(|key| match head.limit {
             Some(limit) => format!("{key} is {limit}"),
             None => format!("{key} is reached"),
@@ -98,7 +116,9 @@ impl Queue<'_> {
             ),
             (_, Some(setting)) => {
                 let effect = &format!("{setting}, and {waiters}");
-                self.shared(facts, effect).unwrap_or_else(|| self.full(facts, effect))
+                let key = self.key?;
+                self.shared(facts, effect)
+                    .unwrap_or_else(|| holders::finding(facts, scope, key, effect))
             }
             (Wait::FirstCheck, None) => Kind::SlowConnect.of(
                 scope,
@@ -126,66 +146,5 @@ impl Queue<'_> {
                 format!("it lets go as its clients finish; `kill -INT {pid}` cuts them off"),
             )
         })
-    }
-
-    /// Blames the largest group of those who keep their connections, if they have half together.
-    fn full(&self, facts: &Facts, effect: &str) -> Finding {
-        let (scope, key) = (&self.scope, self.key.unwrap_or_default());
-        let subject = format!("{key} of {scope}");
-        let holders = facts.holders.iter().filter(|(place, _)| scope.covers(place.place()));
-        let holders: Vec<_> = holders.map(|(_, client)| client).collect();
-        let groups =
-            [Kind::LongQueries, Kind::PinnedClients, Kind::IdleInTransaction].map(|kind| {
-                let group = holders.iter().copied().filter(|client| blame(client) == Some(kind));
-                (kind, group.collect::<Vec<_>>())
-            });
-        let keeping: usize = groups.iter().map(|(_, group)| group.len()).sum();
-        let largest = groups.iter().max_by_key(|(_, group)| group.len());
-        let Some((kind, group @ [longest, ..])) = largest
-            .map(|(kind, group)| (*kind, &group[..]))
-            .filter(|_| 2 * keeping >= holders.len())
-        else {
-            let message = format!("more work comes for {scope} than it has room for: {effect}");
-            let advice = format!("raise {key} if the servers can do more, or else add servers");
-            return Kind::Load.of(subject, message, advice);
-        };
-        let (doing, advice) = match (kind, self.head.protocol) {
-            (Kind::IdleInTransaction, _) => (
-                "idle in a transaction",
-                "have the application end its transactions sooner, or set idle_transaction_timeout",
-            ),
-            (Kind::PinnedClients, _) => (
-                "pinned to a client between transactions",
-                "session mode pins, and so do temporary tables, held cursors and session locks; \
-                 stillwell_postgres_pins_total tells which",
-            ),
-            (_, "postgres") => (
-                "busy with long queries or transactions",
-                "look for slow queries and locks in pg_stat_activity, or set query_timeout",
-            ),
-            _ => (
-                "busy with long requests or tunnels",
-                "find out what takes so long, or raise the limit",
-            ),
-        };
-        let noun = if key.starts_with("max_requests") { "request" } else { "connection" };
-        let (share, all) = (group.len(), counted(holders.len(), noun));
-        let (verb, time) =
-            (if share == 1 { "is" } else { "are" }, longest.held_for.unwrap_or_default());
-        let (time, peer, id) = (roughly(time.0), &longest.peer, longest.id);
-        let message = format!(
-            "{share} of {all} of {scope} {verb} {doing}, the longest for {time} from {peer}; {effect}"
-        );
-        kind.of(subject, message, format!("{advice}; `stillwell ctl kill {id}` ends the longest"))
-    }
-}
-
-/// Every transaction is idle for a moment between its statements.
-fn blame(client: &ClientRow) -> Option<Kind> {
-    match client.state {
-        Activity::Pinned => Some(Kind::PinnedClients),
-        _ if client.held_for?.0 < LONG_HOLD => None,
-        Activity::IdleInTransaction => Some(Kind::IdleInTransaction),
-        _ => Some(Kind::LongQueries),
     }
 }

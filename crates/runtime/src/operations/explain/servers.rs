@@ -7,18 +7,33 @@ use stillwell_pool::Wait;
 use super::facts::{DIAL_FAILURES, Facts};
 use super::finding::{DiagnosisKind as Kind, Finding};
 use super::queues::{has_long_wait, waiters};
-use crate::operations::words::roughly;
+use crate::operations::words::{listed, roughly};
 use crate::operations::{Change, OverrideRow, PoolRow, ServerRow, Target};
 
 pub(super) fn findings(facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<_> = facts.overrides.iter().filter_map(|it| held(facts, it)).collect();
     for servers in facts.servers.chunk_by(|a, b| a.place()[..2] == b.place()[..2]) {
-        findings.extend(unserved(facts, servers));
+        if !is_old_news(facts, servers) {
+            findings.extend(unserved(facts, servers));
+            findings.extend(servers.iter().filter_map(down));
+        }
     }
-    findings.extend(facts.servers.iter().filter_map(down));
     findings.extend(facts.pools.iter().filter_map(|pool| failing(facts, pool)));
     findings.extend(facts.servers.iter().filter_map(|server| lagging(facts, server)));
     findings
+}
+
+/// Without a monitor only a client's dial tells that a PostgreSQL server is back. While no client
+/// comes, the servers of a backend stay down in name, whatever has become of them.
+fn is_old_news(facts: &Facts, servers: &[ServerRow]) -> bool {
+    let Some(ServerRow { protocol: "postgres", backend, .. }) = servers.first() else {
+        return false;
+    };
+    let own = [("backend", &**backend), ("protocol", "postgres")];
+    servers.iter().all(|it| it.state == "down")
+        && facts.snapshot.sum("stillwell_postgres_server_state", &own[..1]) == 0
+        && facts.snapshot.sum("stillwell_pool_waiters", &own) == 0
+        && facts.recent.sum(DIAL_FAILURES, &own) == 0
 }
 
 /// Ends a sentence with those who wait in the pools of `scope`.
@@ -69,7 +84,14 @@ fn unserved(facts: &Facts, servers: &[ServerRow]) -> Option<Finding> {
     };
     let has_primary = servers.iter().any(|it| it.role == Some("primary") && it.state == "ready");
     if !holds_writes && !facts.pools.iter().any(is_in_lobby) {
-        None
+        let hindered = |it: &ServerRow| Some(format!("{} {}", it.server, it.hindrance()?));
+        let mut causes = servers.iter().map(hindered).collect::<Option<Vec<_>>>()?;
+        causes.dedup();
+        Some(Kind::NoServers.of(
+            backend,
+            format!("no server of {backend} can take work: {}{}", listed(causes), queue()),
+            "`stillwell ctl servers` tells why each is not used",
+        ))
     } else if has_primary && !holds_writes {
         Some(Kind::NoServers.of(
             backend,
@@ -113,10 +135,16 @@ fn failing(facts: &Facts, pool: &PoolRow) -> Option<Finding> {
     }
     Some(if pool.is_refused {
         let scope = Target::from(pool.place());
+        let advice = if failures("busy") > 0 {
+            "if the server is out of connections, keep this backend's max_connections_per_server \
+             below what it allows, or raise its own limit"
+        } else {
+            "the server's own log tells more"
+        };
         Kind::LoginRefused.of(
             &scope,
             format!("new connections of {scope} are refused: {error}{}", queue(facts, &scope)),
-            "the server's own log tells more",
+            advice,
         )
     } else {
         Kind::ServerUnreachable.of(
