@@ -118,9 +118,10 @@ pub(super) enum Action {
         all: bool,
     },
     /// Close a client's connection at once, or those of all clients of something
+    #[command(group = ArgGroup::new("whom").args(["client", "all"]).required(true))]
     Kill {
         /// Its id, as `clients` lists it
-        #[arg(required_unless_present = "all", conflicts_with_all = ["all", "backend", "protocol", "server", "database", "user"])]
+        #[arg(conflicts_with_all = ["backend", "protocol", "server", "database", "user"])]
         client: Option<u64>,
         /// Every client that the other options leave
         #[arg(long)]

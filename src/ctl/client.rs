@@ -57,7 +57,7 @@ impl Client {
         let mut table = None;
         if let Some(file) = &arguments.config {
             let lacks = || format!("{} has no [admin] table", file.display());
-            table = Some(Config::load(file)?.admin.with_context(lacks)?);
+            table = Some(Config::load(file).map_err(unreadable)?.admin.with_context(lacks)?);
         }
         let configured = table.iter().flat_map(|admin| &admin.addresses);
         let configured = configured.min_by_key(|address| address.port().is_some());
@@ -157,6 +157,16 @@ impl Client {
         let message = format!("no answer from Stillwell at {}: {cause}", self.address);
         Failure { exit: Exit::NoAnswer, message }
     }
+}
+
+/// The process runs on with what it last loaded, and is most wanted just when its file is bad.
+fn unreadable(diagnostics: impl fmt::Display) -> Failure {
+    let diagnostics = diagnostics.to_string();
+    let message = format!(
+        "{}\nhelp: Stillwell was not asked; to reach it without this file, give --admin for --config",
+        diagnostics.strip_prefix("error: ").unwrap_or(&diagnostics).trim_end()
+    );
+    Failure { exit: Exit::Refused, message }
 }
 
 async fn exchange(

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::rig::{POSTGRES, after, api, has, origin, pooled, web};
 use crate::support::postgres_wire::Wire;
-use crate::support::{Directory, Proxy, finish, stillwell};
+use crate::support::{Directory, Proxy, curl, finish, stillwell};
 
 #[test]
 fn every_list_has_a_table_and_the_overview_has_them_together() {
@@ -104,4 +104,28 @@ fn a_failed_reload_shows_the_files_diagnostics() {
         !failed.stderr.contains("error: error") && !failed.stderr.contains(r"\n"),
         "{failed:?}"
     );
+}
+
+#[test]
+fn ordinary_mistakes_are_answered_with_the_way_out() {
+    let proxy = Proxy::start(&pooled("[postgres.database.shop]"));
+    has(&proxy.ctl(&["pause", "shop"]).failure(), "no backend \"shop\" (that is a database)");
+    has(&proxy.ctl(&["kill", "--backend", "db"]).failure(), "--all");
+    assert_eq!(proxy.ctl(&["resume"]).success(), "nothing was paused");
+
+    proxy.rewrite("nonsense");
+    let file = proxy.directory().join("stillwell.toml");
+    let failed = finish(stillwell().args(["ctl", "explain", "--config"]).arg(file)).failure();
+    has(&failed, "stillwell.toml:");
+    has(&failed, "give --admin");
+}
+
+#[test]
+fn a_stop_with_a_target_is_refused_rather_than_ending_the_process() {
+    let proxy = Proxy::start(&web("app", &[origin("a")], "", ""));
+    let mut stop = curl();
+    stop.arg("--unix-socket").arg(proxy.directory().join("admin.sock"));
+    stop.args(["--json", r#"{"command": "stop", "target": {"server": "a"}}"#]);
+    has(&finish(stop.arg("localhost/api/commands")).stdout, "unknown field `target`");
+    assert_eq!(api(&proxy, "status")["phase"], "serving");
 }

@@ -81,6 +81,7 @@ impl Operations {
             })
             .await?;
         match (resumed, others.is_empty()) {
+            (0, true) if target.place()[1..] == [None; 4] => Ok("nothing was paused".to_owned()),
             (0, true) => Ok(format!("{target} was not paused")),
             (0, false) => Err(Refusal::Invalid(format!(
                 "{target} has no pause of its own; resume what was paused: {others}"

@@ -32,9 +32,15 @@ impl Operations {
             let Some(wanted) = wanted else { continue };
             let names: BTreeSet<_> = known.iter().filter_map(|it| it.place()[part]).collect();
             if !names.contains(wanted) {
+                let is_part =
+                    |other: &usize| known.iter().any(|it| it.place()[*other] == Some(wanted));
+                let instead =
+                    (0..PARTS.len()).find(is_part).map(|it| format!(" (that is a {})", PARTS[it]));
+                let instead = instead.unwrap_or_default();
                 let (part, wanted) = (PARTS[part], legible(wanted));
                 let others = if names.is_empty() { "none".to_owned() } else { listed(names) };
-                let message = format!("there is no {part} \"{wanted}\"; there are: {others}");
+                let message =
+                    format!("there is no {part} \"{wanted}\"{instead}; there are: {others}");
                 return Err(Refusal::Invalid(message));
             }
             known.retain(|it| it.place()[part] == Some(wanted));
