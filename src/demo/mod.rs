@@ -23,7 +23,7 @@ use crate::output::say;
 use crate::proxy::Proxy;
 use crate::signals::Signals;
 
-/// The name of each listener and backend, and of the database and its user.
+/// The name of the database and its user, and the host that is asked for.
 const NAME: &str = "demo";
 
 const HTTP_SERVERS: usize = 4;
@@ -64,7 +64,8 @@ impl Weather {
 
 pub(crate) fn run(seconds: Option<u32>) -> Result<()> {
     let mut quiet = Config::default();
-    quiet.log.level = LogLevel::Warn;
+    // Each surge would put its diagnoses into the table as warnings.
+    quiet.log.level = LogLevel::Error;
     stillwell_runtime::log::Logs::open(&quiet)?.install();
     let (executor, mut signals) = Signals::install()?;
     let database = servers::start_postgres()?;
@@ -130,16 +131,16 @@ fn config(web: Vec<SocketAddr>, database: Option<SocketAddr>) -> Config {
     let web = (1..).zip(web).map(|(number, address)| named(format!("web-{number}"), address));
     let mut backend = http::Backend::new(web);
     backend.pooling.max_connections_per_server = Some(HTTP_CONNECTIONS / HTTP_SERVERS as u32);
-    config.http.backend.insert(NAME.into(), backend);
-    config.http.listener.insert(NAME.into(), http::Listener::new(vec![any_port()], NAME));
+    config.http.backend.insert("web".into(), backend);
+    config.http.listener.insert("web".into(), http::Listener::new(vec![any_port()], "web"));
 
     if let Some(address) = database {
-        let mut backend = postgres::Backend::new([Address::Ip(address)]);
+        let mut backend = postgres::Backend::new([named("pg-1".into(), address)]);
         backend.pool_size = POSTGRES_CONNECTIONS;
-        config.postgres.backend.insert(NAME.into(), backend);
-        let mut listener = postgres::Listener::new(vec![any_port()], NAME);
+        config.postgres.backend.insert("db".into(), backend);
+        let mut listener = postgres::Listener::new(vec![any_port()], "db");
         listener.auth = Auth::Trust;
-        config.postgres.listener.insert(NAME.into(), listener);
+        config.postgres.listener.insert("db".into(), listener);
     }
     config
 }

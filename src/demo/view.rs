@@ -31,10 +31,11 @@ impl View {
             Protocol::Postgres => connect::psql(&crowd.address.into(), &login),
         };
         let metrics = admin.as_ref().map(|admin| connect::curl(admin, "/metrics"));
+        let explain = admin.as_ref().map(|admin| format!("stillwell ctl --admin {admin} explain"));
         Self {
             protocols: crowds.iter().map(|crowd| crowd.protocol).collect(),
             plan: crowds.iter().map(plan).collect(),
-            ways_to_connect: crowds.iter().filter_map(way).chain(metrics).collect(),
+            ways_to_connect: crowds.iter().filter_map(way).chain(metrics).chain(explain).collect(),
             admin,
             has_colour: output::takes_colour(&io::stdout()),
         }

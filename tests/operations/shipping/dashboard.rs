@@ -54,6 +54,8 @@ fn it_follows_a_queue_and_an_override_and_says_when_the_proxy_is_silent() {
     browser.wait_for_text("#clients", "4 clients 3 waiting 1 active");
     browser.wait_for_text("#servers", &format!("app slow{} ready – – 7 4", server.address));
     browser.wait_for_text("#diagnoses", "max_connections");
+    browser.wait_for_text("#diagnoses code", "stillwell ctl kill");
+    browser.wait_for_text("#pools", "max_connections = 1");
     let chart = "document.querySelector('#stage-queue .chart')";
     assert!(browser.evaluate(&format!("{chart}.ariaLabel")).to_string().contains("at most 3"));
     let height = browser.evaluate(&format!("{chart}.querySelector('.area').getBBox().height"));
@@ -124,6 +126,11 @@ fn the_demo_prints_an_address_that_shows_its_traffic_by_protocol() {
     wait_until("a rate", || {
         browser.text("#stage-server .headline").starts_with(|first| matches!(first, '1'..='9'))
     });
+
+    browser.set_width(1280);
+    let is_cut =
+        "[...document.querySelectorAll('.scroll')].some(it => it.scrollWidth > it.clientWidth)";
+    assert_eq!(browser.evaluate(is_cut), false);
 
     browser.click("#protocols [value=http]");
     assert!(browser.text("#servers").contains("web-4"));

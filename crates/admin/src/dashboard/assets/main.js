@@ -145,10 +145,13 @@ function showDiagnoses(diagnoses) {
       {},
       html("p", { class: "message" }, message),
       html("p", { class: "muted" }, `for ${duration(lasted)}`),
-      html("p", { class: "advice muted" }, advice ?? ""),
+      html("p", { class: "advice muted" }, ...(advice ?? "").split("`").map(codeIfOdd)),
     ),
   );
   find("#explain").className = number > 0 ? "amber" : "green";
   update(find("#verdict"), [number > 0 ? verdict : "Nothing limits the service."]);
   update(find("#diagnoses"), items);
 }
+
+/** @type {(text: string, index: number) => Element | string} */
+const codeIfOdd = (text, index) => (index % 2 === 1 ? html("code", {}, text) : text);

@@ -14,6 +14,21 @@ import { NOTHING, badge, count, duration, protocolName, spaced } from "./words.j
  */
 
 /**
+ * The key that sets the limit behind each reason for a wait.
+ * @type {Record<string, string>}
+ */
+const KEYS = {
+  pool_connection_limit: "pool_size",
+  database_connection_limit: "the database's max_connections",
+  user_connection_limit: "the user's max_connections",
+  server_connection_limit: "max_connections_per_server",
+  backend_connection_limit: "max_connections",
+  server_lease_limit: "max_requests_per_server",
+  backend_lease_limit: "max_requests",
+  dial_limit: "max_dials",
+};
+
+/**
  * @param {Overview} overview
  * @returns {Element[]}
  */
@@ -23,20 +38,21 @@ export function pools({ pools, pools_omitted }) {
     bar([{ value: busy, tone: "teal" }, { value: idle, tone: "grey" }, { value: opening, tone: "violet" }], size ?? 0);
   /** @type {(pool: Pool) => Content[]} */
   const cause = ({ paused, waiting_for, limit, last_error }) => {
-    const words = waiting_for ? spaced(waiting_for) + (limit === null ? "" : ` of ${count(limit)}`) : NOTHING;
+    const value = limit === null ? "" : ` = ${count(limit)}`;
+    const words = waiting_for ? (KEYS[waiting_for] ?? spaced(waiting_for)) + value : NOTHING;
     return [paused ? badge("paused") : words, ...reason(last_error)];
   };
   /** @type {Column<Pool>[]} */
   const columns = [
     ["Backend", (pool) => names(pool.backend, protocolName(pool.protocol))],
-    ["Server", (pool) => names(pool.server ?? "any", login(pool))],
-    ["Connections", gauge, "gauge"],
-    ["Busy", (pool) => count(pool.busy), "number"],
-    ["Idle", (pool) => count(pool.idle), "number"],
-    ["Size", (pool) => count(pool.size), "number"],
+    ["Server", (pool) => names(pool.server ?? "any server", login(pool))],
     ["Waiting", (pool) => count(pool.waiting), "number"],
     ["Longest", (pool) => duration(pool.longest_wait), "number"],
     ["Held up by", cause],
+    ["Connections", (pool) => (pool.server === null ? [] : gauge(pool)), "gauge"],
+    ["Busy", (pool) => count(pool.server === null ? null : pool.busy), "number"],
+    ["Idle", (pool) => count(pool.server === null ? null : pool.idle), "number"],
+    ["Size", (pool) => count(pool.size), "number"],
   ];
   // The answer has the busiest first, and rows that change places each second can't be read.
   /** @type {(pool: Pool) => string} */
@@ -82,10 +98,10 @@ export function holders({ holders }) {
   /** @type {Column<Holder>[]} */
   const columns = [
     ["Id", (client) => `${client.id}`],
+    ["Held", (client) => duration(client.held_for), "number"],
+    ["State", (client) => badge(client.state)],
     ["From", (client) => names(client.peer)],
     ["Who", (client) => names(client.application || null, login(client) ?? client.listener)],
-    ["State", (client) => badge(client.state)],
-    ["Held", (client) => duration(client.held_for), "number"],
   ];
   return table(columns, holders, "No client holds a server connection.", 0);
 }
