@@ -15,6 +15,8 @@ use crate::{cancel, session, tls};
 
 /// How long a client has to take its last error and close.
 const LINGER: Duration = Duration::from_secs(5);
+/// How long a busy client takes to send its next request.
+const NEXT_REQUEST: Duration = Duration::from_millis(100);
 
 const TRANSACTIONS: Metric = Metric::new(
     "stillwell_postgres_transactions_total",
@@ -113,8 +115,19 @@ impl Listener {
     pub(crate) async fn dismiss(&self, client: &mut Client, failure: Failure) {
         let mut last_words = Buffer::new();
         self.report(client, &failure, Severity::Fatal, &mut last_words);
+        if failure.reason() == Reason::Draining {
+            wait_for_request(client).await;
+        }
         part(client, last_words).await;
     }
+}
+
+/// For a client that is sent away after a reply. libpq takes an error that comes right behind that
+/// for a notice, and the application would learn only that its connection is lost.
+pub(crate) async fn wait_for_request(client: &mut Client) {
+    let Client { stream, deadline, .. } = client;
+    deadline.set_after(Instant::now(), NEXT_REQUEST);
+    let _ = deadline.bound(stream.read(&mut Buffer::new())).await;
 }
 
 /// Ends a client's connection so that `last_words` reach it.

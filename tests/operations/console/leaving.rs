@@ -1,5 +1,7 @@
 //! Clients of a process that drains.
 
+use std::time::{Duration, Instant};
+
 use super::{TERMINATED, card};
 use crate::rig::Rig;
 use crate::support::Signal;
@@ -69,4 +71,19 @@ fn a_client_that_had_only_connected_logs_in_and_runs_its_first_transactions() {
     assert_eq!(client.sql("select pg_sleep(1.1)"), "T [] C ZI");
     assert_eq!(client.value("select 2"), "2");
     assert_eq!(client.ready(), TERMINATED);
+}
+
+/// Else libpq would take it for a notice.
+#[test]
+fn the_error_does_not_come_right_behind_a_reply() {
+    for mode in ["transaction", "session"] {
+        let rig = Rig::new("", &format!("pool_mode = '{mode}'"));
+        let mut client = rig.connect();
+        (0..16).for_each(|_| assert_eq!(client.value("select 1"), "1"));
+        assert_eq!(client.sql("begin; select"), "C T [] C ZT");
+        drain(&rig);
+        let asked = Instant::now();
+        assert_eq!([client.sql("commit"), client.ready()], ["C ZI", TERMINATED]);
+        assert!(asked.elapsed() >= Duration::from_millis(100));
+    }
 }

@@ -16,7 +16,7 @@ use super::refusal::refuse;
 use super::relay::Relay;
 use super::{Session, Terms, deferral, errands, renewal};
 use crate::failure::{Failure, Reason, Severity};
-use crate::listener::{Listener, part};
+use crate::listener::{Listener, part, wait_for_request};
 use crate::server::{Lease, Pool, WhenDown};
 use crate::settings::Settings;
 use crate::{cancel, catalog, visit};
@@ -205,7 +205,11 @@ pub(super) async fn break_off(listener: &Listener, mut relay: Relay<'_>, mut cau
             }
         }
     }
+    let is_sent_away = matches!(&cause, Break::ClientFault(it) if it.reason() == Reason::Draining);
     let tell_client = async {
+        if is_sent_away {
+            wait_for_request(client).await;
+        }
         if last_words.is_empty() {
             client.stream.shutdown();
         } else {
