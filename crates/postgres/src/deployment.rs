@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
-use stillwell_config::postgres::Section;
+use stillwell_config::postgres::{OtherDatabases, Section};
 use stillwell_runtime::{Rollout, Runtime, StartError};
 
 use crate::PROTOCOL;
@@ -129,14 +129,15 @@ impl Deployment {
     }
 }
 
-/// Each database that has a table, with each backend that it can reach.
-fn databases(section: &Section) -> Vec<(String, String)> {
+/// Each backend with each database that can reach it, or with `None` if any can.
+fn databases(section: &Section) -> Vec<(String, Option<String>)> {
     let defaults = section.listener.values().filter_map(|it| it.listening.backend.as_ref());
     let defaults: BTreeSet<_> = defaults.collect();
     let reached = section.database.iter().flat_map(|(name, database)| {
         let backends =
             database.backend.as_ref().map_or_else(|| defaults.clone(), |own| [own].into());
-        backends.into_iter().map(|backend| (backend.clone(), name.clone()))
+        backends.into_iter().map(|backend| (backend.clone(), Some(name.clone())))
     });
-    reached.collect()
+    let open = section.listener.values().filter(|it| it.other_databases == OtherDatabases::Allow);
+    reached.chain(open.filter_map(|it| Some((it.listening.backend.clone()?, None)))).collect()
 }

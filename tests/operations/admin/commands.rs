@@ -133,8 +133,9 @@ fn a_database_is_emptied_of_its_clients_and_closed_to_new_ones() {
 
 #[test]
 fn a_target_that_names_nothing_is_refused_with_what_there_is() {
-    let proxy = Proxy::start(&(pooled("") + &web("db", &[origin("a"), origin("b")], "", "")));
-    let _client = after(&proxy, "select 1");
+    let closed =
+        pooled("[postgres.database.shop]").replace("auth", "other_databases = 'refuse'\nauth");
+    let proxy = Proxy::start(&(closed + &web("db", &[origin("a"), origin("b")], "", "")));
     for (command, words) in [
         ("pause bd", r#"there is no backend "bd"; there are: db"#),
         ("pause db", "name one of them: http, postgres"),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::rig::{POSTGRES, after, answer, ask, begin, has, log_in, origin, peer, pooled, web};
+use crate::support::postgres_wire::Wire;
 use crate::support::{Process, Proxy, wait_until};
 
 const WAITERS: &str = "stillwell_pool_waiters";
@@ -103,4 +104,15 @@ fn requests_to_a_paused_http_backend_wait() {
     );
     proxy.ctl(&["resume", "app"]).success();
     assert_eq!(answer(request), (200, "a".to_owned()));
+}
+
+#[test]
+fn a_database_that_nobody_has_asked_for_yet_can_be_paused() {
+    let proxy = Proxy::start(&pooled(""));
+    let said = proxy.ctl(&["pause", "--database", "shop"]).success();
+    assert_eq!(said, "paused database shop; it has no pool, so check the name");
+    let mut client = Wire::start(proxy.address("main"), &[("user", "app"), ("database", "shop")]);
+    wait_until("it to wait", || proxy.rows("clients").iter().any(|it| it["state"] == "waiting"));
+    proxy.ctl(&["resume", "--database", "shop"]).success();
+    assert_eq!(client.ready(), "R0 ZI");
 }

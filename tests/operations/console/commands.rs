@@ -68,7 +68,7 @@ fn commands_take_a_database_by_the_name_that_clients_use() {
     assert_eq!(pick(&mut admin, "databases", "paused current_connections"), ["1 0"]);
     assert_eq!(admin.sql("resume Shop"), DONE);
     assert_eq!(start().ready(), "R0 ZI");
-    assert_eq!(admin.sql("pause nowhere"), "ERROR:22023 ZI");
+    assert_eq!([admin.sql("pause unused"), admin.sql("resume unused")], ["C ZI"; 2]);
 }
 
 #[test]

@@ -9,13 +9,16 @@ use crate::runtime::lock;
 const PARTS: [&str; 5] = ["protocol", "backend", "server", "database", "user"];
 
 impl Operations {
-    /// The databases that the configuration names, each after its backend. Others are known only
-    /// while they have a pool.
-    pub fn declare_databases(&self, protocol: &'static str, databases: Vec<(String, String)>) {
+    /// The databases that clients may ask for, each after its backend. `None` stands for any.
+    pub fn declare_databases(
+        &self,
+        protocol: &'static str,
+        databases: Vec<(String, Option<String>)>,
+    ) {
         let target = |(backend, database)| Target {
             protocol: Some(protocol.to_owned()),
             backend: Some(backend),
-            database: Some(database),
+            database,
             ..Target::default()
         };
         lock(&self.0.databases).insert(protocol, databases.into_iter().map(target).collect());
@@ -27,7 +30,7 @@ impl Operations {
     pub(super) fn resolve(&self, target: &Target) -> Result<Target, Refusal> {
         let (servers, mut target) = (self.servers(), target.clone());
         target.server = label(&servers, &target).or(target.server);
-        let mut known = self.known(&servers);
+        let mut known = self.known(&servers, &target);
         for (part, wanted) in target.place().into_iter().enumerate() {
             let Some(wanted) = wanted else { continue };
             let names: BTreeSet<_> = known.iter().filter_map(|it| it.place()[part]).collect();
@@ -69,13 +72,29 @@ impl Operations {
         Ok(places.collect::<BTreeSet<_>>().into_iter().map(Target::from).collect())
     }
 
-    fn known(&self, servers: &[ServerRow]) -> Vec<Target> {
+    /// What to add to the answer about a database or a user that may be misspelt.
+    pub(super) fn doubt(&self, target: &Target) -> Option<&'static str> {
+        let is_declared = || {
+            let databases = lock(&self.0.databases);
+            databases.values().flatten().any(|it| it.database == target.database)
+        };
+        let is_free_text = target.user.is_some() || target.database.is_some() && !is_declared();
+        let has_pool = || self.pools().iter().any(|pool| target.covers(pool.place()));
+        (is_free_text && !has_pool()).then_some("; it has no pool, so check the name")
+    }
+
+    /// A client may yet come with the database and the user that are `asked` for.
+    fn known(&self, servers: &[ServerRow], asked: &Target) -> Vec<Target> {
         let backends = self.configured_backends().into_iter();
         let mut known: Vec<_> =
             backends.map(|it| Target::of_backend(it.protocol(), it.name())).collect();
         known.extend(servers.iter().map(|row| Target::from(row.place())));
         known.extend(self.pools().iter().map(|row| Target::from(row.place())));
-        known.extend(lock(&self.0.databases).values().flatten().cloned());
+        known.extend(lock(&self.0.databases).values().flatten().map(|it| Target {
+            database: it.database.clone().or(asked.database.clone()),
+            user: asked.user.clone(),
+            ..it.clone()
+        }));
         known
     }
 }

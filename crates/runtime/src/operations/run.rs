@@ -16,6 +16,13 @@ impl Operations {
     /// Dropping the future undoes a pause that has not taken hold. Any other change stays.
     pub async fn run(&self, command: Command, by: &str) -> Result<String, Refusal> {
         let name: &str = (&command).into();
+        let doubt = match &command {
+            Command::Pause { target, .. }
+            | Command::Disable { target }
+            | Command::Reconnect { target, .. }
+            | Command::KillAll { target } => self.doubt(target),
+            _ => None,
+        };
         let outcome = match &command {
             Command::Reload => return self.ask(ProcessCommand::Reload, name, by).await,
             Command::Upgrade => return self.ask(ProcessCommand::Upgrade, name, by).await,
@@ -36,6 +43,7 @@ impl Operations {
             },
             Command::KillAll { target } => self.kill_all(target).await,
         };
+        let outcome = outcome.map(|done| done + doubt.unwrap_or_default());
         match &outcome {
             Ok(done) => info!(command = name, by, "{done}"),
             Err(refusal) => info!(command = name, by, "{refusal}"),
