@@ -4,7 +4,7 @@
 //! checks, rules, retries and timeouts exist once.
 
 use std::io;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use stillwell_runtime::Departure;
 use stillwell_runtime::net::{Buffer, Stream};
@@ -83,11 +83,7 @@ impl Channel<'_> {
         context: &mut Context<'_>,
         buffer: &mut Buffer,
     ) -> Poll<io::Result<()>> {
-        while !buffer.is_empty() {
-            let written = ready!(self.poll_write(context, buffer))?;
-            buffer.consume(written);
-        }
-        Poll::Ready(Ok(()))
+        buffer.poll_drain(|bytes| self.poll_write(context, bytes))
     }
 
     #[inline]

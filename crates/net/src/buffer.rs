@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
+use std::task::{Poll, ready};
 use std::{fmt, mem};
 
 use crate::stock::Stock;
@@ -67,6 +68,19 @@ impl Buffer {
         } else {
             self.clear();
         }
+    }
+
+    /// Consumes what `write` takes; ready once nothing is left.
+    #[inline]
+    pub fn poll_drain<E>(
+        &mut self,
+        mut write: impl FnMut(&[u8]) -> Poll<Result<usize, E>>,
+    ) -> Poll<Result<(), E>> {
+        while !self.is_empty() {
+            let written = ready!(write(self))?;
+            self.consume(written);
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Keeps only the first `length` bytes.

@@ -94,11 +94,7 @@ impl Stream {
         context: &mut Context<'_>,
         buffer: &mut Buffer,
     ) -> Poll<io::Result<()>> {
-        while !buffer.is_empty() {
-            let written = ready!(self.poll_write(context, buffer))?;
-            buffer.consume(written);
-        }
-        Poll::Ready(Ok(()))
+        buffer.poll_drain(|bytes| self.poll_write(context, bytes))
     }
 
     /// What this reports as written is with the kernel, and needs no flush.
