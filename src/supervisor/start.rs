@@ -13,13 +13,14 @@ use tracing::{info, warn};
 use super::legacy::Legacy;
 use super::{Outcomes, PidFile, Program, Source, Supervisor, manager};
 use crate::proxy::{self, Proxy};
-use crate::signals::Signals;
+use crate::signals::{RoutineSignals, Signals};
 
 impl<'a> Supervisor<'a> {
     /// `activated` are the service manager's sockets.
     pub(super) async fn start(source: Source<'a>, activated: Vec<Listener>) -> Result<Self> {
+        let routine = RoutineSignals::listen()?;
         let mut legacy = Legacy::receive().await.context("cannot take over")?;
-        let started = Self::set_up(source, activated, legacy.as_mut()).await;
+        let started = Self::set_up(source, activated, routine, legacy.as_mut()).await;
         if let Some(legacy) = legacy {
             legacy.conclude(started.as_ref().err()).await;
         }
@@ -34,6 +35,7 @@ impl<'a> Supervisor<'a> {
     async fn set_up(
         source: Source<'a>,
         activated: Vec<Listener>,
+        routine: RoutineSignals,
         mut legacy: Option<&mut Legacy>,
     ) -> Result<Self> {
         let (program, recipe) = (Program::find(), source.read()?);
@@ -41,7 +43,7 @@ impl<'a> Supervisor<'a> {
             recipe.follow(&legacy.as_ref().map_or(vec![], |it| it.purposes()));
         let config = config?;
         let account = account(&config.process)?;
-        let signals = Signals::listen()?;
+        let signals = Signals::listen(routine)?;
         let mut proxy = Proxy::new(&config)?;
         let runtime = &proxy.runtime;
         activated.into_iter().for_each(|socket| runtime.inherit(socket, None));

@@ -1,6 +1,7 @@
 //! Under systemd, as root, and as a container's first process.
 
 use std::fs;
+use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
@@ -67,6 +68,22 @@ fn activated_sockets_are_used_and_their_files_are_left_to_the_manager() {
     process.signal(Signal::TERM);
     assert_eq!(process.wait().code(), Some(0));
     assert!(socket.exists());
+}
+
+#[test]
+fn a_rotation_of_logs_during_the_start_is_not_fatal() {
+    let directory = Directory::new().unwrap();
+    let file = directory.path().join("stillwell.toml");
+    finish(program("mkfifo", "coreutils").arg(&file)).success();
+    let mut process = Process::spawn(stillwell().arg("run").arg(&file));
+    // This returns once the process is reading.
+    let mut pipe = fs::File::create(&file).unwrap();
+    process.signal(Signal::USR1);
+    pipe.write_all(Origin::start("").config(ANY_PORT).as_bytes()).unwrap();
+    drop(pipe);
+    process.wait_for_line(" ready ");
+    process.signal(Signal::TERM);
+    assert_eq!(process.wait().code(), Some(0));
 }
 
 #[test]
