@@ -9,6 +9,7 @@ use std::process;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use stillwell_runtime::operations::{Operations, ProcessCommand};
 use stillwell_runtime::succession::{Link, Predecessors};
 use stillwell_runtime::{Phase, Runtime};
 use tokio::time::timeout;
@@ -16,8 +17,8 @@ use tracing::{info, warn};
 
 use super::handover::{Estate, Offer, Offered, Progress, VARIABLE};
 use super::probation::Probation;
-use super::{Ending, Supervisor, is_init, manager};
-use crate::signals::Received;
+use super::{Ending, Supervisor, answer, is_init, manager};
+use crate::signals::{Received, Signals};
 
 /// For a failover command to end, and for each step of the new process.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -57,7 +58,8 @@ impl Supervisor<'_> {
         let outcome = self.hand_over(&mut ending).await;
         self.outcomes.note_upgrade(outcome.is_ok());
         if let Err(error) = &outcome {
-            warn!(error = ?format!("{error:#}"), "cannot upgrade; this process carries on");
+            let sequel = if ending.is_some() { "" } else { "; this process carries on" };
+            warn!(error = ?format!("{error:#}"), "cannot upgrade{sequel}");
             self.pid_file.iter().for_each(|file| file.restore());
         }
         (outcome, ending)
@@ -80,9 +82,8 @@ impl Supervisor<'_> {
                 heir.verdict(prepared.ok()).await?;
                 anyhow::Ok((lead, heir))
             } => prepared?,
-            signal = self.signals.next_stop() => {
-                let is_hurried = signal == Received::Interrupt;
-                *ending = Some(if is_hurried { Ending::AtOnce } else { Ending::Drained });
+            stop = next_stop(&mut self.signals, runtime.operations()) => {
+                *ending = Some(stop);
                 bail!("the process was told to stop");
             }
         };
@@ -100,6 +101,24 @@ impl Supervisor<'_> {
         *ending = Some(Ending::Superseded);
         let own = process::id();
         Ok(format!("process {pid} (version {version}) has taken over, and process {own} drains"))
+    }
+}
+
+/// Other commands are refused meanwhile: by their turn, they might be meant for another process.
+async fn next_stop(signals: &mut Signals, operations: &Operations) -> Ending {
+    loop {
+        tokio::select! {
+            signal = signals.next_stop() => {
+                return if signal == Received::Interrupt { Ending::AtOnce } else { Ending::Drained };
+            }
+            (command, reply) = operations.next_request() => {
+                if command == ProcessCommand::Stop {
+                    answer(Some(reply), Ok("draining".to_owned()));
+                    return Ending::Drained;
+                }
+                answer(Some(reply), Err(anyhow!("an upgrade is under way")));
+            }
+        }
     }
 }
 
@@ -172,7 +191,9 @@ impl Heir {
 
 fn failure(progress: Progress) -> anyhow::Error {
     match progress {
-        Progress::Failed { error } => anyhow!("the new process cannot start: {error}"),
+        Progress::Failed { error } => {
+            anyhow!("the new process cannot start: {}", error.trim_start_matches("error: "))
+        }
         _ => anyhow!("the new process does not keep to the order of an upgrade"),
     }
 }

@@ -1,6 +1,7 @@
 //! A new process takes over.
 
 use std::fs::{self, Permissions};
+use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -195,6 +196,69 @@ fn an_old_process_is_given_the_upgrade_timeout() {
     proxy.upgrade();
     assert_eq!(client.ready(), "FATAL:57P01 closed");
     wait_for_end(&proxy, proxy.id());
+}
+
+/// With a request of which the head has not ended.
+fn unfinished_client(proxy: &Proxy) -> wire::Wire {
+    let mut client = wire::Wire::connect(proxy.address("web"));
+    client.send("GET / HTTP/1.1\r\n");
+    proxy.wait_for_metric("stillwell_worker_clients", &[], 1);
+    client
+}
+
+#[test]
+fn earlier_processes_stop_with_the_newest() {
+    for (signal, timeout) in [(Signal::TERM, "100ms"), (Signal::INT, "1h")] {
+        let config = Origin::start("").config(&format!("{ANY_PORT}\nhead_timeout = '1h'"));
+        let proxy = Proxy::start(&format!("{config}[drain]\ntimeout = '{timeout}'"));
+        let _client = unfinished_client(&proxy);
+        let new = proxy.upgrade();
+        proxy.signal(signal);
+        wait_for_end(&proxy, new);
+        wait_for_end(&proxy, proxy.id());
+    }
+}
+
+#[test]
+fn a_stop_waits_for_the_clients_of_earlier_processes() {
+    let proxy = Proxy::start(&Origin::start("hello").config(ANY_PORT));
+    let mut client = unfinished_client(&proxy);
+    let new = proxy.upgrade();
+    proxy.signal(Signal::TERM);
+    wait_until("the port to close", || TcpStream::connect(proxy.address("web")).is_err());
+    let status = proxy.ctl(&["status"]).success();
+    assert!(status.contains(&format!("draining pid {}", proxy.id())), "{status}");
+    assert_eq!(client.send("Host: a\r\n\r\n").message().unwrap().1, "hello");
+    drop(client);
+    wait_for_end(&proxy, new);
+}
+
+#[test]
+fn the_old_process_reports_a_crash_of_the_new_and_finishes_its_clients() {
+    let proxy = Proxy::start(&(Origin::start("hello").config(ANY_PORT) + "max_connections = 1"));
+    let mut client = unfinished_client(&proxy);
+    proxy.upgrade();
+    proxy.signal(Signal::KILL);
+    proxy.wait_for_log("the process that took over is gone");
+    assert_eq!(client.send("Host: a\r\n\r\n").message().unwrap().1, "hello");
+}
+
+#[test]
+fn while_the_new_process_hangs_a_reload_is_refused_and_a_stop_is_obeyed() {
+    let directory = Directory::new().unwrap();
+    let [link, script] = ["current", "hanging"].map(|name| directory.path().join(name));
+    fs::write(&script, "#!/bin/sh\nexec sleep 600\n").unwrap();
+    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    symlink(stillwell().get_program(), &link).unwrap();
+    let config = Origin::start("").config(ANY_PORT);
+    let mut proxy = Proxy::builder(&config).command(Command::new(&link)).start();
+    fs::rename(&script, &link).unwrap();
+    proxy.signal(Signal::USR2);
+    proxy.wait_for_log("upgrading");
+    assert!(proxy.ctl(&["reload"]).failure().contains("an upgrade is under way"));
+    proxy.ctl(&["stop"]).success();
+    assert!(proxy.wait_for_log("cannot upgrade").contains("told to stop"));
+    wait_until("the end", || !proxy.is_running());
 }
 
 #[test]

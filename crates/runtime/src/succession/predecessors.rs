@@ -55,6 +55,10 @@ impl Predecessor {
         Self { process, link, clients: 0, holdings, claims, grants, overrides: None, unanswered }
     }
 
+    fn row(&self) -> PredecessorRow {
+        PredecessorRow { pid: self.process, clients: self.clients }
+    }
+
     async fn exchange(&mut self, outbox: &Outbox, overrides: &Value) -> io::Result<()> {
         let room = MOST_REQUESTS.saturating_sub(self.unanswered.len());
         let requests = outbox.requests.iter().take(room).map(|(request, found)| {
@@ -97,6 +101,7 @@ impl Predecessors {
         let (shared, operations) = (Arc::clone(&runtime.shared), runtime.operations().clone());
         if !all.is_empty() {
             *lock(&shared.succession.0.outbox) = Some(Outbox::default());
+            *lock(&shared.succession.0.predecessors) = all.iter().map(Predecessor::row).collect();
             shared.share(Some(&mut |_, _| 0));
         }
         Self { shared, operations, all: Arc::new(Mutex::new(all)) }
@@ -136,8 +141,7 @@ impl Predecessors {
         for inquiry in outbox.inquiries {
             let _ = inquiry.send(all.iter().flat_map(|it| it.holdings.clone()).collect());
         }
-        let row = |it: &Predecessor| PredecessorRow { pid: it.process, clients: it.clients };
-        *lock(&state.predecessors) = all.iter().map(row).collect();
+        *lock(&state.predecessors) = all.iter().map(Predecessor::row).collect();
         if all.is_empty() {
             return self.shared.share(None);
         }

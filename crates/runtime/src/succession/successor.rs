@@ -34,6 +34,7 @@ impl Runtime {
         };
         async move {
             while successor.answer().await.is_ok() {}
+            warn!("the process that took over is gone; this one accepts no clients in its place");
             successor.shared.share(None);
         }
     }
