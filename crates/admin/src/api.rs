@@ -85,7 +85,7 @@ where
 
 async fn readiness(State(operations): State<Operations>) -> (StatusCode, String) {
     let phase = operations.phase();
-    let is_ready = phase == Phase::Serving;
+    let is_ready = matches!(phase, Phase::Serving | Phase::Superseded);
     (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, format!("{phase}\n"))
 }
 

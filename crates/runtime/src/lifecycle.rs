@@ -13,11 +13,10 @@ use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock, watch};
 pub enum Phase {
     #[default]
     Starting,
-    /// The only phase in which it is ready.
     Serving,
     /// It is about to stop.
     Draining,
-    /// A new process has its sockets.
+    /// A new process has its sockets, so the service is still ready.
     Superseded,
 }
 

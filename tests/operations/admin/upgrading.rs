@@ -1,6 +1,8 @@
 //! Overrides and waits across an upgrade.
 
-use super::rig::{after, ask, diagnosis, get, has, origin, pooled, web};
+use std::io::Write;
+
+use super::rig::{after, answer, ask, connect, diagnosis, get, has, origin, pooled, web};
 use crate::support::postgres_wire::Wire;
 use crate::support::{Process, Proxy};
 
@@ -40,4 +42,16 @@ fn what_the_old_process_holds_blocks_a_pause_and_is_blamed_for_waits() {
     holder.sql("commit");
     has(&waiter.ready(), "ZI");
     proxy.ctl(&["pause"]).success();
+}
+
+#[test]
+fn a_probe_that_the_old_process_answers_finds_the_service_ready() {
+    let proxy = Proxy::start(&pooled(""));
+    let (_holder, mut probe) = (after(&proxy, "begin"), connect(proxy.admin_address()));
+    write!(probe, "GET /readyz HTTP/1.1\r\nHost: localhost\r\n").unwrap();
+    // Connections are accepted in order, so the probe's is the old process's by now.
+    get(proxy.admin_address(), "/healthz");
+    proxy.upgrade();
+    write!(probe, "Connection: close\r\n\r\n").unwrap();
+    assert_eq!(answer(probe), (200, "superseded\n".to_owned()));
 }
