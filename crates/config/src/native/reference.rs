@@ -11,7 +11,9 @@ use crate::{LogLevel, WhenFull, http, postgres, tls};
 
 static MANUAL: LazyLock<String> = LazyLock::new(|| {
     let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
-    pages.map(|page| fs::read_to_string(page.unwrap().path()).unwrap()).collect()
+    let paths = pages.map(|page| page.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
+    paths.map(|path| fs::read_to_string(path).unwrap()).collect()
 });
 
 #[test]
