@@ -20,6 +20,8 @@ pub(super) struct Claim {
     /// It uses no more than this.
     held: u32,
     needed: u32,
+    /// As its own configuration has it.
+    limit: u32,
 }
 
 /// By the limits' names. Of those that are left out, it has nothing.
@@ -31,7 +33,7 @@ pub(super) type Grants = BTreeMap<String, u32>;
 /// The part of a process that drains.
 pub(super) fn claim(grants: &Grants, share: impl FnOnce(&mut Allot<'_>)) -> Claims {
     let mut claims = Claims::new();
-    share(&mut |name, Standing { allowed, used, needed, .. }| {
+    share(&mut |name, Standing { limit, allowed, used, needed }| {
         if needed == 0 {
             return 0;
         }
@@ -40,32 +42,35 @@ pub(super) fn claim(grants: &Grants, share: impl FnOnce(&mut Allot<'_>)) -> Clai
         let claim = claims.entry(name).or_default();
         claim.held += allowance.max(used);
         claim.needed += needed;
+        claim.limit = limit.unwrap_or(u32::MAX);
         allowance
     });
     claims
 }
 
 /// The part of the newest process. It gives the grants for each of `claims`, of which the first are
-/// served first.
+/// served first. A limit that it doesn't have, as of a pool that has had no client yet, is theirs to
+/// divide.
 pub(super) fn cede(claims: &[&Claims], share: impl FnOnce(&mut Allot<'_>)) -> Vec<Grants> {
-    let mut totals = BTreeMap::<&str, (Claim, u32)>::new();
+    let mut totals = BTreeMap::<&str, (Claim, Option<u32>)>::new();
     for (name, claim) in claims.iter().copied().flatten() {
-        let (total, _) = totals.entry(name).or_insert((Claim::default(), u32::MAX));
+        let (total, _) = totals.entry(name).or_default();
         total.held = total.held.saturating_add(claim.held);
         total.needed = total.needed.saturating_add(claim.needed);
+        total.limit = total.limit.max(claim.limit);
     }
     let mut text = String::new();
     share(&mut |name, Standing { limit, used, .. }| {
         text.clear();
         let _ = write!(text, "{name}");
-        let (Some(limit), Some((total, free))) = (limit, totals.get_mut(text.as_str())) else {
-            return u32::MAX;
-        };
-        *free = limit.saturating_sub(used).saturating_sub(total.held).min(*free);
-        limit.saturating_sub(total.needed)
+        let Some((total, free)) = totals.get_mut(text.as_str()) else { return u32::MAX };
+        let room = limit.unwrap_or(u32::MAX).saturating_sub(used).saturating_sub(total.held);
+        *free = Some(free.map_or(room, |free| free.min(room)));
+        limit.map_or(u32::MAX, |limit| limit.saturating_sub(total.needed))
     });
     let mut grant = |(name, claim): (&String, &Claim)| {
-        let (_, free) = totals.get_mut(name.as_str())?;
+        let (total, free) = totals.get_mut(name.as_str())?;
+        let free = free.get_or_insert(total.limit.saturating_sub(total.held));
         let more = claim.needed.saturating_sub(claim.held).min(*free);
         *free -= more;
         (more > 0).then(|| (name.clone(), claim.held + more))
@@ -143,8 +148,11 @@ mod tests {
     }
 
     #[test]
-    fn a_limit_that_the_newest_process_does_not_have_is_granted_whole() {
-        let claims = Claims::from([("gone".to_owned(), Claim { held: 1, needed: 9 })]);
-        assert_eq!(cede(&[&claims], |_| {}), [Grants::from([("gone".to_owned(), 9)])]);
+    fn a_limit_that_the_newest_process_does_not_have_still_holds_for_the_others() {
+        let claim =
+            |held, needed| Claims::from([("pool".to_owned(), Claim { held, needed, limit: 9 })]);
+        let grant = |allowance| Grants::from([("pool".to_owned(), allowance)]);
+        assert_eq!(cede(&[&claim(1, 9)], |_| {}), [grant(9)]);
+        assert_eq!(cede(&[&claim(2, 2), &claim(3, 9)], |_| {}), [Grants::new(), grant(7)]);
     }
 }
