@@ -30,6 +30,8 @@ pub(crate) struct Stage {
     direct: Direct,
     pooled: Pooled,
     proxy: Proxy,
+    /// Those of the stages that this one replaces, whose servers a script has crashed.
+    earlier_standby_requests: usize,
     _servers: Vec<Postgres>,
 }
 
@@ -73,7 +75,7 @@ impl Stage {
              [postgres.backend.db]\nservers = {addresses:?}\npool_size = {POOL_SIZE}\n{routing}"
         ));
         let pooled = Pooled::new(proxy.address("main"), pooled, layout);
-        Self { layout, direct, pooled, proxy, _servers: servers }
+        Self { layout, direct, pooled, proxy, earlier_standby_requests: 0, _servers: servers }
     }
 
     pub(crate) fn run(&mut self, script: &Script) -> Result<Option<Difference>, Crash> {
@@ -84,7 +86,7 @@ impl Stage {
     pub(crate) fn standby_requests(&self) -> usize {
         let routes = self.proxy.metrics();
         let all = routes.sum("stillwell_postgres_routes_total", &[("route", "standby")]);
-        (all as usize).saturating_sub(self.pooled.own_reads)
+        self.earlier_standby_requests + (all as usize).saturating_sub(self.pooled.own_reads)
     }
 
     /// `patience` is how long a reply through the pool may take.
@@ -93,8 +95,12 @@ impl Stage {
         script: &Script,
         patience: Duration,
     ) -> Result<Option<Difference>, Crash> {
-        let (script, expected) =
-            self.direct.run(script).inspect_err(|_| *self = Self::start(self.layout))?;
+        let (script, expected) = self.direct.run(script).inspect_err(|_| {
+            *self = Self {
+                earlier_standby_requests: self.standby_requests(),
+                ..Self::start(self.layout)
+            };
+        })?;
         Ok(self.pooled.run(script, expected, patience))
     }
 }
