@@ -10,7 +10,11 @@ mod server;
 mod standby;
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
 pub use cluster::Cluster;
 pub use directory::Directory;
@@ -29,17 +33,22 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-/// A loopback port on which nothing listens.
+/// A port on which nothing listens at any address, and which no other caller has been given.
 ///
 /// It lies below the range that the kernel hands out, so that no outgoing connection takes it
 /// before it is bound, or while its server restarts.
 pub fn free_port() -> io::Result<u16> {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
     let mut attempts = 1..100;
     loop {
-        let port = fastrand::u16(12_000..32_000);
-        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
-            Ok(_) => return Ok(port),
-            Err(error) if attempts.next().is_none() => return Err(error),
+        let port = 12_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+        // It doesn't listen, so it is in nobody's way even if a child has it until its exec.
+        let probe =
+            socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        sockopt::set_socket_reuseaddr(&probe, true)?;
+        match bind(&probe, &SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)) {
+            Ok(()) => return Ok(port),
+            Err(error) if attempts.next().is_none() => return Err(error.into()),
             Err(_) => {}
         }
     }
