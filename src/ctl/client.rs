@@ -84,7 +84,7 @@ impl Client {
                 wait.unwrap_or_default().0
             }
             // The process has its own deadlines for these.
-            Command::Upgrade | Command::Stop => Duration::MAX,
+            Command::Upgrade {} | Command::Stop {} => Duration::MAX,
             _ => Duration::ZERO,
         };
         let body = serde_json::to_string(command)?;

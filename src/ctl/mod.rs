@@ -54,9 +54,9 @@ fn request(action: Action) -> Request {
         Action::Connections => return Request::Show(View::Connections),
         Action::Servers => return Request::Show(View::Servers),
         Action::Overrides => return Request::Show(View::Overrides),
-        Action::Reload => Command::Reload,
-        Action::Upgrade => Command::Upgrade,
-        Action::Stop => Command::Stop,
+        Action::Reload => Command::Reload {},
+        Action::Upgrade => Command::Upgrade {},
+        Action::Stop => Command::Stop {},
         Action::Pause { pools, timeout } => {
             Command::Pause { target: pools.into(), timeout: Seconds(timeout) }
         }

@@ -9,11 +9,11 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router, middleware};
-use serde::{Serialize, de};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::json;
 use stillwell_config::Secret;
 use stillwell_runtime::Phase;
-use stillwell_runtime::operations::{Command, Operations, Refusal};
+use stillwell_runtime::operations::{Operations, Refusal};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::guard::{Caller, guard};
@@ -116,7 +116,7 @@ async fn command(
         Ok(Err(_)) => return error(StatusCode::PAYLOAD_TOO_LARGE, "a command has at most 16 KiB"),
         Err(_) => return error(StatusCode::REQUEST_TIMEOUT, "the command did not arrive in time"),
     };
-    let outcome = match parse(&body) {
+    let outcome = match serde_json::from_slice(&body) {
         Ok(command) => operations.run(command, &caller.name).await,
         Err(fault) => Err(Refusal::Invalid(format!("invalid command: {fault}"))),
     };
@@ -126,17 +126,4 @@ async fn command(
         Err(Refusal::Failed(message)) => error(StatusCode::CONFLICT, &message),
         Err(Refusal::TimedOut(message)) => error(StatusCode::GATEWAY_TIMEOUT, &message),
     }
-}
-
-/// Serde passes over the fields of a command that has none, and a `stop` that was meant for one
-/// `target` must not end the process.
-fn parse(body: &[u8]) -> serde_json::Result<Command> {
-    let command = serde_json::from_slice(body)?;
-    if matches!(command, Command::Reload | Command::Upgrade | Command::Stop) {
-        let fields: Map<String, Value> = serde_json::from_slice(body)?;
-        if let Some(field) = fields.keys().find(|field| *field != "command") {
-            return Err(de::Error::unknown_field(field, &[]));
-        }
-    }
-    Ok(command)
 }

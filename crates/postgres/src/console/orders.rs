@@ -30,8 +30,8 @@ pub(super) async fn run(
             }
             return run(Command::Kill { client }).await;
         }
-        Order::Reload => return run(Command::Reload).await,
-        Order::Shutdown => return run(Command::Stop).await,
+        Order::Reload => return run(Command::Reload {}).await,
+        Order::Shutdown => return run(Command::Stop {}).await,
     };
     let target = Target { protocol: Some(PROTOCOL.to_owned()), database, ..Target::default() };
     match verb {

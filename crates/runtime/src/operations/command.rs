@@ -5,14 +5,16 @@ use stillwell_config::balance::ServerState;
 
 use super::{Seconds, Target};
 
+/// Every variant has braces, or serde would pass over its unknown fields, and a `stop` that was meant
+/// for one `target` would end the process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[serde(tag = "command", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Command {
-    Reload,
-    Upgrade,
+    Reload {},
+    Upgrade {},
     /// Drains, and then ends the process.
-    Stop,
+    Stop {},
     /// Returns once no connection is lent. If one is at `timeout`, it resumes and names its holder.
     Pause {
         target: Target,

@@ -24,9 +24,9 @@ impl Operations {
             _ => None,
         };
         let outcome = match &command {
-            Command::Reload => return self.ask(ProcessCommand::Reload, name, by).await,
-            Command::Upgrade => return self.ask(ProcessCommand::Upgrade, name, by).await,
-            Command::Stop => return self.ask(ProcessCommand::Stop, name, by).await,
+            Command::Reload {} => return self.ask(ProcessCommand::Reload, name, by).await,
+            Command::Upgrade {} => return self.ask(ProcessCommand::Upgrade, name, by).await,
+            Command::Stop {} => return self.ask(ProcessCommand::Stop, name, by).await,
             Command::Pause { target, timeout } => self.pause(target, timeout.0, by).await,
             Command::Resume { target } => self.resume(target).await,
             Command::Reconnect { target, wait } => {
