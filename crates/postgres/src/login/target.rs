@@ -7,7 +7,7 @@ use stillwell_config::postgres::OtherDatabases;
 use super::{Credential, Names};
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
-use crate::server::{Servers, Terms};
+use crate::server::{Pool, Servers, Terms};
 
 pub(crate) struct Target {
     pub(crate) servers: Arc<Servers>,
@@ -39,6 +39,12 @@ impl Target {
         }
         let terms = Terms { database: asked.database.clone(), forces_user: forced.is_some() };
         Ok(Self { servers: Arc::clone(servers), names, forced, terms })
+    }
+
+    /// Whether `pool` has its backend, names and terms, under whichever configuration.
+    pub(crate) fn is_at(&self, pool: &Pool) -> bool {
+        Arc::ptr_eq(&self.servers, pool.servers())
+            && (&self.names, &self.terms) == (&pool.account.names, pool.terms())
     }
 
     /// What the configuration has for the user that servers see.

@@ -61,12 +61,9 @@ impl Footing {
         let target = Target::of(listener, asked)?;
         let passenger = Passenger { stream: &client.stream, peer: client.peer(), asked };
         let holds = visit.note_reload(passenger.is_still_welcome(old, listener).await);
-        let stays = Arc::ptr_eq(&target.servers, pool.servers())
-            && target.names == pool.account.names
-            && target.terms == *pool.terms();
         let may_enter = || Box::pin(passenger.may_enter(listener, pool, &target));
-        let may_go_on =
-            stays || holds && Visit::unless_killed(&client.card, may_enter().as_mut()).await?;
+        let may_go_on = target.is_at(pool)
+            || holds && Visit::unless_killed(&client.card, may_enter().as_mut()).await?;
         if may_go_on { Ok(target) } else { Err(visit::left_behind()) }
     }
 
@@ -104,8 +101,5 @@ fn leads_to(listener: &Listener, pool: &Pool) -> bool {
     // The client's own user is the pool's, unless one is forced on it. Then it makes no difference.
     let asked =
         Names { database: pool.terms().database.clone(), user: pool.account.names.user.clone() };
-    Target::of(listener, &asked).is_ok_and(|target| {
-        Arc::ptr_eq(&target.servers, pool.servers())
-            && (&target.names, &target.terms) == (&pool.account.names, pool.terms())
-    })
+    Target::of(listener, &asked).is_ok_and(|target| target.is_at(pool))
 }
