@@ -128,8 +128,7 @@ impl Client {
             return Ok(answer);
         }
         let message = answer["error"].as_str().ok_or_else(stranger)?;
-        // A file's diagnostics begin with the word that any failure is reported with.
-        let mut message = message.strip_prefix("error: ").unwrap_or(message).to_owned();
+        let mut message = without_label(message).to_owned();
         if status == StatusCode::UNAUTHORIZED && self.token.is_none() {
             message += "\nhelp: give it by --token-file or $STILLWELL_ADMIN_TOKEN";
         }
@@ -159,12 +158,17 @@ impl Client {
     }
 }
 
+/// A file's diagnostics begin with the word that any failure is reported with.
+fn without_label(message: &str) -> &str {
+    message.strip_prefix("error: ").unwrap_or(message)
+}
+
 /// The process runs on with what it last loaded, and is most wanted just when its file is bad.
 fn unreadable(diagnostics: impl fmt::Display) -> Failure {
     let diagnostics = diagnostics.to_string();
     let message = format!(
         "{}\nhelp: Stillwell was not asked; to reach it without this file, give --admin for --config",
-        diagnostics.strip_prefix("error: ").unwrap_or(&diagnostics).trim_end()
+        without_label(&diagnostics).trim_end()
     );
     Failure { exit: Exit::Refused, message }
 }
