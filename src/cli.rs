@@ -35,16 +35,26 @@ pub(crate) enum Command {
     /// SIGHUP reloads the file, SIGUSR1 reopens the logs, SIGUSR2 upgrades, SIGTERM drains, and
     /// Ctrl-C stops at once.
     Run {
-        /// The configuration, in TOML
-        file: PathBuf,
+        /// Stillwell's TOML, or a pgbouncer.ini, pgpool.conf or haproxy.cfg. Several run together
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
     },
     /// Report every problem in a configuration file, without binding or connecting
     Check {
-        /// The configuration, in TOML
-        file: PathBuf,
+        /// Stillwell's TOML, or a pgbouncer.ini, pgpool.conf or haproxy.cfg. Several run together
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
         /// Print every key with its value, defaults included and secrets left out
         #[arg(long)]
         print: bool,
+    },
+    /// Print a pgbouncer.ini, pgpool.conf or haproxy.cfg as Stillwell's TOML
+    ///
+    /// Reads only the text, so it needs none of the certificates, hosts and variables that it names.
+    Convert {
+        /// The configuration. HAProxy's may be in several files
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
     },
     /// Pool connections to PostgreSQL, with no configuration file
     Postgres(Postgres),
@@ -52,7 +62,7 @@ pub(crate) enum Command {
     Http(Http),
     /// Look into a running Stillwell, and change it
     Ctl(crate::ctl::Arguments),
-    /// Print a man page, shell completions or the configuration's JSON Schema
+    /// Print a man page, shell completions, a JSON Schema or the tables of foreign directives
     Generate(crate::generate::Arguments),
     /// Watch surges of clients go through the proxy to built-in servers
     ///

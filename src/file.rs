@@ -1,19 +1,28 @@
-//! `stillwell run` and `stillwell check`.
+//! `stillwell run`, `stillwell check` and `stillwell convert`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use stillwell_config::Config;
+use stillwell_config::{Config, ConfigFiles, Conversion, Flags};
 
-use crate::output::{caution, say};
+use crate::output::{caution, note, say};
 use crate::supervisor::{self, Source};
 
-pub(crate) fn run(file: &Path) -> Result<()> {
-    supervisor::run(Source::File(file), |_| {})
+pub(crate) fn run(files: &[PathBuf]) -> Result<()> {
+    supervisor::run(Source::Files(files, &Flags::default()), |_| {})
 }
 
-pub(crate) fn check(file: &Path, print: bool) -> Result<()> {
-    let config = Config::load(file)?;
+pub(crate) fn convert(files: &[PathBuf]) -> Result<()> {
+    let Conversion { toml, notices } = Conversion::of(files)?;
+    notices.iter().for_each(note);
+    say(toml.trim_end());
+    Ok(())
+}
+
+pub(crate) fn check(paths: &[PathBuf], print: bool) -> Result<()> {
+    let files = ConfigFiles::read(paths, &Flags::default())?;
+    files.notices().for_each(note);
+    let config = files.load()?;
     crate::proxy::check(&config)?;
     config.cautions().iter().for_each(caution);
     if print {
@@ -23,7 +32,9 @@ pub(crate) fn check(file: &Path, print: bool) -> Result<()> {
         let listeners = postgres.listener.len() + http.listener.len() + tcp.listener.len();
         let backends = postgres.backend.len() + http.backend.len() + tcp.backend.len();
         let (listeners, backends) = (counted(listeners, "listener"), counted(backends, "backend"));
-        say(format_args!("{} is valid: {listeners}, {backends}", file.display()));
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let verb = if names.len() == 1 { "is" } else { "are" };
+        say(format_args!("{} {verb} valid: {listeners}, {backends}", names.join(", ")));
     }
     Ok(())
 }

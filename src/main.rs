@@ -19,8 +19,9 @@ use crate::cli::{Arguments, Command};
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
-        Command::Run { file } => file::run(&file),
-        Command::Check { file, print } => file::check(&file, print),
+        Command::Run { files } => file::run(&files),
+        Command::Check { files, print } => file::check(&files, print),
+        Command::Convert { files } => file::convert(&files),
         Command::Postgres(arguments) => quick::postgres::run(&arguments),
         Command::Http(arguments) => quick::http::run(&arguments),
         Command::Ctl(arguments) => return ctl::run(arguments),

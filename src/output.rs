@@ -12,6 +12,10 @@ pub(crate) fn say(text: impl Display) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
+pub(crate) fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "note: {text}");
+}
+
 pub(crate) fn caution(text: impl Display) {
     let _ = writeln!(io::stderr(), "warning: {text}");
 }

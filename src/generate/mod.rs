@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand, ValueEnum};
-use stillwell_config::Config;
+use stillwell_config::{Config, Dialect};
 
 use crate::cli;
 
@@ -57,6 +57,18 @@ enum File {
     },
     /// Print the JSON Schema of the configuration, for editors and linters
     Schema,
+    /// Print which of another program's directives are honoured, not needed and unsupported
+    Directives {
+        /// The program
+        program: Program,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Program {
+    Pgbouncer,
+    Pgpool,
+    Haproxy,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,11 +83,21 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         File::Man => man::page(cli::Arguments::command()).into_bytes(),
         File::Completions { shell } => completions(shell),
         File::Schema => format!("{:#}\n", Config::json_schema(MANUAL)).into_bytes(),
+        File::Directives { program } => directives(program).into_bytes(),
     };
     match io::stdout().write_all(&content) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
+}
+
+fn directives(program: Program) -> String {
+    let dialect = match program {
+        Program::Pgbouncer => Dialect::PgBouncer,
+        Program::Pgpool => Dialect::Pgpool,
+        Program::Haproxy => Dialect::Haproxy,
+    };
+    dialect.directives()
 }
 
 fn completions(shell: Shell) -> Vec<u8> {

@@ -29,6 +29,9 @@ impl Supervisor<'_> {
         let recipe = self.source.read()?;
         let (config, watch) = recipe.follow(&self.purposes());
         self.apply(config?).await?;
+        let known: Vec<_> = self.recipe.notices().iter().map(|it| &it.message).collect();
+        let new = recipe.notices().into_iter().filter(|it| !known.contains(&&it.message));
+        new.for_each(|notice| info!("{notice}"));
         (self.recipe, self.watch) = (recipe, watch);
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Where the configuration comes from, and when the files that it names have changed.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use stillwell_config::{Config, ConfigFile, Files};
+use stillwell_config::{Config, ConfigFiles, Files, Flags, Notice};
 use stillwell_runtime::Purpose;
 
 /// Makes a configuration from the command line, given the sockets that there already are.
@@ -11,30 +11,37 @@ type Builder<'a> = &'a dyn Fn(&[Purpose]) -> Result<Config>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Source<'a> {
-    File(&'a Path),
+    Files(&'a [PathBuf], &'a Flags),
     Arguments(Builder<'a>),
 }
 
 /// A source as it was at one moment. Following it again reads certificates and secrets anew, and
 /// leaves alone what an operator may be in the middle of writing.
 pub(super) enum Recipe<'a> {
-    File(ConfigFile),
+    Files(ConfigFiles),
     Arguments(Builder<'a>),
 }
 
 impl<'a> Source<'a> {
     pub(super) fn read(self) -> Result<Recipe<'a>> {
         Ok(match self {
-            Self::File(path) => Recipe::File(ConfigFile::read(path)?),
+            Self::Files(paths, flags) => Recipe::Files(ConfigFiles::read(paths, flags)?),
             Self::Arguments(build) => Recipe::Arguments(build),
         })
     }
 }
 
 impl Recipe<'_> {
+    pub(super) fn notices(&self) -> Vec<&Notice> {
+        match self {
+            Self::Files(files) => files.notices().collect(),
+            Self::Arguments(_) => Vec::new(),
+        }
+    }
+
     pub(super) fn follow(&self, sockets: &[Purpose]) -> (Result<Config>, Watch) {
         let (config, read) = Files::read_by(|| match self {
-            Self::File(file) => Ok(file.load()?),
+            Self::Files(files) => Ok(files.load()?),
             Self::Arguments(build) => build(sockets),
         });
         (config, Watch { seen: read.clone(), read })

@@ -59,6 +59,7 @@ impl<'a> Supervisor<'a> {
         }
         // Opened as the user who will have to open them again.
         Logs::open(&config)?.install();
+        recipe.notices().iter().for_each(|notice| info!("{notice}"));
         config.cautions().iter().for_each(|caution| warn!("{caution}"));
         for file in watch.read.forget_unreadable() {
             warn!(?file, "`user` may not read this file, so reloads and upgrades will fail");

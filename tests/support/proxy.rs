@@ -19,6 +19,8 @@ pub struct Builder {
     directory: Directory,
     command: Command,
     variables: Vec<(String, String)>,
+    /// The names of other programs' files, which are run along with `config`.
+    foreign: Vec<String>,
 }
 
 impl Proxy {
@@ -37,6 +39,7 @@ impl Proxy {
             directory: Directory::new().unwrap(),
             command: stillwell(),
             variables: Vec::new(),
+            foreign: Vec::new(),
         }
     }
 
@@ -184,6 +187,13 @@ impl Proxy {
         self.try_reload(config).unwrap();
     }
 
+    /// As [`Proxy::try_reload`], for a file that [`Builder::foreign`] has added.
+    #[track_caller]
+    pub fn try_reload_foreign(&self, name: &str, content: &str) -> Result<(), String> {
+        fs::write(self.directory().join(name), content).unwrap();
+        self.outcome_of(Signal::HUP, " reloaded", "cannot reload")
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.status().is_none()
     }
@@ -237,6 +247,13 @@ impl Builder {
         self
     }
 
+    /// Adds a file of PgBouncer, pgpool-II or HAProxy to those that are run. The process starts in
+    /// their directory.
+    pub fn foreign(mut self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        self.foreign.push(name.to_owned());
+        self.file(name, content)
+    }
+
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.variables.push((name.to_owned(), value.to_owned()));
         self
@@ -261,7 +278,10 @@ impl Builder {
     pub fn start(mut self) -> Proxy {
         let file = self.directory.path().join("stillwell.toml");
         fs::write(&file, self.config).unwrap();
-        self.command.arg("run").arg(file).envs(self.variables);
+        self.command.arg("run").arg(file).args(&self.foreign).envs(self.variables);
+        if !self.foreign.is_empty() {
+            self.command.current_dir(self.directory.path());
+        }
         Proxy::once_ready(Process::spawn_in(self.directory, &mut self.command))
     }
 }

@@ -21,6 +21,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("h2load", "nghttp2-client"),
     ("nginx", "nginx-light"),
     ("haproxy", "haproxy"),
+    ("pgbouncer", "pgbouncer"),
+    ("pgpool", "pgpool2"),
     // Its service starts only where there is a configuration for it, and the package brings none.
     ("patroni", "patroni"),
     ("promtool", "prometheus"),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 /// More than this many problems are counted, not shown: it is probably the wrong file.
-const MAX_SHOWN: usize = 25;
+const MAX_SHOWN: usize = 200;
 
 /// One problem. No part of it holds a secret.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,6 +7,7 @@ use std::path::Path;
 const MAX_SIZE: u64 = 64 << 20;
 
 /// A file's text, without a byte order mark and with `\n` for every kind of line ending.
+#[derive(Clone)]
 pub(crate) struct Text {
     pub(crate) content: String,
     /// Bytes that were not UTF-8 became U+FFFD. That is harmless in a comment only.
@@ -50,6 +51,15 @@ impl Text {
             content: text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"),
             was_repaired: matches!(text, Cow::Owned(_)),
         })
+    }
+
+    /// Text that was made from other text, which `was_repaired` or not.
+    pub(crate) fn derived(content: String, was_repaired: bool) -> Self {
+        Self { content, was_repaired }
+    }
+
+    pub(crate) fn was_repaired(&self) -> bool {
+        self.was_repaired
     }
 
     /// Whether `part` of this text may differ from what its author wrote.

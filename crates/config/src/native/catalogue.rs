@@ -4,18 +4,20 @@ pub(super) mod manual;
 pub(super) mod schema;
 
 use std::any::type_name;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use super::forms::Form;
 use super::keys::{Table, Visitor};
 use crate::{Config, KeyPath, Secret};
 
-pub(super) static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+pub(super) static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
     let mut catalogue = Catalogue::default();
     Config::blank().visit(&mut catalogue);
-    catalogue.entries
+    catalogue
 });
+
+pub(super) static ENTRIES: LazyLock<&[Entry]> = LazyLock::new(|| &CATALOGUE.entries);
 
 pub(super) struct Entry {
     /// With `NAME` where the user chooses one.
@@ -58,15 +60,43 @@ pub(super) fn homes(name: &str, table: &KeyPath) -> Vec<String> {
 }
 
 #[derive(Default)]
-struct Catalogue {
+pub(super) struct Catalogue {
     table: KeyPath,
     entries: Vec<Entry>,
+    /// The index in `entries` of each key, and of the first key of each table.
+    ranks: HashMap<KeyPath, usize>,
+    /// The tables that mean the same when they are empty as when they are left out.
+    plain: HashSet<KeyPath>,
     /// The types of the tables that are being walked. One that holds its own kind is listed once.
     open: Vec<&'static str>,
 }
 
 impl Catalogue {
+    pub(super) fn entry(&self, table: &KeyPath, name: &str) -> Option<&Entry> {
+        let entry = self.entries.get(self.rank(table, name));
+        entry.filter(|entry| entry.name == name && entry.table == *table)
+    }
+
+    /// Orders the keys and tables of `table`. Those that it doesn't know come last.
+    pub(super) fn rank(&self, table: &KeyPath, name: &str) -> usize {
+        self.ranks.get(&table.join(name)).copied().unwrap_or(usize::MAX)
+    }
+
+    /// The path under which the table `name` of `table` is listed.
+    pub(super) fn inner(&self, table: &KeyPath, name: &str) -> KeyPath {
+        table.join(if self.ranks.contains_key(&table.join("NAME")) { "NAME" } else { name })
+    }
+
+    pub(super) fn is_plain(&self, table: &KeyPath) -> bool {
+        self.plain.contains(table)
+    }
+
+    fn note(&mut self, path: KeyPath) {
+        self.ranks.entry(path).or_insert(self.entries.len());
+    }
+
     fn add(&mut self, name: &'static str, kind: Kind) {
+        self.note(self.table.join(name));
         self.entries.push(Entry { table: self.table.clone(), name, kind });
     }
 
@@ -75,6 +105,7 @@ impl Catalogue {
             return;
         }
         self.open.push(type_name::<T>());
+        self.note(path.clone());
         let outer = std::mem::replace(&mut self.table, path);
         T::blank().visit(self);
         self.table = outer;
@@ -83,6 +114,7 @@ impl Catalogue {
 
     /// An inline table is a key as well.
     fn child<T: Table>(&mut self, name: &'static str, path: KeyPath) {
+        self.note(self.table.join(name));
         if T::IS_INLINE {
             self.add(name, Kind::Optional(None));
         }
@@ -105,6 +137,7 @@ impl Visitor for Catalogue {
     }
 
     fn table<T: Table>(&mut self, name: &'static str, _: &mut T) {
+        self.plain.insert(self.table.join(name));
         self.child::<T>(name, self.table.join(name));
     }
 
@@ -113,6 +146,8 @@ impl Visitor for Catalogue {
     }
 
     fn named_tables<T: Table>(&mut self, kind: &'static str, _: &mut BTreeMap<String, T>) {
+        self.plain.insert(self.table.join(kind));
+        self.note(self.table.join(kind));
         self.nested::<T>(self.table.join(kind).join("NAME"));
     }
 

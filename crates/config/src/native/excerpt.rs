@@ -16,7 +16,7 @@ const HIDDEN: &str = "...";
 
 /// Places a problem with a document that parsed, where every span is on a key or a public value.
 pub(super) fn locate(problem: Problem, text: &str, file: &Path) -> Diagnostic {
-    let Problem { span, message, help } = problem;
+    let Problem { span, message, help, .. } = problem;
     let line = span.map(|span| Line::around(span, text));
     let excerpt = line.as_ref().and_then(|line| line.labelled().or_else(|| line.element()));
     Diagnostic { message, help, file: file.to_owned(), line: line.map(|line| line.number), excerpt }

@@ -201,7 +201,11 @@ impl Form for Socket {
         };
         if path.is_dir() {
             let help = "name the socket itself; PostgreSQL's is `DIRECTORY/.s.PGSQL.PORT`";
-            return Err(node.problem("names a directory, not a socket").help(help).into());
+            return Err(node
+                .problem("names a directory, not a socket")
+                .help(help)
+                .circumstantial()
+                .into());
         }
         Ok(Address::unix(path).map_err(invalid)?)
     }

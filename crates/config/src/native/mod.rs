@@ -20,6 +20,7 @@ mod postgres_keys;
 mod reader;
 #[cfg(test)]
 mod reference;
+mod rendering;
 mod routing_keys;
 mod server_keys;
 mod syntax;
@@ -30,12 +31,13 @@ mod transport_keys;
 mod units;
 mod writer;
 
-use std::env::{self, VarError};
-use std::path::{Path, PathBuf};
+use std::env::VarError;
+use std::path::Path;
 
 use self::node::{Context, Problem};
+pub(crate) use self::rendering::{Reach, Rendering, Unplaced};
 use crate::text::Text;
-use crate::{Config, Diagnostic, Diagnostics};
+use crate::{Config, Diagnostics, Violation};
 
 /// What a configuration's meaning depends on, besides its text.
 #[derive(Clone, Copy)]
@@ -46,51 +48,23 @@ pub struct Surroundings<'a> {
     pub variable: &'a dyn Fn(&str) -> Result<String, VarError>,
 }
 
-/// A configuration's text as it was at one moment.
-pub struct ConfigFile {
-    path: PathBuf,
-    text: Text,
-}
-
-impl ConfigFile {
-    pub fn read(path: &Path) -> Result<Self, Diagnostics> {
-        let text = Text::read(path).map_err(|error| unreadable(path, error))?;
-        Ok(Self { path: path.to_owned(), text })
-    }
-
-    /// Reads the files that it names anew.
-    pub fn load(&self) -> Result<Config, Diagnostics> {
-        parse(&self.text, Surroundings { file: &self.path, variable: &|name| env::var(name) })
-    }
-}
-
 impl Config {
-    /// Reads a file and the files that it names, with this process's environment.
-    pub fn load(file: &Path) -> Result<Self, Diagnostics> {
-        ConfigFile::read(file)?.load()
-    }
-
-    /// As [`Config::load`], for content that is already in hand.
-    pub fn parse(content: &[u8], surroundings: Surroundings<'_>) -> Result<Self, Diagnostics> {
-        let text = Text::decode(content).map_err(|error| unreadable(surroundings.file, error))?;
-        parse(&text, surroundings)
-    }
-
     /// Every key with its value, defaults included. A comment stands in for each secret.
     pub fn to_toml(&self) -> String {
         writer::write(self)
     }
 }
 
-fn unreadable(file: &Path, error: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::new(file, None, format!("cannot read the configuration: {error}"))
-}
-
-fn parse(text: &Text, surroundings: Surroundings<'_>) -> Result<Config, Diagnostics> {
+/// `rules` are those for a whole configuration, or those for a part of one.
+pub(crate) fn parse(
+    text: &Text,
+    surroundings: Surroundings<'_>,
+    rules: fn(&Config) -> Vec<Violation>,
+) -> Result<Config, Diagnostics> {
     let document = syntax::parse(text, surroundings.file)?;
-    let mut context = Context::new(text, surroundings);
+    let mut context = Context::new(text, surroundings, Reach::Files);
     let config = reader::read(&document, &mut context);
-    for violation in config.violations() {
+    for violation in rules(&config) {
         context.report_violation(violation);
     }
     let Context { mut problems, in_other_files, .. } = context;

@@ -1,5 +1,6 @@
 //! A value being read, and the record of what has been read so far.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{self, Path, PathBuf};
@@ -7,8 +8,8 @@ use std::path::{self, Path, PathBuf};
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::Surroundings;
-use super::expand::expand;
+use super::expand::{ExpandError, expand};
+use super::{Reach, Surroundings};
 use crate::text::Text;
 use crate::{Diagnostic, KeyPath, Violation};
 
@@ -17,11 +18,20 @@ pub(super) struct Problem {
     pub(super) span: Option<Range<usize>>,
     pub(super) message: String,
     pub(super) help: Option<String>,
+    /// On another machine, or with another environment, it might be none.
+    pub(super) is_circumstantial: bool,
+    /// It is that a key is missing.
+    pub(super) is_about_absence: bool,
 }
 
 impl Problem {
     pub(super) fn new(span: Range<usize>, message: impl Into<String>) -> Self {
-        Self { span: Some(span), message: message.into(), help: None }
+        let (span, message) = (Some(span), message.into());
+        Self { span, message, help: None, is_circumstantial: false, is_about_absence: false }
+    }
+
+    pub(super) fn circumstantial(self) -> Self {
+        Self { is_circumstantial: true, ..self }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
@@ -92,17 +102,27 @@ impl<'a> Node<'a> {
             return Err(self.problem("is not valid UTF-8").help("save the file as UTF-8"));
         }
         expand(text, context.surroundings.variable).map_err(|error| {
-            self.problem(error.to_string()).help("for a literal `${`, write `$${`")
+            let problem = self.problem(error.to_string()).help("for a literal `${`, write `$${`");
+            Problem { is_circumstantial: error != ExpandError::Malformed, ..problem }
         })
     }
 
-    /// The path of a file, and its text.
-    pub(super) fn file(&self, context: &Context<'_>) -> Result<(PathBuf, Text), Problem> {
+    /// The path of a file that is about to be read.
+    pub(super) fn path(&self, context: &Context<'_>) -> Result<PathBuf, Problem> {
         let name = self.string("a path in quotes", context)?;
         if name.is_empty() {
             return Err(self.problem("is empty"));
         }
         let path = context.resolve(Path::new(&name));
+        match context.reach {
+            Reach::Files => Ok(path),
+            Reach::TextOnly => Err(self.problem("names a file").circumstantial()),
+        }
+    }
+
+    /// The path of a file, and its text.
+    pub(super) fn file(&self, context: &Context<'_>) -> Result<(PathBuf, Text), Problem> {
+        let path = self.path(context)?;
         match Text::read(&path) {
             Ok(text) => Ok((path, text)),
             Err(error) => {
@@ -115,6 +135,8 @@ impl<'a> Node<'a> {
 pub(super) struct Context<'a> {
     pub(super) text: &'a Text,
     surroundings: Surroundings<'a>,
+    reach: Reach,
+    pub(super) has_relative_paths: Cell<bool>,
     pub(super) problems: Vec<Problem>,
     pub(super) in_other_files: Vec<Diagnostic>,
     /// Where each key that was read has its value.
@@ -124,10 +146,12 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(text: &'a Text, surroundings: Surroundings<'a>) -> Self {
+    pub(super) fn new(text: &'a Text, surroundings: Surroundings<'a>, reach: Reach) -> Self {
         Self {
             text,
             surroundings,
+            reach,
+            has_relative_paths: Cell::new(false),
             problems: Vec::new(),
             in_other_files: Vec::new(),
             places: HashMap::new(),
@@ -137,6 +161,7 @@ impl<'a> Context<'a> {
 
     /// An absolute path, so that it means the same wherever the process was started.
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
+        self.has_relative_paths.update(|known| known || path.is_relative());
         let joined = self.surroundings.file.parent().unwrap_or(Path::new("")).join(path);
         path::absolute(&joined).unwrap_or(joined)
     }
@@ -158,7 +183,11 @@ impl<'a> Context<'a> {
             _ => has_failed(&key) || related.as_ref().is_some_and(has_failed),
         };
         if !is_explained {
-            self.problems.push(Problem { span: self.place_of(key), message, help });
+            self.problems.push(Problem {
+                span: self.place_of(key),
+                help,
+                ..Problem::new(0..0, message)
+            });
         }
     }
 

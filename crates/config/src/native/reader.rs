@@ -179,7 +179,8 @@ impl<'a> Reader<'a, '_> {
         }
         for name in self.missing {
             let message = format!("`[{table}]` has no `{name}`, which it needs");
-            self.context.fail(table.join(name), Problem::new(self.node.span.clone(), message));
+            let problem = Problem::new(self.node.span.clone(), message);
+            self.context.fail(table.join(name), Problem { is_about_absence: true, ..problem });
         }
     }
 }
@@ -187,9 +188,10 @@ impl<'a> Reader<'a, '_> {
 fn inline_secret(node: &Node<'_>, context: &Context<'_>) -> Result<Secret, Problem> {
     let text = node.string("a string in quotes", context).map_err(|problem| match node.value {
         // What looks like a variable's name may be a piece of the secret.
-        DeValue::String(text) if text.contains("${") && !expand::is_one_variable(text) => {
-            Problem { help: problem.help, ..node.problem("has a `${` that cannot be expanded") }
-        }
+        DeValue::String(text) if text.contains("${") && !expand::is_one_variable(text) => Problem {
+            message: node.problem("has a `${` that cannot be expanded").message,
+            ..problem
+        },
         _ => problem,
     })?;
     if text.is_empty() {

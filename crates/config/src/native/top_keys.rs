@@ -50,7 +50,7 @@ impl Form for OwnFile {
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
         let path = context.resolve(Path::new(&node.string("a path in quotes", context)?));
         if path.is_dir() {
-            return Err(node.problem("names a directory, not a file").into());
+            return Err(node.problem("names a directory, not a file").circumstantial().into());
         }
         Ok(path)
     }

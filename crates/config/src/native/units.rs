@@ -124,7 +124,7 @@ impl Time {
         Self(Duration::from_secs(least)..=Duration::from_secs(most))
     }
 
-    fn show(duration: &Duration) -> String {
+    pub(super) fn show(duration: &Duration) -> String {
         const UNITS: [(&str, u128); 7] = [
             ("d", 86_400_000_000_000),
             ("h", 3_600_000_000_000),
@@ -177,7 +177,7 @@ impl Size {
         })
     }
 
-    fn show(size: &usize) -> String {
+    pub(super) fn show(size: &usize) -> String {
         in_largest_unit(*size as u128, &Self::UNITS)
     }
 }

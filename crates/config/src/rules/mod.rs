@@ -15,13 +15,19 @@ use crate::{
 impl Config {
     /// A configuration may be run only if this is empty. Loading one checks it.
     pub fn violations(&self) -> Vec<Violation> {
-        let mut rules = Rules { paths: Paths::of(self), ..Rules::default() };
+        let mut broken = self.violations_of_part();
         if self.postgres.listener.len() + self.http.listener.len() + self.tcp.listener.len() == 0 {
-            rules.broken.push(Violation::new(KeyPath::default(), "there is no listener").help(
+            broken.insert(0, Violation::new(KeyPath::default(), "there is no listener").help(
                 "add a `[postgres.listener.NAME]`, `[http.listener.NAME]` or `[tcp.listener.NAME]` \
                  table with an `address` and a `backend`",
             ));
         }
+        broken
+    }
+
+    /// Those that no further file could put right.
+    pub(crate) fn violations_of_part(&self) -> Vec<Violation> {
+        let mut rules = Rules { paths: Paths::of(self), ..Rules::default() };
         for (name, listener) in &self.postgres.listener {
             let backends = &self.postgres.backend;
             let table = rules.listener("postgres", name, &listener.listening, backends);

@@ -1,6 +1,9 @@
 //! A broken rule, and the key that it points at.
 
 use std::fmt;
+use std::path::Path;
+
+use crate::Diagnostic;
 
 /// Marks a place in a list. No valid name holds it.
 const INDEX: char = '\0';
@@ -66,6 +69,11 @@ impl Violation {
 
     pub(crate) fn related(self, key: KeyPath) -> Self {
         Self { related: Some(key), ..self }
+    }
+
+    /// For one whose line is not known.
+    pub(crate) fn in_file(self, file: &Path) -> Diagnostic {
+        Diagnostic { help: self.help, ..Diagnostic::new(file, None, self.message) }
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {

@@ -3,7 +3,6 @@
 use std::io::Read;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::path::Path;
 
 use toml::de::DeValue;
 
@@ -179,7 +178,7 @@ impl Form for BodyFile {
     type Value = ContentFile;
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<ContentFile, Failure> {
-        let path = context.resolve(Path::new(&node.string("a path in quotes", context)?));
+        let path = node.path(context)?;
         let mut bytes = Vec::new();
         let size = crate::files::open(&path)
             .and_then(|file| file.take(Self::MAX_SIZE + 1).read_to_end(&mut bytes));

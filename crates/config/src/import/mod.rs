@@ -1,0 +1,143 @@
+//! The formats of PgBouncer, pgpool-II and HAProxy.
+//!
+//! An importer turns its format into a [`draft`] of a TOML file. `stillwell convert` prints that,
+//! and loading reads it as it reads any TOML, so both give the same model. Each key remembers the
+//! line that it came from, which is where its problems are reported.
+//!
+//! An importer reads nothing but configuration text. The files that the text names are read when
+//! the draft is loaded.
+
+mod dialect;
+mod directive;
+pub(crate) mod draft;
+mod haproxy;
+mod pgbouncer;
+mod pgpool;
+mod report;
+
+use std::env::VarError;
+use std::path::{Path, PathBuf};
+
+pub use self::dialect::Dialect;
+use self::draft::Table;
+pub use self::report::Notice;
+use self::report::Report;
+use crate::native::{self, Rendering, Unplaced};
+use crate::{Config, ConfigFile, Diagnostic, Diagnostics};
+
+/// What the original program takes from its command line rather than from its file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Flags {
+    /// Files that are not Stillwell's own are read as this, whatever they look like.
+    pub dialect: Option<Dialect>,
+    /// pgpool-II's `-a`.
+    pub hba_file: Option<PathBuf>,
+    /// pgpool-II's `-k`.
+    pub key_file: Option<PathBuf>,
+    /// HAProxy's `-n`.
+    pub max_connections: Option<u32>,
+    /// HAProxy's `-N`.
+    pub max_connections_per_proxy: Option<u32>,
+}
+
+pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+
+/// What an importer is given besides its text, and what it gives besides its draft.
+pub(crate) struct Job<'a> {
+    flags: &'a Flags,
+    /// `None` while converting: variables then stay in the draft, as [`draft::variable`].
+    environment: Option<Environment<'a>>,
+    /// For the tables that the format leaves unnamed. No other import of this process has it.
+    name: String,
+    report: Report,
+    /// The text asks that the process go into the background.
+    is_daemon: bool,
+}
+
+/// What one importer made of its files.
+pub(crate) struct Import {
+    pub(crate) dialect: Dialect,
+    /// The first of its files.
+    pub(crate) file: PathBuf,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) is_daemon: bool,
+    problems: Vec<Diagnostic>,
+    rendering: Rendering,
+}
+
+impl Import {
+    /// `files` are one configuration, and there is at least one. `earlier` is the number of
+    /// imports of this dialect that the process has already.
+    pub(crate) fn new(
+        dialect: Dialect,
+        files: &[&ConfigFile],
+        earlier: usize,
+        flags: &Flags,
+        environment: Option<Environment<'_>>,
+    ) -> Self {
+        let name = match earlier {
+            0 => dialect.program().to_owned(),
+            _ => format!("{}-{}", dialect.program(), earlier + 1),
+        };
+        let mut job = Job { flags, environment, name, report: Report::default(), is_daemon: false };
+        let draft: Table = match dialect {
+            Dialect::PgBouncer => pgbouncer::import(files[0], &mut job),
+            Dialect::Pgpool => pgpool::import(files[0], &mut job),
+            Dialect::Haproxy => haproxy::import(files, &mut job),
+        };
+        let (problems, notices) = job.report.finish();
+        let was_repaired = files.iter().any(|file| file.text.was_repaired());
+        let rendering = Rendering::of(&draft, was_repaired);
+        let file = files[0].path.clone();
+        Self { dialect, file, notices, is_daemon: job.is_daemon, problems, rendering }
+    }
+
+    /// Reads the files that it names anew.
+    pub(crate) fn load(&self) -> Result<Config, Diagnostics> {
+        self.read(native::Reach::Files)
+    }
+
+    /// The draft as TOML, if it has no problem that would be one on every machine.
+    pub(crate) fn convert(&self) -> Result<&str, Diagnostics> {
+        self.read(native::Reach::TextOnly).map(|_| self.rendering.text())
+    }
+
+    /// Whether the draft names a file by a path that starts somewhere else than at the root.
+    pub(crate) fn has_relative_paths(&self) -> bool {
+        self.rendering.read(&self.anchor(), native::Reach::TextOnly).has_relative_paths
+    }
+
+    fn read(&self, reach: native::Reach) -> Result<Config, Diagnostics> {
+        let reading = self.rendering.read(&self.anchor(), reach);
+        let mut problems = self.problems.clone();
+        for Unplaced { place, message, help, is_about_absence } in reading.problems {
+            // What the importer could not read is absent from the draft, which is no further fault.
+            if is_about_absence && !self.problems.is_empty() {
+                continue;
+            }
+            let (file, line) = match &place {
+                Some(place) => (&*place.file, Some(place.line)),
+                None => (&*self.file, None),
+            };
+            let problem = Diagnostic { help, ..Diagnostic::new(file, line, message) };
+            let is_same_line =
+                |it: &Diagnostic| line.is_some() && it.file == file && it.line == line;
+            if !self.problems.iter().any(is_same_line) && !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
+        problems
+            .sort_by_key(|it| (it.file != self.file, it.file.clone(), it.line.is_none(), it.line));
+        problems.extend(reading.in_other_files);
+        if problems.is_empty() { Ok(reading.config) } else { Err(Diagnostics(problems)) }
+    }
+
+    /// A file in the directory where the original's relative paths start.
+    fn anchor(&self) -> PathBuf {
+        match self.dialect {
+            Dialect::Pgpool => self.file.clone(),
+            Dialect::PgBouncer | Dialect::Haproxy => Path::new("-").to_owned(),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What an importer has to say about the lines that it reads.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::draft::Place;
+use crate::Diagnostic;
+
+/// One line on something that has no effect here, or another than the original gives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub file: PathBuf,
+    /// Counted from 1. `None` for one about the file as a whole.
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map_or(String::new(), |line| format!(":{line}"));
+        write!(formatter, "{}{line}: {}", self.file.display(), self.message)
+    }
+}
+
+/// What is wrong with a line. It repeats no value that may be a secret.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Fault {
+    message: String,
+    help: Option<String>,
+}
+
+impl Fault {
+    pub(super) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+
+    /// `what` is a directive in backquotes, or a phrase.
+    pub(super) fn unsupported(what: impl fmt::Display, instead: impl Into<String>) -> Self {
+        Self::new(format!("{what} is not supported")).help(instead)
+    }
+
+    pub(super) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// Says each thing once, however many sections inherit its line.
+#[derive(Default)]
+pub(super) struct Report {
+    problems: Vec<Diagnostic>,
+    notices: Vec<Notice>,
+}
+
+impl Report {
+    pub(super) fn error(&mut self, place: &Place, Fault { message, help }: Fault) {
+        let problem = Diagnostic::new(&place.file, Some(place.line), printable(&message));
+        let problem = Diagnostic { help: help.as_deref().map(printable), ..problem };
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    /// Gives the value, or reports why there is none.
+    pub(super) fn check<T>(&mut self, place: &Place, outcome: Result<T, Fault>) -> Option<T> {
+        outcome.map_err(|fault| self.error(place, fault)).ok()
+    }
+
+    pub(super) fn notice(&mut self, place: &Place, message: impl AsRef<str>) {
+        let (file, line) = (place.file.to_path_buf(), Some(place.line));
+        let notice = Notice { file, line, message: printable(message.as_ref()) };
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+    }
+
+    pub(super) fn finish(mut self) -> (Vec<Diagnostic>, Vec<Notice>) {
+        self.notices.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        (self.problems, self.notices)
+    }
+}
+
+/// A message may quote the file, which must not be able to steer a terminal.
+fn printable(message: &str) -> String {
+    let escaped =
+        |it: char| if it.is_control() { it.escape_default().collect() } else { String::from(it) };
+    super::draft::with_variables_shown(message, str::to_owned).chars().map(escaped).collect()
+}

@@ -1,0 +1,6 @@
+//! The files of PgBouncer, pgpool-II and HAProxy, run by the built binary and by the originals.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
