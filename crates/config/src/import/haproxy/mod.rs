@@ -1,14 +1,75 @@
 //! The format of `haproxy`.
+//!
+//! [`syntax`] cuts the files into sections. Each line goes by [`dispatch`] to a handler, which notes
+//! it in [`Global`] or in a [`proxy::Proxy`]. Once all are read, [`assembly`] makes the draft of them.
 
+mod assembly;
+mod dispatch;
+mod global;
+mod observing;
+mod proxy;
+mod rules;
+mod syntax;
+mod values;
+
+use self::dispatch::Keyword;
+use self::global::Global;
+use self::proxy::Kind;
+use self::syntax::{Section, Variables};
 use super::Job;
-use super::directive::Row;
+use super::directive::{self, Directive, Row};
 use super::draft::Table;
+use super::report::Fault;
 use crate::ConfigFile;
 
-pub(super) fn import(_: &[&ConfigFile], _: &mut Job<'_>) -> Table {
-    Table::new()
+/// Reads a section that is neither `global` nor a proxy.
+type SectionReader = fn(&Section, &mut Context<'_, '_>);
+
+const GLOBAL: &[&[Directive<global::Handler>]] = &[global::DIRECTIVES, observing::GLOBAL];
+const PROXY: &[&[Directive<Keyword>]] = &[proxy::DIRECTIVES, rules::PROXY, observing::PROXY];
+const SECTIONS: &[&[Directive<SectionReader>]] = &[rules::SECTIONS, observing::SECTIONS];
+
+/// What every handler may use.
+struct Context<'j, 'a> {
+    job: &'j mut Job<'a>,
+    variables: Variables<'a>,
+    /// Complete before the first proxy is read.
+    global: Global,
+}
+
+pub(super) fn import(files: &[&ConfigFile], job: &mut Job<'_>) -> Table {
+    let mut variables = Variables::new(job.environment);
+    let is_header =
+        |word: &str| word == "global" || Kind::of(word).is_some() || dispatch::has(SECTIONS, word);
+    let sections = syntax::sections(files, is_header, &mut variables, &mut job.report);
+    let mut context = Context { job, variables, global: Global::default() };
+    for section in sections.iter().filter(|section| Kind::of(section.keyword()).is_none()) {
+        read_section(section, &mut context);
+    }
+    let proxies = proxy::read_all(&sections, &mut context);
+    assembly::draft(&proxies, &mut context)
+}
+
+fn read_section(section: &Section, context: &mut Context<'_, '_>) {
+    if section.keyword() != "global" {
+        let found = dispatch::find(SECTIONS, "section", &section.header, &mut context.job.report);
+        return found.map_or((), |(read, _)| read(section, context));
+    }
+    for line in &section.lines {
+        let noun = "`global` keyword";
+        if let Some((apply, it)) = dispatch::find(GLOBAL, noun, line, &mut context.job.report) {
+            let outcome: Result<(), Fault> = apply(&it, context);
+            context.job.report.check(it.place, outcome);
+        }
+    }
 }
 
 pub(super) fn manual() -> Vec<Row> {
-    Vec::new()
+    let mut rows = Vec::new();
+    rows.extend(SECTIONS.iter().flat_map(|table| directive::rows("Section", table)));
+    rows.extend(GLOBAL.iter().flat_map(|table| directive::rows("`global`", table)));
+    rows.extend(PROXY.iter().flat_map(|table| directive::rows("Proxy", table)));
+    rows.extend(rules::manual());
+    rows.extend(observing::manual());
+    rows
 }
