@@ -6,10 +6,10 @@ use anyhow::Result;
 use stillwell_config::{Config, ConfigFiles, Conversion, Flags};
 
 use crate::output::{caution, note, say};
-use crate::supervisor::{self, Source};
+use crate::supervisor::{self, Conduct, Source};
 
 pub(crate) fn run(files: &[PathBuf]) -> Result<()> {
-    supervisor::run(Source::Files(files, &Flags::default()), |_| {})
+    supervisor::run(Source::Files(files, &Flags::default()), Conduct::own(), |_| {})
 }
 
 pub(crate) fn convert(files: &[PathBuf]) -> Result<()> {

@@ -6,6 +6,7 @@ mod demo;
 mod file;
 mod generate;
 mod output;
+mod personality;
 mod proxy;
 mod quick;
 mod signals;
@@ -18,6 +19,12 @@ use clap::Parser;
 use crate::cli::{Arguments, Command};
 
 fn main() -> ExitCode {
+    if let Some(outcome) = personality::run() {
+        return outcome.unwrap_or_else(|error| {
+            output::report(&error);
+            ExitCode::FAILURE
+        });
+    }
     let outcome = match Arguments::parse().command {
         Command::Run { files } => file::run(&files),
         Command::Check { files, print } => file::check(&files, print),

@@ -30,10 +30,18 @@ pub(crate) fn check(config: &Config) -> Result<()> {
 }
 
 /// Does all that can fail on the way to running `config`, and changes nothing.
-pub(crate) fn prepare<'r>(runtime: &'r Runtime, config: &Config) -> Result<Rollout<'r>> {
+/// With `shares_addresses`, it listens even where another process does.
+pub(crate) fn prepare<'r>(
+    runtime: &'r Runtime,
+    config: &Config,
+    shares_addresses: bool,
+) -> Result<Rollout<'r>> {
     check(config)?;
     let mut wanted = Wanted::by(config);
     wanted.extend(config.admin.iter().flat_map(stillwell_admin::Deployment::wanted));
+    for Wanted { binding, .. } in wanted.iter_mut().filter(|_| shares_addresses) {
+        (binding.reuse_port, binding.takes_path) = (true, true);
+    }
     Ok(runtime.roll_out(&wanted)?)
 }
 
@@ -60,7 +68,7 @@ impl Proxy {
     /// Runs `config` with no supervisor, and so for good.
     pub(crate) fn start(config: &Config) -> Result<Self> {
         let mut proxy = Self::new(config)?;
-        let mut rollout = prepare(&proxy.runtime, config)?;
+        let mut rollout = prepare(&proxy.runtime, config, false)?;
         proxy.parts.apply(&mut rollout, config)?;
         drop(rollout.finish());
         proxy.runtime.lifecycle().enter(Phase::Serving);

@@ -21,7 +21,7 @@ use self::readings::Readings;
 use self::view::View;
 use crate::output::say;
 use crate::proxy::Proxy;
-use crate::signals::Signals;
+use crate::signals::{self, Signals};
 
 /// The name of the database and its user, and the host that is asked for.
 const NAME: &str = "demo";
@@ -67,7 +67,7 @@ pub(crate) fn run(seconds: Option<u32>) -> Result<()> {
     // Each surge would put its diagnoses into the table as warnings.
     quiet.log.level = LogLevel::Error;
     stillwell_runtime::log::Logs::open(&quiet)?.install();
-    let (executor, mut signals) = Signals::install()?;
+    let (executor, mut signals) = Signals::install(signals::OWN)?;
     let database = servers::start_postgres()?;
     let web = executor.block_on(servers::start_http(HTTP_SERVERS))?;
     let proxy = Proxy::start(&config(web, database.as_ref().map(|server| server.address())))?;

@@ -13,7 +13,7 @@ use stillwell_runtime::Purpose;
 use crate::cli::Common;
 use crate::output::say;
 use crate::proxy::Proxy;
-use crate::supervisor::{self, Source};
+use crate::supervisor::{self, Conduct, Source};
 
 /// The name of the one listener and the one backend, in logs and metrics.
 const NAME: &str = "main";
@@ -46,7 +46,7 @@ fn serve(
         }
         Ok(config)
     };
-    supervisor::run(Source::Arguments(&build), |proxy| {
+    supervisor::run(Source::Arguments(&build), Conduct::own(), |proxy| {
         let mut text = instructions(proxy).unwrap_or_default();
         if let Some(admin) = proxy.admin_address() {
             text += &format!("\nMetrics:\n\n    {}\n", connect::curl(&admin, "/metrics"));

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, kill_process};
 use stillwell_config::Drain;
 use stillwell_runtime::operations::{Operations, ProcessCommand};
 use stillwell_runtime::{Phase, Runtime, log};
@@ -13,16 +13,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::{Supervisor, answer, manager};
-use crate::signals::{Received, Signals};
+use crate::signals::{Received, Signals, Stop};
 
 /// For each step of closing what is left, when the clients have had their time.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {
-    AtOnce,
-    Drained,
-    /// Drained too, while another process accepts. This one has stopped doing so.
+    Stopped(Stop),
+    /// Drained, while another process accepts. This one has stopped doing so.
     Superseded,
 }
 
@@ -39,6 +38,9 @@ struct Countdown<'a> {
     /// The most that is left once the process is told to stop.
     notice: Duration,
     is_superseded: bool,
+    /// A second signal to stop cuts it short.
+    is_impatient: bool,
+    is_told_to_stop: bool,
 }
 
 impl Supervisor<'_> {
@@ -47,21 +49,23 @@ impl Supervisor<'_> {
         if !is_superseded {
             manager::stopping();
         }
-        let is_interrupted = ending == Ending::AtOnce || !self.drain(is_superseded).await;
+        let is_interrupted = ending == Ending::Stopped(Stop::AtOnce) || !self.drain(ending).await;
         if is_interrupted && !is_superseded {
-            signal_predecessors(&self.proxy.runtime, Signal::INT);
+            stop_predecessors(&self.proxy.runtime, &self.signals, Stop::AtOnce);
         }
         info!(pid = std::process::id(), "stopping");
     }
 
     /// Tells whether it got to the end without being interrupted.
-    async fn drain(&mut self, is_superseded: bool) -> bool {
+    async fn drain(&mut self, ending: Ending) -> bool {
         let (runtime, Drain { delay, timeout: time, upgrade_timeout }) =
             (&self.proxy.runtime, self.config.drain);
-        let allowed = if is_superseded { upgrade_timeout } else { Some(delay + time) };
-        if !is_superseded {
+        let is_superseded = ending == Ending::Superseded;
+        let is_timed = ending == Ending::Stopped(Stop::Drain);
+        let allowed = if is_timed { Some(delay + time) } else { upgrade_timeout };
+        if let Ending::Stopped(stop) = ending {
             runtime.lifecycle().enter(Phase::Draining);
-            signal_predecessors(runtime, Signal::TERM);
+            stop_predecessors(runtime, &self.signals, stop);
         }
         info!(clients = runtime.clients(), "draining");
         let mut countdown = Countdown {
@@ -70,13 +74,18 @@ impl Supervisor<'_> {
             deadline: allowed.map(|allowed| Instant::now() + allowed),
             notice: delay + time,
             is_superseded,
+            is_impatient: self.conduct.is_impatient,
+            is_told_to_stop: !is_superseded,
         };
         let all_gone = || until(|| runtime.clients() == 0);
         if !is_superseded {
             if let Err(Cut::Interrupt) = countdown.allow(sleep(delay)).await {
                 return false;
             }
-            runtime.close_doors(false).await;
+            match ending {
+                Ending::Stopped(Stop::Outwait) => runtime.stop_accepting(),
+                _ => runtime.close_doors(false).await,
+            }
         }
         match countdown.allow(all_gone()).await {
             Ok(()) => {}
@@ -101,7 +110,9 @@ impl Supervisor<'_> {
 }
 
 /// The end of the newest process is the end of all. Operators know only its id and its sockets.
-fn signal_predecessors(runtime: &Runtime, signal: Signal) {
+fn stop_predecessors(runtime: &Runtime, signals: &Signals, stop: Stop) {
+    // They drain already, so only a way to hurry them is missed.
+    let Some(signal) = signals.sending(Received::Stop(stop)) else { return };
     let earlier = runtime.succession().predecessors();
     for pid in earlier.iter().filter_map(|it| Pid::from_raw(it.pid.try_into().ok()?)) {
         // It may have ended since the last round.
@@ -125,10 +136,9 @@ impl Countdown<'_> {
                 () = &mut work => return Ok(()),
                 () = expired => return Err(Cut::Deadline),
                 signal = self.signals.next() => match signal {
-                    Received::Interrupt => return Err(Cut::Interrupt),
-                    Received::Terminate => self.give_notice(),
+                    Received::Stop(stop) => self.hear(stop)?,
                     Received::Reload | Received::ReopenLogs => log::reopen(),
-                    Received::Upgrade => {}
+                    _ => {}
                 },
                 (command, reply) = self.operations.next_request() => {
                     let outcome = match command {
@@ -144,9 +154,16 @@ impl Countdown<'_> {
         }
     }
 
-    fn give_notice(&mut self) {
-        let latest = Instant::now() + self.notice;
-        self.deadline = Some(self.deadline.map_or(latest, |deadline| deadline.min(latest)));
+    fn hear(&mut self, stop: Stop) -> Result<(), Cut> {
+        let is_second = std::mem::replace(&mut self.is_told_to_stop, true);
+        if stop == Stop::AtOnce || is_second && self.is_impatient {
+            return Err(Cut::Interrupt);
+        }
+        if stop == Stop::Drain {
+            let latest = Instant::now() + self.notice;
+            self.deadline = Some(self.deadline.map_or(latest, |deadline| deadline.min(latest)));
+        }
+        Ok(())
     }
 }
 

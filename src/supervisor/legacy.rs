@@ -7,15 +7,26 @@ use std::io;
 use std::os::fd::AsFd;
 use std::process;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
+use rustix::net::AddressFamily;
 use serde_json::Value;
 use stillwell_runtime::net::Listener;
 use stillwell_runtime::succession::{Link, Predecessor, Predecessors};
 use stillwell_runtime::{Purpose, Runtime};
+use tokio::time::timeout;
 
 use super::handover::{Estate, Offer, Offered, Progress, VARIABLE};
+use super::takeover;
+use super::upgrade::PATIENCE;
 
-/// What the process that has started this one offers it.
+/// The id of the process whose upgrade has started this one.
+pub(crate) fn upgraded_process() -> Option<u32> {
+    // What a failover command starts inherits the variable, but not the link.
+    let has_link = rustix::net::sockopt::socket_domain(io::stdin()) == Ok(AddressFamily::UNIX);
+    env::var(VARIABLE).ok()?.parse().ok().filter(|_| has_link)
+}
+
+/// What the old process offers this one.
 pub(super) struct Legacy {
     process: u32,
     link: Link,
@@ -24,19 +35,32 @@ pub(super) struct Legacy {
 }
 
 impl Legacy {
-    /// `None` unless this process was started by an upgrade.
-    pub(super) async fn receive() -> Result<Option<Self>> {
-        let process = env::var(VARIABLE).ok().and_then(|id| id.parse().ok());
-        let Some(process) = process else { return Ok(None) };
-        // What a failover command starts inherits the variable, but not the link.
-        let link = io::stdin().as_fd().try_clone_to_owned().and_then(Link::new);
-        let Ok(mut link) = link else { return Ok(None) };
-        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    /// `None` unless this process was started by an upgrade, or one of `replaced` yields to it.
+    pub(super) async fn receive(replaced: &[u32]) -> Result<Option<Self>> {
+        if let Some(process) = upgraded_process() {
+            let link = Link::new(io::stdin().as_fd().try_clone_to_owned()?)?;
+            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+            return Self::offered(process, link).await.map(Some);
+        }
+        for &process in replaced {
+            let Some(link) = takeover::ring(process) else { continue };
+            // One that has begun to drain hangs up.
+            let offered = timeout(PATIENCE, Self::offered(process, link)).await;
+            if let Ok(legacy) =
+                offered.with_context(|| format!("process {process} does not answer"))?
+            {
+                return Ok(Some(legacy));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn offered(process: u32, mut link: Link) -> Result<Self> {
         let (Offer { sockets: offered }, mut sockets) = (link.receive().await?, Vec::new());
         for _ in &offered {
             sockets.push(Listener::adopt(link.receive_descriptor().await?)?);
         }
-        Ok(Some(Self { process, link, offered, sockets }))
+        Ok(Self { process, link, offered, sockets })
     }
 
     pub(super) fn purposes(&self) -> Vec<Purpose> {

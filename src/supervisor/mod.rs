@@ -1,15 +1,17 @@
 //! The main thread: it starts the proxy, and then reloads, upgrades and ends it, one at a time.
 
+mod conduct;
 mod drain;
 mod handover;
 mod legacy;
-mod manager;
+pub(crate) mod manager;
 mod outcomes;
 mod pid_file;
 mod probation;
 mod reload;
 mod source;
 mod start;
+mod takeover;
 mod upgrade;
 
 use std::time::Duration;
@@ -18,21 +20,26 @@ use anyhow::Result;
 use rustix::process::{WaitOptions, wait};
 use stillwell_config::Config;
 use stillwell_runtime::log;
-use stillwell_runtime::operations::{ProcessCommand, Reply};
+use stillwell_runtime::operations::{Command, ProcessCommand, Reply, Seconds, Target};
 use stillwell_runtime::succession::Predecessors;
 use tokio::time::{MissedTickBehavior, interval};
 
+pub(crate) use self::conduct::{Conduct, Program};
 use self::drain::Ending;
+pub(crate) use self::legacy::upgraded_process;
 use self::outcomes::Outcomes;
-use self::pid_file::PidFile;
+pub(crate) use self::pid_file::PidFile;
 pub(crate) use self::source::Source;
 use self::source::{Recipe, Watch};
-use self::upgrade::Program;
+use self::takeover::Bell;
 use crate::proxy::Proxy;
-use crate::signals::{self, Received, Signals};
+use crate::signals::{self, Received, Signals, Stop};
 
 /// How often the files that the configuration names are looked at.
 const TICK: Duration = Duration::from_millis(500);
+
+/// Nobody waits for the answer to a signal, so its pause is not given up in a hurry.
+const PAUSE_PATIENCE: Duration = Duration::from_hours(24);
 
 struct Supervisor<'a> {
     source: Source<'a>,
@@ -40,7 +47,8 @@ struct Supervisor<'a> {
     recipe: Recipe<'a>,
     watch: Watch,
     config: Config,
-    program: Program,
+    conduct: Conduct,
+    bell: Bell,
     signals: Signals,
     outcomes: Outcomes,
     predecessors: Predecessors,
@@ -50,12 +58,17 @@ struct Supervisor<'a> {
 }
 
 /// Runs what `source` gives until it is told to stop. `announce` is called once clients can connect.
-pub(crate) fn run(source: Source<'_>, announce: impl FnOnce(&Proxy)) -> Result<()> {
+pub(crate) fn run(
+    source: Source<'_>,
+    conduct: Conduct,
+    announce: impl FnOnce(&Proxy),
+) -> Result<()> {
     let activated = manager::sockets()?;
     let outcome = signals::executor()?.block_on(async {
-        let mut supervisor = Supervisor::start(source, activated).await?;
+        let mut supervisor = Supervisor::start(source, conduct, activated).await?;
         announce(&supervisor.proxy);
         let ending = supervisor.supervise().await;
+        supervisor.bell = Bell::default();
         supervisor.end(ending).await;
         Ok(())
     });
@@ -70,14 +83,17 @@ impl Supervisor<'_> {
         loop {
             let (command, reply) = tokio::select! {
                 signal = self.signals.next() => match signal {
-                    Received::Interrupt => return Ending::AtOnce,
-                    Received::Terminate => (ProcessCommand::Stop, None),
+                    Received::Stop(stop) => return Ending::Stopped(stop),
                     Received::Reload => (ProcessCommand::Reload, None),
                     Received::Upgrade => (ProcessCommand::Upgrade, None),
-                    Received::ReopenLogs => {
-                        self.reopen_logs();
+                    other => {
+                        self.obey(other);
                         continue;
                     }
+                },
+                claimant = self.bell.rung() => match self.upgrade(Some(claimant)).await {
+                    (_, Some(ending)) => return ending,
+                    (_, None) => continue,
                 },
                 (command, reply) = operations.next_request() => (command, Some(reply)),
                 _ = ticks.tick() => {
@@ -88,14 +104,30 @@ impl Supervisor<'_> {
             };
             let (outcome, ending) = match command {
                 ProcessCommand::Reload => (self.reload().await, None),
-                ProcessCommand::Upgrade => self.upgrade().await,
-                ProcessCommand::Stop => (Ok("draining".to_owned()), Some(Ending::Drained)),
+                ProcessCommand::Upgrade => self.upgrade(None).await,
+                ProcessCommand::Stop => {
+                    (Ok("draining".to_owned()), Some(Ending::Stopped(Stop::Drain)))
+                }
             };
             answer(reply, outcome);
             if let Some(ending) = ending {
                 return ending;
             }
         }
+    }
+
+    /// For the signals that leave the process as it is.
+    fn obey(&self, signal: Received) {
+        let target = Target::default();
+        let command = match signal {
+            Received::ReopenLogs => return self.reopen_logs(),
+            Received::Pause => Command::Pause { target, timeout: Seconds(PAUSE_PATIENCE) },
+            Received::Resume => Command::Resume { target },
+            _ => return,
+        };
+        let operations = self.proxy.runtime.operations().clone();
+        // The outcome is logged.
+        tokio::spawn(async move { operations.run(command, "a signal").await });
     }
 
     fn reopen_logs(&self) {

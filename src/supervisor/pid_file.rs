@@ -6,18 +6,36 @@ use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use stillwell_runtime::net::Account;
 
 /// Removed when it is dropped, unless another process has written it since.
-pub(super) struct PidFile(PathBuf);
+pub(crate) struct PidFile(PathBuf);
 
 impl PidFile {
     /// It is given to `owner`, so that the next process can write it without being root.
-    pub(super) fn write(path: &Path, owner: Option<&Account>) -> Result<Self> {
+    pub(crate) fn write(path: &Path, owner: Option<&Account>) -> Result<Self> {
         put(path, owner).with_context(|| format!("cannot write `pid_file` {path:?}"))?;
         Ok(Self(path.to_owned()))
+    }
+
+    /// The id in the file at `path`, if a process has it.
+    pub(crate) fn read(path: &Path) -> Result<Pid> {
+        let content =
+            fs::read(path).with_context(|| format!("cannot read the pid file {path:?}"))?;
+        // pgpool-II ends it with a zero byte.
+        let text = String::from_utf8_lossy(&content);
+        let id = text.split(['\n', '\0']).next().and_then(|id| id.trim().parse::<u32>().ok());
+        let id = id.and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let id = id.with_context(|| format!("the pid file {path:?} holds no process id"))?;
+        ensure!(
+            test_kill_process(id) != Err(Errno::SRCH),
+            "process {id}, which {path:?} names, has ended"
+        );
+        Ok(id)
     }
 
     /// After a process that did not last has written it.

@@ -68,7 +68,7 @@ impl Supervisor<'_> {
             let way = if key == "workers" { "`stillwell ctl upgrade`" } else { "a restart" };
             bail!("`{key}` has changed, which takes a new process: use {way}");
         }
-        let mut rollout = proxy::prepare(&self.proxy.runtime, new)?;
+        let mut rollout = proxy::prepare(&self.proxy.runtime, new, self.conduct.shares_addresses)?;
         let logs = Logs::open(new)?;
         if old.process.pid_file != new.process.pid_file {
             let path = new.process.pid_file.as_deref();

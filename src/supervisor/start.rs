@@ -11,16 +11,20 @@ use stillwell_runtime::{Phase, Rollout};
 use tracing::{info, warn};
 
 use super::legacy::Legacy;
-use super::{Outcomes, PidFile, Program, Source, Supervisor, manager};
+use super::{Bell, Conduct, Outcomes, PidFile, Source, Supervisor, manager};
 use crate::proxy::{self, Proxy};
-use crate::signals::{RoutineSignals, Signals};
+use crate::signals::Signals;
 
 impl<'a> Supervisor<'a> {
     /// `activated` are the service manager's sockets.
-    pub(super) async fn start(source: Source<'a>, activated: Vec<Listener>) -> Result<Self> {
-        let routine = RoutineSignals::listen()?;
-        let mut legacy = Legacy::receive().await.context("cannot take over")?;
-        let started = Self::set_up(source, activated, routine, legacy.as_mut()).await;
+    pub(super) async fn start(
+        source: Source<'a>,
+        conduct: Conduct,
+        activated: Vec<Listener>,
+    ) -> Result<Self> {
+        let routine = Signals::routine(conduct.signals)?;
+        let mut legacy = Legacy::receive(&conduct.replaces).await.context("cannot take over")?;
+        let started = Self::set_up(source, conduct, activated, routine, legacy.as_mut()).await;
         if let Some(legacy) = legacy {
             legacy.conclude(started.as_ref().err()).await;
         }
@@ -34,22 +38,23 @@ impl<'a> Supervisor<'a> {
 
     async fn set_up(
         source: Source<'a>,
+        conduct: Conduct,
         activated: Vec<Listener>,
-        routine: RoutineSignals,
+        routine: Signals,
         mut legacy: Option<&mut Legacy>,
     ) -> Result<Self> {
-        let (program, recipe) = (Program::find(), source.read()?);
+        let recipe = source.read()?;
         let (config, mut watch) =
             recipe.follow(&legacy.as_ref().map_or(vec![], |it| it.purposes()));
         let config = config?;
         let account = account(&config.process)?;
-        let signals = Signals::listen(routine)?;
+        let signals = routine.with_stops()?;
         let mut proxy = Proxy::new(&config)?;
         let runtime = &proxy.runtime;
         activated.into_iter().for_each(|socket| runtime.inherit(socket, None));
         legacy.iter_mut().for_each(|legacy| legacy.bequeath_sockets(runtime));
 
-        let mut rollout = proxy::prepare(runtime, &config)?;
+        let mut rollout = proxy::prepare(runtime, &config, conduct.shares_addresses)?;
         let pid_file = config.process.pid_file.as_deref();
         let pid_file = pid_file.map(|path| PidFile::write(path, account.as_ref())).transpose()?;
         if let Some(account) = &account {
@@ -65,7 +70,11 @@ impl<'a> Supervisor<'a> {
             warn!(?file, "`user` may not read this file, so reloads and upgrades will fail");
         }
 
-        let outcomes = Outcomes::new(runtime.metrics());
+        let bell = conduct.yields.then(Bell::hang).transpose().unwrap_or_else(|error| {
+            warn!(%error, "no later process will be able to take over this one's sockets");
+            None
+        });
+        let (bell, outcomes) = (bell.unwrap_or_default(), Outcomes::new(runtime.metrics()));
         let (predecessors, verdicts) = match legacy {
             Some(legacy) => {
                 outcomes.note_upgrade(true);
@@ -83,7 +92,8 @@ impl<'a> Supervisor<'a> {
             recipe,
             watch,
             config,
-            program,
+            conduct,
+            bell,
             signals,
             outcomes,
             predecessors,

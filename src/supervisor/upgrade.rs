@@ -1,10 +1,8 @@
 //! The old process's side of an upgrade.
 
 use std::env;
-use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{self, Path, PathBuf};
+use std::path::Path;
 use std::process;
 use std::time::Duration;
 
@@ -18,44 +16,28 @@ use tracing::{info, warn};
 use super::handover::{Estate, Offer, Offered, Progress, VARIABLE};
 use super::probation::Probation;
 use super::{Ending, Supervisor, answer, is_init, manager};
-use crate::signals::{Received, Signals};
+use crate::signals::{Signals, Stop};
 
 /// For a failover command to end, and for each step of the new process.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// The path by which this process was started. An upgrade runs what is there by then.
-pub(super) struct Program(Option<PathBuf>);
-
-impl Program {
-    /// Links in it are kept, since pointing one elsewhere is a way to install a new version. Ask at
-    /// the start, while the path still leads to this program.
-    pub(super) fn find() -> Self {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        let name = PathBuf::from(env::args_os().next().unwrap_or_default());
-        let search = env::var_os("PATH").filter(|_| name.components().count() == 1);
-        let candidates: Vec<_> = match search {
-            Some(search) => env::split_paths(&search).map(|place| place.join(&name)).collect(),
-            None => vec![name],
-        };
-        let own = env::current_exe().ok();
-        let running = own.as_deref().and_then(identity);
-        let named =
-            candidates.into_iter().find(|path| running.is_some() && identity(path) == running);
-        Self(named.and_then(|path| path::absolute(path).ok()).or(own))
-    }
-}
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The new process.
 struct Heir {
-    process: Probation,
+    /// `None` for one that somebody else has started.
+    process: Option<Probation>,
     link: Link,
 }
 
 impl Supervisor<'_> {
     /// Gives what to tell the operator, and how this process is to end if it is.
-    pub(super) async fn upgrade(&mut self) -> (Result<String>, Option<Ending>) {
+    ///
+    /// Unless a `claimant` has come to take over, the new process is started here.
+    pub(super) async fn upgrade(
+        &mut self,
+        claimant: Option<Link>,
+    ) -> (Result<String>, Option<Ending>) {
         let mut ending = None;
-        let outcome = self.hand_over(&mut ending).await;
+        let outcome = self.hand_over(claimant, &mut ending).await;
         self.outcomes.note_upgrade(outcome.is_ok());
         if let Err(error) = &outcome {
             let sequel = if ending.is_some() { "" } else { "; this process carries on" };
@@ -65,25 +47,36 @@ impl Supervisor<'_> {
         (outcome, ending)
     }
 
-    async fn hand_over(&mut self, ending: &mut Option<Ending>) -> Result<String> {
+    async fn hand_over(
+        &mut self,
+        claimant: Option<Link>,
+        ending: &mut Option<Ending>,
+    ) -> Result<String> {
         ensure!(
             !is_init(),
             "this is its container's first process, with which a new one would end"
         );
-        let program = self.program.0.as_deref().context("the program's path is not known")?;
+        ensure!(
+            claimant.is_some() || !self.conduct.has_master,
+            "this is a master's worker: send SIGUSR2 to the master"
+        );
+        let program = self.conduct.program.path()?;
         let runtime = &self.proxy.runtime;
         info!(?program, "upgrading");
         let (lead, mut heir) = tokio::select! {
             prepared = async {
                 let lead = timeout(PATIENCE, runtime.lifecycle().stand_back()).await;
                 let lead = lead.ok().context("a failover command is running")?;
-                let mut heir = Heir::start(program)?;
+                let mut heir = match claimant {
+                    Some(link) => Heir { process: None, link },
+                    None => Heir::start(program)?,
+                };
                 let prepared = timeout(PATIENCE, heir.prepare(runtime)).await;
                 heir.verdict(prepared.ok()).await?;
                 anyhow::Ok((lead, heir))
             } => prepared?,
             stop = next_stop(&mut self.signals, runtime.operations()) => {
-                *ending = Some(stop);
+                *ending = Some(Ending::Stopped(stop));
                 bail!("the process was told to stop");
             }
         };
@@ -93,7 +86,9 @@ impl Supervisor<'_> {
         // No failover command is ever run here again.
         std::mem::forget(lead);
         runtime.lifecycle().enter(Phase::Superseded);
-        heir.process.pass().await;
+        if let Some(process) = heir.process {
+            process.pass().await;
+        }
         manager::passed_to(pid);
         tokio::spawn(runtime.give_way(heir.link));
         runtime.close_doors(true).await;
@@ -105,16 +100,14 @@ impl Supervisor<'_> {
 }
 
 /// Other commands are refused meanwhile: by their turn, they might be meant for another process.
-async fn next_stop(signals: &mut Signals, operations: &Operations) -> Ending {
+async fn next_stop(signals: &mut Signals, operations: &Operations) -> Stop {
     loop {
         tokio::select! {
-            signal = signals.next_stop() => {
-                return if signal == Received::Interrupt { Ending::AtOnce } else { Ending::Drained };
-            }
+            stop = signals.next_stop() => return stop,
             (command, reply) = operations.next_request() => {
                 if command == ProcessCommand::Stop {
                     answer(Some(reply), Ok("draining".to_owned()));
-                    return Ending::Drained;
+                    return Stop::Drain;
                 }
                 answer(Some(reply), Err(anyhow!("an upgrade is under way")));
             }
@@ -129,7 +122,10 @@ impl Heir {
             command.args(env::args_os().skip(1)).stdin(far_end);
             command.env(VARIABLE, process::id().to_string());
         });
-        Ok(Self { process: process.with_context(|| format!("cannot start {program:?}"))?, link })
+        Ok(Self {
+            process: Some(process.with_context(|| format!("cannot start {program:?}"))?),
+            link,
+        })
     }
 
     async fn prepare(&mut self, runtime: &Runtime) -> Result<()> {
@@ -180,7 +176,8 @@ impl Heir {
             Some(Err(error)) => error,
             None => anyhow!("the new process was not ready within {} s", PATIENCE.as_secs()),
         };
-        match self.process.fail().await {
+        let Some(process) = &mut self.process else { return Err(error) };
+        match process.fail().await {
             Some(status) if error.is::<std::io::Error>() => {
                 bail!("the new process ended before it was ready, with {status}")
             }

@@ -17,6 +17,8 @@ pub struct Listening {
     pub backend: Option<String>,
     /// `None` means the kernel's limit.
     pub backlog: Option<u32>,
+    /// Other processes of the same user may listen on its TCP addresses too.
+    pub reuse_port: bool,
     pub max_clients: u32,
     pub when_full: WhenFull,
     /// How long a client beyond `max_clients` may wait for a seat.
@@ -32,6 +34,7 @@ impl Listening {
             addresses,
             backend: Some(backend.into()),
             backlog: None,
+            reuse_port: false,
             max_clients: 50_000,
             when_full: WhenFull::default(),
             admission_timeout: Duration::from_secs(30),

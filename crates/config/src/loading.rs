@@ -1,11 +1,13 @@
 //! From files in any of the four formats to one model.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::import::{Environment, Import};
 use crate::text::Text;
-use crate::{Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Surroundings, merge, native};
+use crate::{
+    Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Process, Surroundings, merge, native,
+};
 
 /// A configuration's text as it was at one moment.
 pub struct ConfigFile {
@@ -16,6 +18,7 @@ pub struct ConfigFile {
 /// The files that one process runs, as they were at one moment.
 pub struct ConfigFiles {
     parts: Vec<Part>,
+    flags: Flags,
 }
 
 /// What stands alone: one file, or all of HAProxy's.
@@ -50,13 +53,26 @@ impl ConfigFile {
 impl ConfigFiles {
     /// Each file's format is told from its content. Foreign formats' includes are read here too.
     pub fn read(paths: &[PathBuf], flags: &Flags) -> Result<Self, Diagnostics> {
+        let paths = all(paths.iter().map(|path| members(path, flags)))?.concat();
         let files = all(paths.iter().map(|path| ConfigFile::read(path)))?;
         Ok(Self::of(files, flags, Some(&|name| env::var(name))))
     }
 
     /// Reads the files that they name anew.
     pub fn load(&self) -> Result<Config, Diagnostics> {
-        self.load_in(&|name| env::var(name))
+        let mut config = self.load_in(&|name| env::var(name))?;
+        self.flags.impose(&mut config);
+        Ok(config)
+    }
+
+    /// Who the process is to be, as far as that can be told of files that may have problems.
+    pub fn process(&self) -> Process {
+        self.load().map(|config| config.process).unwrap_or_else(|_| {
+            let process = self.imports().next().map(Import::process).unwrap_or_default();
+            let mut config = Config { process, ..Config::default() };
+            self.flags.impose(&mut config);
+            config.process
+        })
     }
 
     /// What foreign files say that is not needed here, or has another effect.
@@ -80,7 +96,7 @@ impl ConfigFiles {
                 None => groups.push((dialect, vec![file])),
             }
         }
-        let mut this = Self { parts: Vec::new() };
+        let mut this = Self { parts: Vec::new(), flags: flags.clone() };
         for (dialect, group) in groups {
             let Some(dialect) = dialect else {
                 this.parts.extend(group.into_iter().map(Part::Native));
@@ -162,6 +178,21 @@ impl Config {
         let text = Text::decode(content).map_err(|error| unreadable(surroundings.file, error))?;
         ConfigFile { path: surroundings.file.to_owned(), text }.load_in(surroundings.variable)
     }
+}
+
+/// To HAProxy, a directory stands for the `.cfg` files in it.
+fn members(path: &Path, flags: &Flags) -> Result<Vec<PathBuf>, Diagnostics> {
+    if flags.dialect != Some(Dialect::Haproxy) || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = fs::read_dir(path).and_then(|it| it.map(|it| Ok(it?.path())).collect());
+    let mut paths: Vec<_> = entries.map_err(|error| unreadable(path, error))?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.ends_with(b".cfg") && !name.starts_with(b".") && path.is_file()
+    });
+    paths.sort();
+    Ok(paths)
 }
 
 fn unreadable(file: &Path, error: impl std::fmt::Display) -> Diagnostic {

@@ -35,6 +35,10 @@ pub struct Binding {
     pub tcp: TcpOptions,
     /// Whether `[::]` leaves IPv4 alone.
     pub v6_only: bool,
+    /// Whether other processes may listen on the same TCP address.
+    pub reuse_port: bool,
+    /// Whether a Unix socket's path is taken even from a process that listens there.
+    pub takes_path: bool,
     /// The permissions of a Unix socket's file.
     pub mode: u32,
 }
@@ -42,7 +46,14 @@ pub struct Binding {
 impl Default for Binding {
     /// A Unix socket is as open as a loopback port: the directory's permissions decide who may connect.
     fn default() -> Self {
-        Self { backlog: None, tcp: TcpOptions::default(), v6_only: false, mode: 0o777 }
+        Self {
+            backlog: None,
+            tcp: TcpOptions::default(),
+            v6_only: false,
+            reuse_port: false,
+            takes_path: false,
+            mode: 0o777,
+        }
     }
 }
 
@@ -59,8 +70,10 @@ impl Listener {
     pub fn bind(address: &Address, binding: &Binding, leaving: &[&Self]) -> io::Result<Vec<Self>> {
         let bind_tcp = |address: SocketAddr| {
             let rivals = leaving.iter().filter(|it| it.address.port() == Some(address.port()));
+            let is_unshared = |it: &&&Self| sockopt::socket_reuseport(&it.socket) != Ok(true);
+            let unshared: Vec<_> = rivals.clone().filter(is_unshared).collect();
             let share = |is_on| {
-                rivals.clone().try_for_each(|it| sockopt::set_socket_reuseport(&it.socket, is_on))
+                unshared.iter().try_for_each(|it| sockopt::set_socket_reuseport(&it.socket, is_on))
             };
             share(true)?;
             let bound = Self::bind_tcp(address, binding, rivals.clone().next().is_some());
@@ -106,7 +119,10 @@ impl Listener {
                 }
             }
             Address::Unix(_) => {}
-            _ => options::reset_tcp(&self.socket, &binding.tcp)?,
+            _ => {
+                options::reset_tcp(&self.socket, &binding.tcp)?;
+                sockopt::set_socket_reuseport(&self.socket, binding.reuse_port)?;
+            }
         }
         Ok(net::listen(&self.socket, binding.backlog())?)
     }
@@ -151,13 +167,13 @@ impl Listener {
     fn bind_tcp(address: SocketAddr, binding: &Binding, overlaps: bool) -> io::Result<Self> {
         let socket = options::tcp_socket(address, &binding.tcp)?;
         sockopt::set_socket_reuseaddr(&socket, true)?;
-        sockopt::set_socket_reuseport(&socket, overlaps)?;
+        sockopt::set_socket_reuseport(&socket, overlaps || binding.reuse_port)?;
         if address.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, binding.v6_only)?;
         }
         net::bind(&socket, &address)?;
         net::listen(&socket, binding.backlog())?;
-        sockopt::set_socket_reuseport(&socket, false)?;
+        sockopt::set_socket_reuseport(&socket, binding.reuse_port)?;
         let address = Address::Ip(net::getsockname(&socket)?.try_into()?);
         Ok(Self { socket, address, inode: None, owns_file: false.into() })
     }
@@ -172,7 +188,9 @@ impl Listener {
                 ));
             }
             // Only a socket that nobody listens on is left over from a crash.
-            if net::connect(options::socket(AddressFamily::UNIX)?, &name) == Err(Errno::CONNREFUSED)
+            if binding.takes_path
+                || net::connect(options::socket(AddressFamily::UNIX)?, &name)
+                    == Err(Errno::CONNREFUSED)
             {
                 fs::remove_file(path)?;
             }

@@ -22,8 +22,9 @@ pub use self::dialect::Dialect;
 use self::draft::Table;
 pub use self::report::Notice;
 use self::report::Report;
+use crate::log::Destination;
 use crate::native::{self, Rendering, Unplaced};
-use crate::{Config, ConfigFile, Diagnostic, Diagnostics};
+use crate::{Config, ConfigFile, Diagnostic, Diagnostics, LogLevel, Process};
 
 /// What the original program takes from its command line rather than from its file.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,16 @@ use crate::{Config, ConfigFile, Diagnostic, Diagnostics};
 pub struct Flags {
     /// Files that are not Stillwell's own are read as this, whatever they look like.
     pub dialect: Option<Dialect>,
+    /// Takes the place of the files' own.
+    pub pid_file: Option<PathBuf>,
+    /// Another process writes the pid file.
+    pub has_no_pid_file: bool,
+    /// Takes the place of the files' own.
+    pub user: Option<String>,
+    /// Takes the place of the files' own.
+    pub log_level: Option<LogLevel>,
+    /// Only errors go to standard error.
+    pub is_quiet: bool,
     /// pgpool-II's `-a`.
     pub hba_file: Option<PathBuf>,
     /// pgpool-II's `-k`.
@@ -39,6 +50,17 @@ pub struct Flags {
     pub max_connections: Option<u32>,
     /// HAProxy's `-N`.
     pub max_connections_per_proxy: Option<u32>,
+}
+
+impl Flags {
+    pub(crate) fn impose(&self, config: &mut Config) {
+        let (process, log) = (&mut config.process, &mut config.log);
+        let pid_file = self.pid_file.clone().or(process.pid_file.take());
+        process.pid_file = pid_file.filter(|_| !self.has_no_pid_file);
+        process.user = self.user.clone().or(process.user.take());
+        let is_silenced = self.is_quiet && log.output.destination == Destination::Stderr;
+        log.level = if is_silenced { LogLevel::Error } else { self.log_level.unwrap_or(log.level) };
+    }
 }
 
 pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
@@ -101,6 +123,11 @@ impl Import {
     /// The draft as TOML, if it has no problem that would be one on every machine.
     pub(crate) fn convert(&self) -> Result<&str, Diagnostics> {
         self.read(native::Reach::TextOnly).map(|_| self.rendering.text())
+    }
+
+    /// As far as it can be read, whatever is wrong elsewhere.
+    pub(crate) fn process(&self) -> Process {
+        self.rendering.read(&self.anchor(), native::Reach::TextOnly).config.process
     }
 
     /// Whether the draft names a file by a path that starts somewhere else than at the root.

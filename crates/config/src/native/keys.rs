@@ -124,6 +124,7 @@ pub(super) fn listening<V: Visitor>(
     keys.required("address", &mut listening.addresses, Addresses);
     backend(&mut listening.backend, keys);
     keys.key("backlog", &mut listening.backlog, OrUnset(Count::POSITIVE));
+    keys.key("reuse_port", &mut listening.reuse_port, Flag);
     keys.key("max_clients", &mut listening.max_clients, Count::POSITIVE);
     keys.key("when_full", &mut listening.when_full, Choice::new());
     keys.key("admission_timeout", &mut listening.admission_timeout, Time::POSITIVE);

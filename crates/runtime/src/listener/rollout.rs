@@ -44,7 +44,13 @@ impl<'a> Wanted<'a> {
             config.addresses.iter().map(move |address| {
                 let (backlog, tcp, v6_only) =
                     (config.backlog, config.tcp, has_ipv4_twin(address, config));
-                let binding = Binding { backlog, tcp, v6_only, ..Binding::default() };
+                let binding = Binding {
+                    backlog,
+                    tcp,
+                    v6_only,
+                    reuse_port: config.reuse_port,
+                    ..Binding::default()
+                };
                 Self { protocol, listener, address, binding }
             })
         };

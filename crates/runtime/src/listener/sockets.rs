@@ -129,6 +129,12 @@ impl Runtime {
         lock(&self.listeners).sockets.push(socket);
     }
 
+    /// Stops accepting clients, and leaves those that there are alone.
+    pub fn stop_accepting(&self) {
+        let Listeners { sockets, doors } = &mut *lock(&self.listeners);
+        sockets.retain(|socket| !doors.iter().any(|it| socket.is_of(it.protocol, &it.name)));
+    }
+
     /// Stops accepting clients, and orders all that there are to leave. With `is_handed_over`, the
     /// sockets are another process's now, the admin listener's too.
     pub async fn close_doors(&self, is_handed_over: bool) {
