@@ -1,9 +1,7 @@
 //! From the command line to the first client.
 
-use std::os::unix::fs::lchown;
-
 use anyhow::{Context, Result};
-use stillwell_config::{Address, Process};
+use stillwell_config::Process;
 use stillwell_runtime::log::Logs;
 use stillwell_runtime::net::{Account, Listener};
 use stillwell_runtime::succession::Predecessors;
@@ -111,10 +109,6 @@ fn account(process: &Process) -> Result<Option<Account>> {
 
 /// The socket files that it has made go with it, since their permissions say who may connect.
 fn assume(account: &Account, rollout: &Rollout<'_>) -> std::io::Result<()> {
-    for socket in rollout.sockets().filter(|socket| socket.owns_file()) {
-        if let Address::Unix(path) = socket.address() {
-            lchown(path, Some(account.user), Some(account.group))?;
-        }
-    }
+    rollout.give_files_to(account)?;
     account.assume()
 }

@@ -2,6 +2,7 @@
 
 use std::io::BufReader;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::RwLock;
 use std::{fs, thread};
@@ -24,6 +25,23 @@ fn one_listener_serves_ipv4_ipv6_a_name_and_a_unix_socket() {
     Client(BufReader::new(UnixStream::connect(&path).unwrap())).served();
     assert!(proxy.stop(Signal::TERM).success());
     assert!(!path.exists());
+}
+
+#[test]
+fn a_unix_socket_has_the_mode_and_group_that_its_listener_names() {
+    let (origin, own) = (Origin::start(), rustix::process::getegid().as_raw());
+    let group = if rustix::process::geteuid().is_root() { 4711 } else { own };
+    let keys = |mode, group: &str| {
+        let keys = format!("socket_mode = '{mode}'\nsocket_group = '{group}'");
+        origin.config(&format!("address = 'unix:web.sock'\n{keys}"), "")
+    };
+    let proxy = Proxy::start(&keys("0660", &group.to_string()));
+    let file = || fs::metadata(proxy.directory().join("web.sock")).unwrap();
+    assert_eq!((file().mode() & 0o777, file().gid()), (0o660, group));
+    proxy.reload(&keys("0600", &own.to_string()));
+    assert_eq!((file().mode() & 0o777, file().gid()), (0o600, own));
+    let refusal = proxy.try_reload(&keys("0666", "no-such")).unwrap_err();
+    assert!(refusal.contains("there is no group"), "{refusal}");
 }
 
 #[test]

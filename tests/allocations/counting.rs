@@ -53,7 +53,7 @@ pub(crate) fn count_workers(runtime: &Runtime) -> &'static AtomicU64 {
     let tally = Box::leak(Box::default());
     let listening = Listening::new(vec!["127.0.0.1:0".parse().unwrap()], "none");
     let (address, binding) = (&listening.addresses[0], Default::default());
-    let wanted = Wanted { protocol: "test", listener: "enlist", address, binding };
+    let wanted = Wanted { protocol: "test", listener: "enlist", address, binding, file: None };
     let mut rollout = runtime.roll_out(&[wanted]).unwrap();
     rollout.listen("test", "enlist", &listening, Arc::new(Enlist(tally)));
     drop(rollout.finish());

@@ -37,7 +37,7 @@ impl Deployment {
             let is_twin = |other: &Address| is_ipv4(other) && other.port() == address.port();
             let v6_only = !is_ipv4(address) && admin.addresses.iter().any(is_twin);
             let binding = Binding { mode: admin.socket_mode, v6_only, ..Binding::default() };
-            Wanted { protocol: NAME, listener: NAME, address, binding }
+            Wanted { protocol: NAME, listener: NAME, address, binding, file: None }
         });
         wanted.collect()
     }

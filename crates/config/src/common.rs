@@ -19,6 +19,7 @@ pub struct Listening {
     pub backlog: Option<u32>,
     /// Other processes of the same user may listen on its TCP addresses too.
     pub reuse_port: bool,
+    pub socket_file: SocketFile,
     pub max_clients: u32,
     pub when_full: WhenFull,
     /// How long a client beyond `max_clients` may wait for a seat.
@@ -35,6 +36,7 @@ impl Listening {
             backend: Some(backend.into()),
             backlog: None,
             reuse_port: false,
+            socket_file: SocketFile::default(),
             max_clients: 50_000,
             when_full: WhenFull::default(),
             admission_timeout: Duration::from_secs(30),
@@ -42,6 +44,21 @@ impl Listening {
             tcp: TcpOptions::default(),
             access_log: None,
         }
+    }
+}
+
+/// Who may connect to a listener's Unix sockets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SocketFile {
+    pub mode: u32,
+    /// A name or a number. `None` is the process's.
+    pub user: Option<String>,
+    pub group: Option<String>,
+}
+
+impl Default for SocketFile {
+    fn default() -> Self {
+        Self { mode: 0o777, user: None, group: None }
     }
 }
 
@@ -140,6 +157,10 @@ impl From<Address> for Server {
 pub struct TcpOptions {
     /// How long a connection is quiet before the first probe.
     pub keepalive: Option<Duration>,
+    /// `None` is a third of `keepalive`.
+    pub keepalive_interval: Option<Duration>,
+    /// How many may go unanswered, where there is no `user_timeout`.
+    pub keepalive_probes: u32,
     /// How long sent data, or a probe, may go unacknowledged.
     pub user_timeout: Option<Duration>,
 }
@@ -148,6 +169,8 @@ impl Default for TcpOptions {
     fn default() -> Self {
         Self {
             keepalive: Some(Duration::from_secs(30)),
+            keepalive_interval: None,
+            keepalive_probes: 3,
             user_timeout: Some(Duration::from_secs(120)),
         }
     }

@@ -42,7 +42,7 @@ mod users;
 
 pub use address::{Address, AddressError};
 pub use admin::Admin;
-pub use common::{Listening, Pooling, Server, TcpOptions, WhenFull};
+pub use common::{Listening, Pooling, Server, SocketFile, TcpOptions, WhenFull};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use files::Files;
 pub use import::{Dialect, Flags, Notice};

@@ -20,15 +20,17 @@ pub struct Account {
     name: Option<CString>,
 }
 
+/// Whose a file is to be. What is `None` is left as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub user: Option<u32>,
+    pub group: Option<u32>,
+}
+
 impl Account {
     /// Takes names or numbers. Without a `group`, it is the user's own.
     pub fn find(user: &str, group: Option<&str>) -> io::Result<Self> {
-        let missing = |what: String| io::Error::new(io::ErrorKind::NotFound, what);
-        let group = group.map(|name| {
-            let found = name.parse().ok().or_else(|| group_id(name));
-            found.ok_or_else(|| missing(format!("there is no group {name:?}")))
-        });
-        match (Self::recorded(user), user.parse(), group.transpose()?) {
+        match (Self::recorded(user), user.parse(), Owner::find(None, group)?.group) {
             (Some(found), _, group) => Ok(Self { group: group.unwrap_or(found.group), ..found }),
             (None, Ok(user), Some(group)) => Ok(Self { user, group, name: None }),
             (None, Ok(user), None) => Err(missing(format!("user {user} needs a `group`"))),
@@ -70,6 +72,23 @@ impl Account {
         };
         if has_failed { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
+}
+
+impl Owner {
+    /// Takes names or numbers.
+    pub fn find(user: Option<&str>, group: Option<&str>) -> io::Result<Self> {
+        let id = |kind, name: Option<&str>, look_up: fn(&str) -> Option<u32>| {
+            let Some(name) = name else { return Ok(None) };
+            let found = name.parse().ok().or_else(|| look_up(name));
+            found.map(Some).ok_or_else(|| missing(format!("there is no {kind} {name:?}")))
+        };
+        let user = id("user", user, |name| Some(Account::recorded(name)?.user))?;
+        Ok(Self { user, group: id("group", group, group_id)? })
+    }
+}
+
+fn missing(what: String) -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, what)
 }
 
 fn group_id(name: &str) -> Option<u32> {

@@ -27,7 +27,7 @@ mod stream;
 pub mod tls;
 
 pub use acceptor::{Accepted, Acceptor, Peer};
-pub use account::Account;
+pub use account::{Account, Owner};
 pub use buffer::Buffer;
 pub use connect::connect;
 pub use deadline::{Deadline, Elapsed, sleep, sleep_until};

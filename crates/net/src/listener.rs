@@ -6,7 +6,7 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,7 +15,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType, sockopt};
 use stillwell_config::{Address, TcpOptions};
 
 use crate::kernel_queue::{self, KernelQueue};
-use crate::options;
+use crate::{Owner, options};
 
 /// One listening socket. Dropping a Unix listener removes its file, if that is its own.
 #[derive(Debug)]
@@ -41,6 +41,7 @@ pub struct Binding {
     pub takes_path: bool,
     /// The permissions of a Unix socket's file.
     pub mode: u32,
+    pub owner: Owner,
 }
 
 impl Default for Binding {
@@ -53,6 +54,7 @@ impl Default for Binding {
             reuse_port: false,
             takes_path: false,
             mode: 0o777,
+            owner: Owner::default(),
         }
     }
 }
@@ -113,8 +115,13 @@ impl Listener {
     pub fn tune(&self, binding: &Binding) -> io::Result<()> {
         match &self.address {
             Address::Unix(path) if self.owns_file() => {
-                let mode = fs::metadata(path)?.permissions().mode() & 0o777;
-                if mode != binding.mode {
+                let (file, Owner { user, group }) = (fs::metadata(path)?, binding.owner);
+                if user.is_some_and(|it| it != file.uid())
+                    || group.is_some_and(|it| it != file.gid())
+                {
+                    lchown(path, user, group)?;
+                }
+                if file.permissions().mode() & 0o777 != binding.mode {
                     fs::set_permissions(path, Permissions::from_mode(binding.mode))?;
                 }
             }

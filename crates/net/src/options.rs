@@ -10,7 +10,6 @@ use stillwell_config::TcpOptions;
 /// Keepalive times are whole seconds, and the kernel refuses any outside this range.
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(32_767);
-const PROBES: u32 = 3;
 
 pub(crate) fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
     Ok(net::socket_with(
@@ -37,7 +36,8 @@ pub(crate) fn set_tcp(socket: &OwnedFd, options: &TcpOptions) -> io::Result<()> 
     if let Some(silence) = options.keepalive {
         sockopt::set_socket_keepalive(socket, true)?;
         sockopt::set_tcp_keepidle(socket, silence.clamp(SHORTEST, LONGEST))?;
-        sockopt::set_tcp_keepintvl(socket, (silence / PROBES).clamp(SHORTEST, LONGEST))?;
+        let interval = options.keepalive_interval.unwrap_or(silence / 3);
+        sockopt::set_tcp_keepintvl(socket, interval.clamp(SHORTEST, LONGEST))?;
     }
     match options.user_timeout {
         // This also decides when unanswered probes end the connection, in place of their count.
@@ -45,7 +45,7 @@ pub(crate) fn set_tcp(socket: &OwnedFd, options: &TcpOptions) -> io::Result<()> 
             let milliseconds = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX).max(1);
             sockopt::set_tcp_user_timeout(socket, milliseconds.unsigned_abs())?;
         }
-        None => sockopt::set_tcp_keepcnt(socket, PROBES)?,
+        None => sockopt::set_tcp_keepcnt(socket, options.keepalive_probes)?,
     }
     Ok(())
 }

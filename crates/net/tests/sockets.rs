@@ -17,6 +17,8 @@ use stillwell_net::{
 
 const TCP: TcpOptions = TcpOptions {
     keepalive: Some(Duration::from_secs(30)),
+    keepalive_interval: None,
+    keepalive_probes: 3,
     user_timeout: Some(Duration::from_secs(70)),
 };
 

@@ -19,7 +19,7 @@ impl Table for Admin {
 }
 
 /// A file's permissions. They are text, since the number 660 would not be octal.
-struct Mode;
+pub(super) struct Mode;
 
 impl Form for Mode {
     type Value = u32;

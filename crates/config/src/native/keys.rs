@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
+use super::admin_keys::Mode;
 use super::forms::{Addresses, Choice, Form, Name, OrOff, OrUnset};
 use super::server_keys::{self, pooling};
 use super::units::{Count, Flag, Size, Time};
@@ -125,6 +126,9 @@ pub(super) fn listening<V: Visitor>(
     backend(&mut listening.backend, keys);
     keys.key("backlog", &mut listening.backlog, OrUnset(Count::POSITIVE));
     keys.key("reuse_port", &mut listening.reuse_port, Flag);
+    keys.key("socket_mode", &mut listening.socket_file.mode, Mode);
+    keys.key("socket_user", &mut listening.socket_file.user, OrUnset(Name));
+    keys.key("socket_group", &mut listening.socket_file.group, OrUnset(Name));
     keys.key("max_clients", &mut listening.max_clients, Count::POSITIVE);
     keys.key("when_full", &mut listening.when_full, Choice::new());
     keys.key("admission_timeout", &mut listening.admission_timeout, Time::POSITIVE);
@@ -136,5 +140,8 @@ pub(super) fn listening<V: Visitor>(
 /// The bounds are the kernel's: 1 to 32,767 seconds, and 2³¹ milliseconds.
 pub(super) fn tcp(tcp: &mut TcpOptions, keys: &mut impl Visitor) {
     keys.key("tcp_keepalive", &mut tcp.keepalive, OrOff(Time::seconds(1, 9 * 3600)));
+    let interval = OrUnset(Time::seconds(1, 9 * 3600));
+    keys.key("tcp_keepalive_interval", &mut tcp.keepalive_interval, interval);
+    keys.key("tcp_keepalive_probes", &mut tcp.keepalive_probes, Count(1..=127));
     keys.key("tcp_user_timeout", &mut tcp.user_timeout, OrOff(Time::seconds(1, 24 * 86_400)));
 }

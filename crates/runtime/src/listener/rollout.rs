@@ -1,9 +1,12 @@
 //! Moving from one configuration's listeners to the next's.
 
+use std::io;
+use std::os::unix::fs::lchown;
 use std::sync::Arc;
 
-use stillwell_config::{Address, Config, Listening};
-use stillwell_net::{Binding, Listener};
+use rustix::io::Errno;
+use stillwell_config::{Address, Config, Listening, SocketFile};
+use stillwell_net::{Account, Binding, Listener, Owner};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
@@ -20,6 +23,8 @@ pub struct Wanted<'a> {
     pub listener: &'a str,
     pub address: &'a Address,
     pub binding: Binding,
+    /// Names the owner that `binding` is to have.
+    pub file: Option<&'a SocketFile>,
 }
 
 /// Has a socket for every address of a configuration. Dropping it at once has changed nothing.
@@ -49,9 +54,11 @@ impl<'a> Wanted<'a> {
                     tcp,
                     v6_only,
                     reuse_port: config.reuse_port,
+                    mode: config.socket_file.mode,
                     ..Binding::default()
                 };
-                Self { protocol, listener, address, binding }
+                let file = matches!(address, Address::Unix(_)).then_some(&config.socket_file);
+                Self { protocol, listener, address, binding, file }
             })
         };
         postgres.chain(http).chain(tcp).flat_map(each).collect()
@@ -64,6 +71,13 @@ impl<'a> Wanted<'a> {
             address: self.address.to_string(),
             v6_only: self.binding.v6_only,
         }
+    }
+
+    /// Of a listener on every interface, on a host without IPv6.
+    fn is_excused_by(&self, error: &io::Error) -> bool {
+        self.binding.v6_only
+            && matches!(self.address, Address::Ip(address) if address.ip().is_unspecified())
+            && matches!(Errno::from_io_error(error), Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL))
     }
 
     /// A socket with a fixed port may pass from one listener to another.
@@ -101,13 +115,22 @@ impl Runtime {
         let leaving: Vec<_> = leaving.into_iter().map(|socket| &*socket.listener).collect();
         let mut sockets = Vec::new();
         for (wanted, mut found) in wanted.iter().zip(kept) {
-            let Wanted { protocol, listener, address, binding } = *wanted;
+            let Wanted { protocol, listener, address, mut binding, file } = *wanted;
+            let failure = |error| {
+                let (listener, address) = (listener.to_owned(), address.clone());
+                StartError::Bind { protocol, listener, address, error }
+            };
+            if let Some(SocketFile { user, group, .. }) = file {
+                binding.owner = Owner::find(user.as_deref(), group.as_deref()).map_err(failure)?;
+            }
             if found.is_empty() {
-                let bound = Listener::bind(address, &binding, &leaving).map_err(|error| {
-                    let (listener, address) = (listener.to_owned(), address.clone());
-                    StartError::Bind { protocol, listener, address, error }
-                });
-                found.extend(bound?.into_iter().map(Arc::new));
+                match Listener::bind(address, &binding, &leaving) {
+                    Ok(bound) => found.extend(bound.into_iter().map(Arc::new)),
+                    Err(error) if wanted.is_excused_by(&error) => {
+                        info!(%protocol, %listener, %address, "this host has no IPv6");
+                    }
+                    Err(error) => return Err(failure(error)),
+                }
             }
             sockets.extend(found.into_iter().map(|socket| (wanted.purpose(), binding, socket)));
         }
@@ -123,6 +146,21 @@ impl<'r> Rollout<'r> {
 
     pub fn sockets(&self) -> impl Iterator<Item = &Listener> {
         self.sockets.iter().map(|(.., socket)| &**socket)
+    }
+
+    /// Gives it the socket files that this process has made, unless their listeners name an owner.
+    pub fn give_files_to(&self, account: &Account) -> io::Result<()> {
+        for (_, Binding { owner, .. }, socket) in self.sockets.iter().filter(|it| it.2.owns_file())
+        {
+            if let Address::Unix(path) = socket.address() {
+                lchown(
+                    path,
+                    owner.user.or(Some(account.user)),
+                    owner.group.or(Some(account.group)),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// From now on, hands each client of a listener to `service`. If that is another than before,
