@@ -50,6 +50,7 @@ impl Parts {
     pub(crate) fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<()> {
         rollout.runtime().names().configure(&config.dns);
         self.postgres.apply(rollout, &config.postgres)?;
+        rollout.limit_clients(config.max_http_tcp_clients);
         self.http.apply(rollout, config)?;
         self.admin.apply(rollout, config.admin.as_ref());
         self.expiries = Expiries::report(rollout.runtime().metrics(), config);

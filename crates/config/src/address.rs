@@ -11,7 +11,7 @@ const MAX_UNIX_PATH: usize = if cfg!(target_os = "linux") { 107 } else { 103 };
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     Ip(SocketAddr),
-    /// Resolved while the proxy runs.
+    /// Resolved while the proxy runs. It may be [a service's](Self::is_service).
     Host {
         name: String,
         port: u16,
@@ -73,6 +73,11 @@ impl Address {
         address
     }
 
+    /// Whether it is a name such as `_http._tcp.app`, whose SRV records give hosts and ports.
+    pub fn is_service(&self) -> bool {
+        matches!(self, Self::Host { name, port: 0 } if name.starts_with('_'))
+    }
+
     /// Whether it is known, without a look-up, that only this machine can reach the address.
     pub fn is_local(&self) -> bool {
         match self {
@@ -104,7 +109,8 @@ impl FromStr for Address {
         if text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok() {
             return Err(AddressError::Ipv6);
         }
-        let (host, port) = text.rsplit_once(':').ok_or(AddressError::NoPort)?;
+        let service = text.starts_with('_').then_some((text, "0"));
+        let (host, port) = text.rsplit_once(':').or(service).ok_or(AddressError::NoPort)?;
         if !port.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(AddressError::Port);
         }
@@ -146,6 +152,7 @@ impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ip(address) => write!(formatter, "{address}"),
+            Self::Host { name, .. } if self.is_service() => formatter.write_str(name),
             Self::Host { name, port } => write!(formatter, "{name}:{port}"),
             Self::Unix(path) if path.is_absolute() => write!(formatter, "{}", path.display()),
             Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
@@ -166,6 +173,7 @@ mod tests {
             "db_1.example.:65535",
             "/run/a b.sock",
             "unix:web.sock",
+            "_http._tcp.app",
         ] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
         }

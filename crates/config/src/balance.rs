@@ -62,6 +62,11 @@ pub enum HashBy {
     Uri,
     Path,
     Header(String),
+    /// So many segments from the start of the path.
+    Segments(u8),
+    /// Of the query.
+    Parameter(String),
+    Cookie(String),
 }
 
 impl fmt::Display for HashBy {
@@ -71,6 +76,9 @@ impl fmt::Display for HashBy {
             Self::Uri => formatter.write_str("uri"),
             Self::Path => formatter.write_str("path"),
             Self::Header(name) => write!(formatter, "header:{name}"),
+            Self::Segments(count) => write!(formatter, "path:{count}"),
+            Self::Parameter(name) => write!(formatter, "query:{name}"),
+            Self::Cookie(name) => write!(formatter, "cookie:{name}"),
         }
     }
 }
@@ -90,6 +98,7 @@ pub enum RetryOn {
     Unreachable,
     ConnectionLost,
     ResponseTimeout,
+    BadResponse,
 }
 
 /// The cookie that keeps a client with its server.
@@ -150,6 +159,10 @@ pub(crate) fn of_http(table: &KeyPath, backend: &http::Backend) -> Vec<Violation
     let mut broken = of_any(table, balancing, pooling);
     broken.extend(repeated(table, pooling, "cookie", |server| server.cookie.as_ref()));
     let minimum = backend.min_connections_per_server;
+    if backend.max_idle_per_server.is_some_and(|most| most < minimum) {
+        let message = "`max_idle_per_server` is below `min_connections_per_server`";
+        broken.push(Violation::new(table.join("max_idle_per_server"), message));
+    }
     let message = "is below `min_connections_per_server`";
     broken.extend(of_servers(table, pooling, "max_connections", message, |server| {
         server.max_connections.is_some_and(|limit| limit < minimum)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use strum::{Display, EnumString, VariantNames};
 
 use crate::balance::Balancing;
-use crate::health::Health;
+use crate::health::{Health, Statuses};
 use crate::policy::{BackendPolicy, ListenerPolicy};
 use crate::transport::{Approach, Entrance};
 use crate::{Address, Listening, Pooling, Server, TcpOptions};
@@ -27,6 +27,8 @@ pub struct Listener {
     pub max_head_size: usize,
     /// Whether clients may speak HTTP/2, by ALPN or with prior knowledge.
     pub http2: bool,
+    /// Whether an HTTP/1 client may send more than one request on a connection.
+    pub keep_alive: bool,
     /// Requests in flight on one HTTP/2 connection.
     pub max_streams: u32,
     /// Whether the access log shows what follows the `?` of a target, which may be a credential.
@@ -46,6 +48,7 @@ impl Listener {
             stream_timeout: Duration::from_hours(1),
             max_head_size: 64 * 1024,
             http2: true,
+            keep_alive: true,
             max_streams: 100,
             log_query_strings: false,
             entrance: Entrance::default(),
@@ -58,6 +61,15 @@ impl Listener {
 pub struct Backend {
     pub pooling: Pooling,
     pub reuse: Reuse,
+    /// Whether the fixed modes of `reuse` replay a request as [`Reuse::Auto`] does.
+    pub replay_stale: bool,
+    /// This and the next are for HTTP/1.
+    pub max_requests_per_connection: Option<u32>,
+    pub max_idle_per_server: Option<u32>,
+    /// Responses after which a replayable request is tried again.
+    pub retry_statuses: Vec<Statuses>,
+    /// Of the answer when no server can be dialled: 502 or 503.
+    pub unreachable_status: u32,
     /// How long a server may take to begin its response.
     pub response_timeout: Duration,
     /// Connections that are kept open although nobody needs them.
@@ -90,6 +102,11 @@ impl Backend {
                 tcp: TcpOptions::default(),
             },
             reuse: Reuse::default(),
+            replay_stale: false,
+            max_requests_per_connection: None,
+            max_idle_per_server: None,
+            retry_statuses: Vec::new(),
+            unreachable_status: 502,
             response_timeout: Duration::from_secs(60),
             min_connections_per_server: 0,
             max_requests: None,

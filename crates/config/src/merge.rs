@@ -31,12 +31,24 @@ struct Clashes(Vec<String>);
 
 impl Clashes {
     fn absorb(&mut self, whole: &mut Config, part: Config) {
-        let Config { workers, process, drain, log, admin, dns, postgres, http, tcp } = part;
+        let Config {
+            workers,
+            max_http_tcp_clients,
+            process,
+            drain,
+            log,
+            admin,
+            dns,
+            postgres,
+            http,
+            tcp,
+        } = part;
         whole.workers = whole.workers.max(workers);
         first_of(&mut whole.process.pid_file, process.pid_file);
         first_of(&mut whole.drain, drain);
         first_of(&mut whole.log.level, log.level);
         first_of(&mut whole.log.output, log.output);
+        self.agree("`max_http_tcp_clients`", &mut whole.max_http_tcp_clients, max_http_tcp_clients);
         self.agree("`user`", &mut whole.process.user, process.user);
         self.agree("`group`", &mut whole.process.group, process.group);
         self.agree("`[admin]`", &mut whole.admin, admin);

@@ -11,6 +11,8 @@ use crate::{Admin, Drain, Log, Process, http, postgres, tcp};
 pub struct Config {
     /// `None` means one for each CPU that the process may use.
     pub workers: Option<NonZeroUsize>,
+    /// Served at once by all HTTP and TCP listeners together.
+    pub max_http_tcp_clients: Option<u32>,
     pub process: Process,
     pub drain: Drain,
     pub log: Log,

@@ -115,6 +115,13 @@ pub(crate) fn violations(config: &Config) -> Vec<Violation> {
         broken.extend(listening.proxies.violations(&table, protocol == "http"));
         if let Some(tls) = &entrance.tls {
             broken.extend(tls.violations(&table.join("tls")));
+            let is_bound =
+                |port: &u16| listening.addresses.iter().any(|it| it.port() == Some(*port));
+            broken.extend(tls.ports.iter().find(|port| !is_bound(port)).map(|port| {
+                let message = format!("the listener has no address with the port {port}");
+                Violation::new(table.join("tls").join("ports"), message)
+                    .related(table.join("address"))
+            }));
         }
     }
     let http =

@@ -101,8 +101,8 @@ impl<T: Cargo> Key<T> {
         self.shards.iter().map(|shard| shard.len()).sum()
     }
 
-    /// Those that are not private.
-    pub(crate) fn shared_idle(&self) -> usize {
+    /// Its idle connections that are not private.
+    pub fn shared_idle(&self) -> usize {
         self.shards.iter().map(|shard| shard.shared_len()).sum()
     }
 

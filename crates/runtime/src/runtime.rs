@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use crate::backend::Pooled;
 use crate::descriptors::Descriptors;
 use crate::lifecycle::Lifecycle;
+use crate::listener::CommonSeats;
 use crate::listener::{Listeners, cards};
 use crate::metrics::{Metric, Metrics, Snapshot};
 use crate::names::Names;
@@ -60,6 +61,7 @@ pub struct Runtime {
 pub(crate) struct Shared {
     pub(crate) workers: Workers,
     pub(crate) descriptors: Descriptors,
+    pub(crate) seats: CommonSeats,
     pub(crate) names: Names,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) succession: Succession,
@@ -80,6 +82,7 @@ impl Runtime {
         let shared = Arc::new(Shared {
             workers: Workers::new(handles),
             descriptors: Descriptors::new(descriptor_limit),
+            seats: CommonSeats::new(),
             names: Names::new(control.clone(), &metrics),
             lifecycle: Lifecycle::default(),
             succession: Succession::default(),

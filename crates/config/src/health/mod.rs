@@ -2,6 +2,7 @@
 
 mod rules;
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -31,11 +32,34 @@ impl Health {
 pub struct ServerCheck {
     pub is_enabled: bool,
     pub port: Option<u16>,
+    /// Where its checks go, if not to the server itself.
+    pub ip: Option<IpAddr>,
+    pub interval: Option<Duration>,
+    pub changing_interval: Option<Duration>,
+    pub down_interval: Option<Duration>,
+    pub rise: Option<u32>,
+    pub fall: Option<u32>,
+}
+
+impl ServerCheck {
+    /// `usual` is the backend's.
+    pub fn schedule(&self, usual: Schedule) -> Schedule {
+        Schedule {
+            interval: self.interval.unwrap_or(usual.interval),
+            changing_interval: self.changing_interval.or(usual.changing_interval),
+            down_interval: self.down_interval.or(usual.down_interval),
+            timeout: usual.timeout,
+            rise: self.rise.unwrap_or(usual.rise),
+            fall: self.fall.unwrap_or(usual.fall),
+        }
+    }
 }
 
 impl Default for ServerCheck {
     fn default() -> Self {
-        Self { is_enabled: true, port: None }
+        let (interval, changing_interval, down_interval) = (None, None, None);
+        let (port, ip, rise, fall) = (None, None, None, None);
+        Self { is_enabled: true, port, ip, interval, changing_interval, down_interval, rise, fall }
     }
 }
 
@@ -46,6 +70,7 @@ pub struct Check {
     pub port: Option<u16>,
     pub schedule: Schedule,
     pub on_down: OnDown,
+    pub on_up: OnUp,
     /// Stands in for the backend's.
     pub tls: Option<ServerTls>,
     /// Whether the backend's PROXY header is sent. `None` means only to the traffic port.
@@ -132,6 +157,15 @@ pub enum OnDown {
     Close,
 }
 
+/// What becomes of the backups' connections when checks bring another server back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum OnUp {
+    #[default]
+    Keep,
+    CloseBackups,
+}
+
 /// What is not set makes `GET /`, with the server's own address as its host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -140,6 +174,8 @@ pub struct Request {
     pub host: Option<String>,
     pub headers: Vec<(String, Payload)>,
     pub body: Option<Payload>,
+    /// It then has no header that is not given.
+    pub is_http_1_0: bool,
 }
 
 /// Text that a check sends. It may have a password in it.
@@ -159,6 +195,8 @@ pub struct Step {
     pub expect: Option<String>,
     pub expect_hex: Option<Vec<u8>>,
     pub expect_regex: Option<Pattern>,
+    /// The answer must not match it.
+    pub reject_regex: Option<Pattern>,
 }
 
 impl Step {

@@ -1,6 +1,7 @@
 //! Settings of checks and ejection that can't work together, or that would do nothing.
 
-use super::{Check, Eject, Health, Kind, ServerCheck, Step};
+use super::{Check, Eject, Health, Kind, Step};
+use crate::http::Protocol;
 use crate::transport::Approach;
 use crate::{KeyPath, Server, Violation, http, tcp};
 
@@ -43,16 +44,33 @@ fn violations(
 }
 
 fn of_server(table: &KeyPath, server: &Server, health: &Health) -> Option<Violation> {
-    let ServerCheck { is_enabled, port } = server.check;
-    let (key, message) = match &health.check {
-        None if port.is_some() => ("check_port", "`check_port` needs a `check` table"),
-        None if !is_enabled => ("check", "the backend has no `check` table to leave this out of"),
-        Some(_) if !is_enabled && port.is_some() => {
-            ("check_port", "a server with `check = false` has no use for `check_port`")
+    let own = &server.check;
+    let keys = [
+        ("check_port", own.port.is_some()),
+        ("check_ip", own.ip.is_some()),
+        ("check_interval", own.interval.is_some()),
+        ("check_changing_interval", own.changing_interval.is_some()),
+        ("check_down_interval", own.down_interval.is_some()),
+        ("check_rise", own.rise.is_some()),
+        ("check_fall", own.fall.is_some()),
+    ];
+    let first_set = keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key));
+    let (key, message) = match (&health.check, first_set) {
+        (None, Some(key)) => (key, format!("`{key}` needs a `check` table")),
+        (None, None) if !own.is_enabled => {
+            ("check", "the backend has no `check` table to leave this out of".to_owned())
         }
-        Some(check) if is_enabled && server.address.port().is_none() => {
-            check.other_port(server)?;
-            ("address", "a Unix socket cannot be checked on another port")
+        (Some(_), Some(key)) if !own.is_enabled => {
+            (key, format!("a server with `check = false` has no use for `{key}`"))
+        }
+        (Some(check), _) if own.is_enabled && server.address.port().is_none() => {
+            match (check.other_port(server), own.ip) {
+                (Some(_), None) => {
+                    ("address", "a Unix socket cannot be checked on another port".to_owned())
+                }
+                (None, Some(_)) => ("check_ip", "`check_ip` needs a port here".to_owned()),
+                _ => return None,
+            }
         }
         _ => return None,
     };
@@ -67,6 +85,7 @@ fn misplaced_keys(table: &KeyPath, check: &Check, kind: Kind) -> Vec<Violation> 
         ("method", request.method.is_some(), is_http),
         ("path", request.path.is_some(), is_http),
         ("body", request.body.is_some(), is_http),
+        ("http_1_0", request.is_http_1_0, is_http),
         ("expect_status", !check.expect_status.is_empty(), is_http),
         ("drain_status", !check.drain_status.is_empty(), is_http),
         ("protocol", check.protocol.is_some(), is_http),
@@ -78,6 +97,7 @@ fn misplaced_keys(table: &KeyPath, check: &Check, kind: Kind) -> Vec<Violation> 
         ("expect", step.expect.is_some(), !is_grpc),
         ("expect_hex", step.expect_hex.is_some(), !is_grpc),
         ("expect_regex", step.expect_regex.is_some(), !is_grpc),
+        ("reject_regex", step.reject_regex.is_some(), !is_grpc),
         ("service", check.service.is_some(), is_grpc),
     ];
     let misplaced = keys.into_iter().filter(|&(_, is_set, applies)| is_set && !applies);
@@ -116,6 +136,11 @@ fn of_check(table: &KeyPath, check: &Check, approach: &Approach) -> Vec<Violatio
             "headers",
             "a check writes `Connection`, `Host` and the framing of its body itself; \
              use `host` and `body`",
+        ),
+        (
+            check.request.is_http_1_0 && check.protocol.is_some_and(|it| it != Protocol::Http1),
+            "http_1_0",
+            "`http_1_0` rules out any other `protocol`",
         ),
         (
             check.send_proxy == Some(true) && approach.send_proxy.is_none(),

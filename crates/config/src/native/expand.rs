@@ -13,7 +13,7 @@ pub(super) enum ExpandError {
     Malformed,
 }
 
-/// Replaces each `${NAME}`, and `$${` by `${`. Any other `$` is itself, and what a variable holds
+/// Replaces each `${NAME}` and `${NAME-default}`, and `$${` by `${`. Any other `$` is itself, and what a variable holds
 /// is not expanded again.
 pub(super) fn expand(
     text: &str,
@@ -28,13 +28,16 @@ pub(super) fn expand(
             rest = after;
             continue;
         }
-        let (name, after) = after
-            .split_once('}')
-            .filter(|(name, _)| is_name(name))
-            .ok_or(ExpandError::Malformed)?;
-        expanded.push_str(&variable(name).map_err(|error| match error {
-            VarError::NotPresent => ExpandError::Unset(name.to_owned()),
-            VarError::NotUnicode(_) => ExpandError::NotUnicode(name.to_owned()),
+        let (inside, after) = after.split_once('}').ok_or(ExpandError::Malformed)?;
+        let (name, default) =
+            inside.split_once('-').map_or((inside, None), |it| (it.0, Some(it.1)));
+        if !is_name(name) {
+            return Err(ExpandError::Malformed);
+        }
+        expanded.push_str(&variable(name).or_else(|error| match (error, default) {
+            (VarError::NotPresent, Some(default)) => Ok(default.to_owned()),
+            (VarError::NotPresent, None) => Err(ExpandError::Unset(name.to_owned())),
+            (VarError::NotUnicode(_), _) => Err(ExpandError::NotUnicode(name.to_owned())),
         })?);
         rest = after;
     }
@@ -69,6 +72,11 @@ mod tests {
     #[test]
     fn a_value_is_not_expanded_again_and_a_lone_dollar_stays() {
         assert_eq!(expand("$$a$ ${A}${A} $${A}", &variable).unwrap(), "$$a$ ${B}${B} ${A}");
+    }
+
+    #[test]
+    fn a_default_stands_in_for_a_variable_that_is_not_set() {
+        assert_eq!(expand("${A-x} ${B-y-z} ${B-}.", &variable).unwrap(), "${B} y-z .");
     }
 
     #[test]

@@ -215,7 +215,7 @@ impl Form for Socket {
     }
 
     fn schema(&self) -> Schema {
-        schema::matching("(/|unix:).+|[^/@]*:[0-9]+")
+        schema::matching("(/|unix:).+|[^/@]*:[0-9]+|_[^/@:]+")
     }
 }
 

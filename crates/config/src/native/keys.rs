@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use super::admin_keys::Mode;
-use super::forms::{Addresses, Choice, Form, Name, OrOff, OrUnset};
+use super::forms::{Addresses, Choice, Form, Name, OneOrMore, OrOff, OrUnset};
 use super::server_keys::{self, pooling};
-use super::units::{Count, Flag, Size, Time};
+use super::units::{Count, Flag, Patience, Size, Time};
 use super::{health_keys, policy_keys, transport_keys};
 use crate::{Address, Listening, Secret, Section, Server, TcpOptions, http};
 
@@ -76,12 +76,13 @@ impl Table for http::Listener {
         listening(&mut self.listening, keys, |backend, keys| {
             keys.key("backend", backend, OrUnset(Name));
         });
-        keys.key("head_timeout", &mut self.head_timeout, Time::POSITIVE);
-        keys.key("idle_timeout", &mut self.idle_timeout, Time::POSITIVE);
-        keys.key("body_timeout", &mut self.body_timeout, Time::POSITIVE);
-        keys.key("tunnel_timeout", &mut self.tunnel_timeout, Time::POSITIVE);
-        keys.key("stream_timeout", &mut self.stream_timeout, Time::POSITIVE);
+        keys.key("head_timeout", &mut self.head_timeout, Patience);
+        keys.key("idle_timeout", &mut self.idle_timeout, Patience);
+        keys.key("body_timeout", &mut self.body_timeout, Patience);
+        keys.key("tunnel_timeout", &mut self.tunnel_timeout, Patience);
+        keys.key("stream_timeout", &mut self.stream_timeout, Patience);
         keys.key("max_head_size", &mut self.max_head_size, Size(256..=16 << 20));
+        keys.key("keep_alive", &mut self.keep_alive, Flag);
         keys.key("http2", &mut self.http2, Flag);
         keys.key("max_streams", &mut self.max_streams, Count::POSITIVE);
         keys.key("log_query_strings", &mut self.log_query_strings, Flag);
@@ -98,7 +99,12 @@ impl Table for http::Backend {
     fn visit(&mut self, keys: &mut impl Visitor) {
         pooling(&mut self.pooling, keys);
         keys.key("reuse", &mut self.reuse, Choice::new());
-        keys.key("response_timeout", &mut self.response_timeout, Time::POSITIVE);
+        keys.key("replay_stale", &mut self.replay_stale, Flag);
+        keys.key("max_requests_per_connection", &mut self.max_requests_per_connection, LIMIT);
+        keys.key("max_idle_per_server", &mut self.max_idle_per_server, LIMIT);
+        keys.key("retry_statuses", &mut self.retry_statuses, OneOrMore(health_keys::Status));
+        keys.key("unreachable_status", &mut self.unreachable_status, Count(502..=503));
+        keys.key("response_timeout", &mut self.response_timeout, Patience);
         keys.key(
             "min_connections_per_server",
             &mut self.min_connections_per_server,

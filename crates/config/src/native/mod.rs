@@ -5,6 +5,7 @@
 
 mod admin_keys;
 mod catalogue;
+mod certificate_forms;
 mod cluster_keys;
 mod excerpt;
 mod expand;

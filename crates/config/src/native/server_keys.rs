@@ -121,13 +121,19 @@ impl Form for Hashed {
     type Value = HashBy;
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<HashBy, Failure> {
-        const CHOICES: &str = "`source`, `uri`, `path` or `header:NAME`";
+        const CHOICES: &str =
+            "`source`, `uri`, `path`, `path:COUNT`, `header:NAME`, `query:NAME` or `cookie:NAME`";
         let text = node.string(&format!("{CHOICES} in quotes"), context)?;
-        Ok(match (text.as_str(), text.strip_prefix("header:")) {
+        Ok(match (text.as_str(), text.split_once(':')) {
             ("source", _) => HashBy::Source,
             ("uri", _) => HashBy::Uri,
             ("path", _) => HashBy::Path,
-            (_, Some(name)) if is_token(name) => HashBy::Header(name.to_owned()),
+            (_, Some(("path", count))) if let Ok(count @ 1..) = count.parse() => {
+                HashBy::Segments(count)
+            }
+            (_, Some(("header", name))) if is_token(name) => HashBy::Header(name.to_owned()),
+            (_, Some(("query", name))) if is_token(name) => HashBy::Parameter(name.to_owned()),
+            (_, Some(("cookie", name))) if is_token(name) => HashBy::Cookie(name.to_owned()),
             _ => return Err(node.problem(format!("must be {CHOICES}")).into()),
         })
     }
@@ -139,7 +145,7 @@ impl Form for Hashed {
     fn schema(&self) -> Schema {
         schema::either([
             json!({ "enum": ["source", "uri", "path"] }),
-            schema::matching("header:.+"),
+            schema::matching("(header|query|cookie):.+|path:[0-9]+"),
         ])
     }
 }

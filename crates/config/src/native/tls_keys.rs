@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
-use toml::de::DeValue;
-
 use super::catalogue::schema::{self, Schema};
+use super::certificate_forms::{Certificates, List};
 use super::forms::{Choice, Form, Name, OneOrMore, OrUnset, Words, quote};
+use super::health_keys::Port;
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::units::{Flag, Time};
-use super::{reader, writer};
 use crate::Secret;
 use crate::tls::{
-    self, BackendTls, Identity, ListenerTls, PemFile, ServerTls, Termination, TlsMode,
+    self, Algorithms, BackendTls, ListenerTls, PemFile, ServerTls, Termination, TlsMode,
 };
 
 pub(super) const SERVER_NAME: OrUnset<Words> = OrUnset(Words(tls::name_fault));
@@ -59,13 +58,16 @@ impl Table for Termination {
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("certificate_file", &mut self.certificate, OrUnset(Pem));
         keys.key("key_file", &mut self.key, OrUnset(Pem));
-        keys.key("certificates", &mut self.certificates, OneOrMore(FileOrPair));
+        keys.key("certificates", &mut self.certificates, Certificates);
+        keys.key("certificate_lists", &mut self.certificate_lists, OneOrMore(List));
         keys.key("strict_sni", &mut self.strict_sni, Flag);
         keys.key("ca_file", &mut self.ca, OrUnset(Pem));
         keys.key("client_certificate", &mut self.client_certificate, OrUnset(Choice::new()));
         keys.key("crl_file", &mut self.crl, OrUnset(Pem));
         keys.key("min_version", &mut self.min_version, Choice::new());
+        algorithms(&mut self.algorithms, keys);
         keys.key("resumption", &mut self.resumption, Flag);
+        keys.key("tickets", &mut self.tickets, Flag);
         keys.key("handshake_timeout", &mut self.handshake_timeout, Time::POSITIVE);
     }
 }
@@ -82,7 +84,28 @@ impl Table for ServerTls {
         keys.key("certificate_file", &mut self.certificate, OrUnset(Pem));
         keys.key("key_file", &mut self.key, OrUnset(Pem));
         keys.key("min_version", &mut self.min_version, Choice::new());
+        algorithms(&mut self.algorithms, keys);
         keys.key("resumption", &mut self.resumption, Flag);
+    }
+}
+
+fn algorithms(algorithms: &mut Algorithms, keys: &mut impl Visitor) {
+    keys.key("max_version", &mut algorithms.max_version, OrUnset(Choice::new()));
+    keys.key("ciphers", &mut algorithms.ciphers, OneOrMore(Choice::new()));
+    keys.key("curves", &mut algorithms.curves, OneOrMore(Choice::new()));
+}
+
+/// The `tls` table of an HTTP listener, which may have plain ports too.
+pub(super) struct UnderHttp(pub(super) Termination);
+
+impl Table for UnderHttp {
+    fn blank() -> Self {
+        Self(Termination::blank())
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("ports", &mut self.0.ports, OneOrMore(Port));
+        self.0.visit(keys);
     }
 }
 
@@ -111,48 +134,12 @@ impl Table for UnderTcp<ServerTls> {
     }
 }
 
-impl Table for Identity {
-    fn blank() -> Self {
-        Self { certificate: no_file(), key: None }
-    }
-
-    fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.required("certificate_file", &mut self.certificate, Pem);
-        keys.key("key_file", &mut self.key, OrUnset(Pem));
-    }
-}
-
-fn no_file() -> PemFile {
+pub(super) fn no_file() -> PemFile {
     PemFile { path: PathBuf::new(), text: Secret::new("") }
 }
 
-/// One file with a certificate and its key, or a table that names two.
-struct FileOrPair;
-
-impl Form for FileOrPair {
-    type Value = Identity;
-
-    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Identity, Failure> {
-        match node.value {
-            DeValue::Table(_) => reader::read_whole(node, context),
-            _ => Ok(Identity { certificate: Pem.read(node, context)?, key: None }),
-        }
-    }
-
-    fn write(&self, value: &Identity) -> Option<String> {
-        match value.key {
-            Some(_) => Some(writer::inline(&mut value.clone())),
-            None => Pem.write(&value.certificate),
-        }
-    }
-
-    fn schema(&self) -> Schema {
-        schema::either([Pem.schema(), schema::table::<Identity>("Certificate and key")])
-    }
-}
-
 /// The path of a PEM file, which is read at once.
-struct Pem;
+pub(super) struct Pem;
 
 impl Form for Pem {
     type Value = PemFile;

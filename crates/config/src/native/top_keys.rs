@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::catalogue::schema::{self, Schema};
 use super::forms::{Form, Name, OrOff, OrUnset, quote};
-use super::keys::{Table, Visitor};
+use super::keys::{LIMIT, Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::units::{Time, Workers};
 use crate::{Config, Drain};
@@ -16,6 +16,7 @@ impl Table for Config {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("workers", &mut self.workers, OrUnset(Workers));
+        keys.key("max_http_tcp_clients", &mut self.max_http_tcp_clients, LIMIT);
         keys.key("user", &mut self.process.user, OrUnset(Name));
         keys.key("group", &mut self.process.group, OrUnset(Name));
         keys.key("pid_file", &mut self.process.pid_file, OrUnset(OwnFile));

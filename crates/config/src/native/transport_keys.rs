@@ -7,7 +7,7 @@ use super::catalogue::schema::{self, Schema, json};
 use super::forms::{Choice, Form, Network, OrOff, list, one_or_list};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
-use super::tls_keys::UnderTcp;
+use super::tls_keys::{UnderHttp, UnderTcp};
 use super::units::{Flag, Time};
 use crate::transport::{AcceptProxy, Approach, Entrance, Peers, Proxies};
 
@@ -18,7 +18,9 @@ pub(super) fn proxies(proxies: &mut Proxies, keys: &mut impl Visitor) {
 }
 
 pub(super) fn http_entrance(entrance: &mut Entrance, keys: &mut impl Visitor) {
-    keys.optional_table("tls", &mut entrance.tls);
+    let mut table = entrance.tls.take().map(UnderHttp);
+    keys.optional_table("tls", &mut table);
+    entrance.tls = table.map(|table| table.0);
 }
 
 pub(super) fn tcp_entrance(entrance: &mut Entrance, keys: &mut impl Visitor) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use toml::de::DeValue;
 
 use super::catalogue::schema::{self, Schema};
-use super::forms::{Form, quote};
+use super::forms::{Form, OrOff, quote};
 use super::node::{Context, Failure, Node, Problem};
 use crate::Config;
 
@@ -158,6 +158,25 @@ impl Form for Time {
         const UNIT: &str = "[nuµm]s(ec)?|nanos|millis|s(ec(ond)?s?)?|m(in(ute)?s?)?|[hH]|h(ou)?rs?|\
                             d(ays?)?|w((ee)?ks?)?|months?|y((ea)?rs?)?";
         schema::matching(&format!("([0-9][0-9. ]*({UNIT}) *)+"))
+    }
+}
+
+/// A timeout that may be `"off"`, which is the longest that there is.
+pub(super) struct Patience;
+
+impl Form for Patience {
+    type Value = Duration;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Duration, Failure> {
+        Ok(OrOff(Time::POSITIVE).read(node, context)?.unwrap_or(Time::MAX))
+    }
+
+    fn write(&self, value: &Duration) -> Option<String> {
+        OrOff(Time::POSITIVE).write(&Some(*value).filter(|it| *it < Time::MAX))
+    }
+
+    fn schema(&self) -> Schema {
+        OrOff(Time::POSITIVE).schema()
     }
 }
 

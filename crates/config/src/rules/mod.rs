@@ -66,7 +66,9 @@ impl Config {
         for (name, backend) in &self.http.backend {
             let minimum = ("min_connections_per_server", backend.min_connections_per_server);
             let table = KeyPath::of(&["http", "backend", name]);
-            rules.backend(&table, &backend.pooling, minimum);
+            if !backend.pooling.servers.is_empty() || backend.policy.rules.is_empty() {
+                rules.backend(&table, &backend.pooling, minimum);
+            }
             rules.broken.extend(balance::of_http(&table, backend));
             rules.broken.extend(health::of_http(&table, backend));
         }
@@ -164,8 +166,10 @@ impl<'a> Rules<'a> {
         }
         for (index, server) in pooling.servers.iter().enumerate() {
             let address = &server.address;
-            let is_repeated =
-                pooling.servers[..index].iter().any(|other| other.address == *address);
+            // A PostgreSQL server is known by its address, and any other by its name if it has one.
+            let is_named = server.name.is_some() && table.0[0] != "postgres";
+            let is_repeated = (pooling.servers[..index].iter())
+                .any(|other| other.address == *address && !(is_named && other.name.is_some()));
             if let Some(fault) = self.server_fault(table, address, is_repeated) {
                 self.broken
                     .push(Violation::new(key.clone(), format!("the server {address} {fault}")));
@@ -197,7 +201,9 @@ impl<'a> Rules<'a> {
         address: &Address,
         is_repeated: bool,
     ) -> Option<String> {
-        if address.port() == Some(0) {
+        if address.is_service() {
+            (table.0[0] == "postgres").then(|| "needs a port".into())
+        } else if address.port() == Some(0) {
             Some("has port 0, which only a listener may use".into())
         } else if ip(address).is_some_and(|ip| ip.is_unspecified()) {
             Some("names no host".into())

@@ -1,16 +1,18 @@
 //! The `tls` tables of listeners and backends.
 
+mod algorithms;
 mod postgres;
 mod servers;
 mod termination;
 
 use std::path::{Path, PathBuf};
 
+pub use algorithms::{Algorithms, Cipher, Curve};
 pub use postgres::{BackendTls, ChannelBinding, ListenerTls, Negotiation, TlsMode};
 pub(crate) use servers::name_fault;
 pub use servers::{ServerTls, Verification};
 use strum::{Display, EnumString, VariantNames};
-pub use termination::{ClientCertificate, Identity, Termination};
+pub use termination::{CertificateList, ClientCertificate, Identity, Termination};
 
 use crate::text::Text;
 use crate::{Diagnostic, Diagnostics, Secret};
@@ -30,7 +32,9 @@ impl PemFile {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames,
+)]
 pub enum Version {
     #[default]
     #[strum(serialize = "1.2")]

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use strum::{Display, EnumString, VariantNames};
 
-use super::{PemFile, Version};
+use super::{Algorithms, PemFile, Version};
 use crate::{Address, KeyPath, Server, Violation};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,7 @@ pub struct ServerTls {
     /// Stands in for the host of each server that has no `server_name` of its own.
     pub server_name: Option<String>,
     pub min_version: Version,
+    pub algorithms: Algorithms,
     pub resumption: bool,
     /// Only for TCP: HTTP knows its own protocols.
     pub alpn: Vec<String>,
@@ -45,6 +46,7 @@ impl Default for ServerTls {
             key: None,
             server_name: None,
             min_version: Version::default(),
+            algorithms: Algorithms::default(),
             resumption: true,
             alpn: Vec::new(),
         }
@@ -80,12 +82,12 @@ impl ServerTls {
                 "a client key needs its certificate",
             ),
         ];
-        let table = table.clone();
-        rules.into_iter().filter(|(is_broken, ..)| *is_broken).map(
-            move |(_, [key, other], text)| {
-                Violation::new(table.join(key), text).related(table.join(other))
-            },
-        )
+        let (lacks_version, table) =
+            (self.algorithms.violation(self.min_version, table), table.clone());
+        let broken = rules.into_iter().filter(|(is_broken, ..)| *is_broken);
+        lacks_version.into_iter().chain(broken.map(move |(_, [key, other], text)| {
+            Violation::new(table.join(key), text).related(table.join(other))
+        }))
     }
 }
 

@@ -58,7 +58,8 @@ pub(crate) enum Link {
 }
 
 pub(crate) struct History {
-    pub(super) has_served: bool,
+    /// Requests.
+    pub(super) served: u32,
     /// A PROXY header names its client, so no other may have it.
     pub(super) is_personal: bool,
     pub(crate) introduction: Option<Introduction>,
@@ -128,7 +129,7 @@ impl Driver for Servers {
         let introduction = approach.greet(&mut stream).await?;
         let idle_limit = Arc::clone(&destination.idle_limit);
         let history = move |introduction: Option<Introduction>| History {
-            has_served: false,
+            served: 0,
             is_personal: introduction.is_some(),
             introduction,
             idle_limit: Arc::clone(&idle_limit),
@@ -148,7 +149,7 @@ impl Driver for Servers {
 
     /// Servers wait for a first request under another timeout than for the next, so only the latter teaches.
     fn ended_while_idle(&self, _slot: usize, history: &History, idle_for: Duration) {
-        if history.has_served {
+        if history.served > 0 {
             history.idle_limit.closed_after(idle_for, Instant::now());
         }
     }

@@ -1,12 +1,14 @@
 //! A backend's servers: choosing one, and borrowing a connection to it.
 
 mod affinity;
+mod declining;
 mod driver;
 mod loss;
 mod settings;
 mod sticky;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(crate) use affinity::Affinity;
@@ -18,7 +20,7 @@ use stillwell_config::http::{self, Reuse};
 use stillwell_runtime::balanced::{Balanced, Home, Journey, Terms, Unserved, Usage, stable_hash};
 use stillwell_runtime::health::Supervisor;
 use stillwell_runtime::net::Deadline;
-use stillwell_runtime::pool::Want;
+use stillwell_runtime::pool::{CloseReason, Want};
 use stillwell_runtime::{Metric, Origin, Runtime, StartError};
 
 use self::settings::Settings;
@@ -105,6 +107,22 @@ impl Backend {
         self.settings.is_sticky.is_on()
     }
 
+    /// Whether a request for which no server can be dialled gets the answer of one that has none.
+    pub(crate) fn says_unavailable(&self) -> bool {
+        self.settings.says_unavailable.is_on()
+    }
+
+    /// Tells the server if its connection will serve no other request, so that it closes first.
+    #[inline]
+    pub(crate) fn announce_close(&self, head: &mut Text, leaning: &Leaning) {
+        if self.settings.max_requests_per_connection.load(Relaxed) == 1
+            && !leaning.needs_http1
+            && !self.settings.may_multiplex.is_on()
+        {
+            head.add("Connection", b"close");
+        }
+    }
+
     /// Has a response from the member in `slot` bring the client back to it.
     pub(crate) fn stick(&self, head: &mut Text, slot: usize, token: Option<u64>) {
         if let Some(sticky) = &*self.settings.sticky.load() {
@@ -142,6 +160,15 @@ impl Backend {
             HashBy::Path => Some(stable_hash([head.path()])),
             HashBy::Header(name) => {
                 head.value(name).filter(|value| !value.is_empty()).map(|value| stable_hash([value]))
+            }
+            HashBy::Segments(count) => {
+                let segments = head.path().split(|&byte| byte == b'/');
+                Some(stable_hash(segments.take(usize::from(*count) + 1)))
+            }
+            HashBy::Parameter(name) => hash_of_pair(head.query()?.split(|&it| it == b'&'), name),
+            HashBy::Cookie(name) => {
+                let lines = head.values("cookie");
+                hash_of_pair(lines.flat_map(|line| line.split(|&it| it == b';')), name)
             }
         });
         let login = affinity.login(self);
@@ -187,13 +214,30 @@ impl Backend {
         client: u64,
         affinity: &mut Affinity,
         is_logged_in: bool,
-    ) -> Instant {
-        lease.state.has_served = true;
+    ) {
+        lease.state.served = lease.state.served.saturating_add(1);
         let is_login = is_logged_in || affinity.login(self).is_some();
-        if !is_login && !lease.state.is_personal && self.settings.reuse() != Reuse::Never {
-            return lease.release();
+        let is_shared =
+            !is_login && !lease.state.is_personal && self.settings.reuse() != Reuse::Never;
+        let Settings { max_requests_per_connection, max_idle, .. } = &self.settings;
+        let (most_requests, most_idle) =
+            (max_requests_per_connection.load(Relaxed), max_idle.load(Relaxed));
+        if most_requests > 0 && lease.state.served >= most_requests && !is_login {
+            lease.close(CloseReason::NotReusable);
+        } else if most_idle > 0 && is_shared && lease.key().shared_idle() >= most_idle as usize {
+            lease.close(CloseReason::Surplus);
+        } else if is_shared {
+            lease.release();
+        } else {
+            affinity.note(self, lease.key().server() as u32, is_login);
+            lease.release_private(client);
         }
-        affinity.note(self, lease.key().server() as u32, is_login);
-        lease.release_private(client)
     }
+}
+
+/// Of the value of the first of `pairs` that is `name=value`.
+fn hash_of_pair<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, name: &str) -> Option<u64> {
+    let value =
+        |pair: &'a [u8]| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"=");
+    pairs.find_map(value).map(|value| stable_hash([value]))
 }

@@ -4,13 +4,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use stillwell_config::balance::{HashBy, Method, RetryOn};
 use stillwell_config::http::{self, Reuse};
 
+use super::declining::Unwelcome;
 use super::driver;
 use super::sticky::Sticky;
 
@@ -24,6 +25,13 @@ pub(super) struct Settings {
     /// Whether one ever does.
     pub(super) may_replay: Switch,
     pub(super) may_multiplex: Switch,
+    /// Spares the others a look at `unwelcome`.
+    pub(super) may_decline: Switch,
+    pub(super) unwelcome: ArcSwapOption<Unwelcome>,
+    pub(super) says_unavailable: Switch,
+    /// This and the next are 0 for no limit.
+    pub(super) max_requests_per_connection: AtomicU32,
+    pub(super) max_idle: AtomicU32,
     pub(super) needs_origin: Switch,
     /// Spares the others a look at `sticky`.
     pub(super) is_sticky: Switch,
@@ -52,8 +60,15 @@ impl Settings {
         self.response_timeout.store(timeout, Relaxed);
         self.reuse.store(if introduces { Reuse::Never } else { config.reuse } as u8, Relaxed);
         let repeats = balancing.retry_on.iter().any(|&it| it != RetryOn::Unreachable);
-        self.replays_stale.set(config.reuse == Reuse::Auto);
-        self.may_replay.set(config.reuse == Reuse::Auto || repeats);
+        let unwelcome = Unwelcome::of(config).map(Arc::new);
+        self.replays_stale.set(config.reuse == Reuse::Auto || config.replay_stale);
+        self.may_replay.set(self.replays_stale.is_on() || repeats || unwelcome.is_some());
+        self.may_decline.set(unwelcome.is_some());
+        self.unwelcome.store(unwelcome);
+        self.says_unavailable.set(config.unreachable_status == 503);
+        let most_requests = config.max_requests_per_connection.unwrap_or(0);
+        self.max_requests_per_connection.store(most_requests, Relaxed);
+        self.max_idle.store(config.max_idle_per_server.unwrap_or(0), Relaxed);
         self.may_multiplex.set(driver::may_multiplex(config));
         let hash_by = (balancing.method == Method::Hash)
             .then(|| balancing.hash_by.clone().unwrap_or(HashBy::Source));

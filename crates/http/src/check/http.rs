@@ -68,25 +68,27 @@ impl Question<'_> {
     }
 
     fn request(&self, is_http2: bool) -> Buffer {
-        let Request { method, path, host, headers, body } = &self.config.request;
+        let Request { method, path, host, headers, body, is_http_1_0 } = &self.config.request;
         let (method, path, body) = if self.is_grpc {
             ("POST", GRPC_PATH, Some(grpc_request(self.config.service.as_deref().unwrap_or(""))))
         } else {
             let body = body.as_ref().map(|body| body.text.expose().as_bytes().to_vec());
             (method.as_deref().unwrap_or("GET"), path.as_deref().unwrap_or("/"), body)
         };
-        let host = host.clone().unwrap_or_else(|| match &self.server {
-            Address::Unix(_) => "localhost".to_owned(),
-            address => address.to_string(),
-        });
-        let mut head = format!("{method} {path} HTTP/1.1\r\nHost: {host}\r\n");
+        let mut head = format!("{method} {path} HTTP/1.{}\r\n", u8::from(!is_http_1_0));
         let mut add = |name: &str, value: &str| head.extend([name, ": ", value, "\r\n"]);
+        match (host, &self.server) {
+            (Some(host), _) => add("Host", host),
+            _ if *is_http_1_0 => {}
+            (None, Address::Unix(_)) => add("Host", "localhost"),
+            (None, address) => add("Host", &address.to_string()),
+        }
         headers.iter().for_each(|(name, value)| add(name, value.text.expose()));
         let usual = [
-            ("User-Agent", "stillwell-check", true),
+            ("User-Agent", "stillwell-check", !is_http_1_0),
             ("Content-Type", "application/grpc", self.is_grpc),
             ("TE", "trailers", self.is_grpc),
-            ("Connection", "close", !is_http2),
+            ("Connection", "close", !is_http2 && !is_http_1_0),
         ];
         for (name, value, applies) in usual {
             if applies && !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {

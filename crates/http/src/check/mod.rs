@@ -5,6 +5,7 @@ mod http;
 mod response;
 
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub(crate) struct Checker {
     server: Address,
     /// `None` if it is the traffic's.
     port: Option<u16>,
+    /// Likewise.
+    ip: Option<IpAddr>,
     route: Route,
     /// There is one exactly if the route is encrypted.
     securer: Option<Securer>,
@@ -55,7 +58,7 @@ struct Route {
 impl Route {
     /// On the `traffic`'s port a check goes the way that that does, and on another it starts plain.
     fn of_check(config: &Check, kind: Kind, traffic: Self, server: &Server) -> Self {
-        let is_on_traffic_port = config.other_port(server).is_none();
+        let is_on_traffic_port = config.other_port(server).is_none() && server.check.ip.is_none();
         let only_connects = kind == Kind::Tcp && steps(config).is_empty();
         Self {
             proxy: traffic.proxy.filter(|_| config.send_proxy.unwrap_or(is_on_traffic_port)),
@@ -64,6 +67,7 @@ impl Route {
                 || is_on_traffic_port && traffic.is_encrypted && !only_connects,
             protocol: match config.protocol {
                 _ if kind == Kind::Grpc => Protocol::Http2,
+                _ if config.request.is_http_1_0 => Protocol::Http1,
                 Some(protocol) => protocol,
                 None if is_on_traffic_port => traffic.protocol,
                 None => Protocol::Http1,
@@ -106,6 +110,7 @@ impl Checker {
             kind,
             server: server.address.clone(),
             port: config.other_port(server),
+            ip: server.check.ip,
             route: Route::of_check(config, kind, traffic, server),
             securer: None,
             tcp: pooling.tcp,
@@ -126,7 +131,10 @@ impl Checker {
 
     /// Where to check `address`, which is one of the server's.
     fn aim(&self, address: &Address) -> Address {
-        self.port.map_or_else(|| address.clone(), |port| address.with_port(port))
+        match (self.ip, self.port.or(address.port())) {
+            (Some(ip), Some(port)) => SocketAddr::new(ip, port).into(),
+            (_, port) => port.map_or_else(|| address.clone(), |port| address.with_port(port)),
+        }
     }
 
     async fn run(
@@ -160,7 +168,7 @@ impl Checker {
         let question = http::Question {
             config: &self.config,
             is_grpc: self.kind == Kind::Grpc,
-            server: self.aim(&self.server),
+            server: self.aim(if self.server.is_service() { address } else { &self.server }),
         };
         if route.protocol == Protocol::Http2 || stream.application_protocol() == Some(b"h2") {
             return question.ask_in_http2(stream).await;
@@ -200,6 +208,10 @@ fn part(mut stream: Stream) {
         };
         let _ = Deadline::after(PARTING).bound(read).await;
     });
+}
+
+fn is_rejected(step: &Step, bytes: &[u8]) -> bool {
+    step.reject_regex.as_ref().is_some_and(|pattern| pattern.is_match(bytes))
 }
 
 /// Where what `step` expects first ends in `bytes`.

@@ -8,7 +8,7 @@ use httparse::{Header, ParserConfig, Status};
 use stillwell_config::health::{Check, Statuses, Step};
 use stillwell_runtime::health::Finding;
 
-use super::{READ_LIMIT, find_expected};
+use super::{READ_LIMIT, find_expected, is_rejected};
 
 const MAX_FIELDS: usize = 256;
 /// A framed `HealthCheckResponse` with the status `SERVING`.
@@ -60,7 +60,11 @@ pub(super) fn judge(
 
 /// A pattern may be anchored at the end, so it waits for the whole body.
 fn judge_body(step: &Step, body: &[u8], is_whole: bool) -> Option<Finding> {
-    if (is_whole || step.expect_regex.is_none()) && find_expected(step, body).is_some() {
+    if is_whole && is_rejected(step, body) {
+        return Some(fail("the body has what is rejected"));
+    }
+    let has_pattern = step.expect_regex.is_some() || step.reject_regex.is_some();
+    if (is_whole || !has_pattern) && find_expected(step, body).is_some() {
         return Some(Finding::Pass);
     }
     is_whole.then(|| fail("the body lacks what is expected"))

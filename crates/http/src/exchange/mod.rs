@@ -23,6 +23,10 @@ use crate::wire::Text;
 /// Changes the head of a final or 101 response before the client gets it.
 pub(crate) type Amend<'a> = Option<&'a dyn Fn(&mut Text)>;
 
+/// Is shown the first bytes of the answer to a replayable request. If it declines them, the attempt
+/// ends with [`Failure::BadResponse`].
+pub(crate) type Decline<'a> = Option<&'a mut dyn FnMut(&[u8]) -> bool>;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits<'a> {
     pub(crate) listener: &'a http::Listener,
@@ -39,6 +43,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) download: &'a mut Download,
     pub(crate) deadline: &'a mut Deadline,
     pub(crate) amend: Amend<'a>,
+    pub(crate) decline: Decline<'a>,
     pub(crate) limits: Limits<'a>,
     pub(crate) counters: &'a ListenerCounters,
     pub(crate) badge: Badge<'a>,
@@ -131,6 +136,13 @@ impl Exchange<'_> {
                 download.digest_body()?;
             }
             Poll::Ready(Ok(1..)) => {
+                if let Some(declines) = &mut self.decline
+                    && self.upload.can_rewind()
+                    && declines(&download.input)
+                {
+                    download.input.clear();
+                    return Err(Failure::BadResponse);
+                }
                 self.upload.request.keep_alive &= !self.badge.is_last();
                 *moved |= download.digest_heads(
                     self.upload,

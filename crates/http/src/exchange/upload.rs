@@ -96,6 +96,11 @@ impl Upload {
             && self.request.body.bytes_left().is_some()
     }
 
+    /// Whether it could be sent again now, although a server has run it.
+    pub(super) fn can_rewind(&self) -> bool {
+        self.may_replay && self.memory == Memory::Keeping
+    }
+
     pub(crate) fn is_unsent(&self) -> bool {
         !self.has_left && self.memory != Memory::Forgotten
     }

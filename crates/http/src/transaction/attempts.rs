@@ -14,7 +14,7 @@ use stillwell_runtime::{Link as _, Origin};
 use super::{Caller, Next, Transaction};
 use crate::backend::{Backend, Leaning, Lease, Link, Loss};
 use crate::channel::Channel;
-use crate::exchange::{Amend, Exchange, Limits, Stage, Upload};
+use crate::exchange::{Amend, Decline, Exchange, Limits, Stage, Upload};
 use crate::failure::Failure;
 use crate::reuse::Demand;
 use crate::waiting::unless_gone;
@@ -36,6 +36,8 @@ impl Transaction<'_> {
     ) -> Result<Next, Failure> {
         let Caller { affinity, input, .. } = &mut self.caller;
         let mut leaning = backend.leaning(&mut head, request.needs_http1(), origin, affinity);
+        backend.announce_close(&mut head, &leaning);
+        self.says_unavailable = backend.says_unavailable();
         let mut upload = Upload::new(request, head.0, input, backend.may_replay())?;
         loop {
             let mut lease = self.checkout(backend, &mut leaning, &mut upload).await?;
@@ -64,9 +66,15 @@ impl Transaction<'_> {
                     Channel::Translated(&mut **stream.insert(Box::new(handle.open())))
                 }
             };
+            let mut was_declined = false;
             let outcome = {
+                let mut declines = |start: &[u8]| {
+                    was_declined = backend.declines(&mut leaning.journey, slot, start);
+                    was_declined
+                };
+                let decline: Decline<'_> = backend.may_decline().then_some(&mut declines);
                 let exchange =
-                    pin!(self.exchange(backend, server, &mut upload, amend).run(started));
+                    pin!(self.exchange(backend, server, &mut upload, amend, decline).run(started));
                 unless_cut(exchange, &mut cut).await
             };
             drop(stream);
@@ -84,6 +92,13 @@ impl Transaction<'_> {
                     } else {
                         self.ending(&upload.request)
                     });
+                }
+                Err(failure) if was_declined => {
+                    if let Link::Http1(_) = lease.stream {
+                        lease.close(CloseReason::Abandoned);
+                    }
+                    self.let_go();
+                    upload.rewind(failure);
                 }
                 Err(failure) => {
                     let loss = Loss::of(backend, lease, started, failure);
@@ -157,6 +172,7 @@ impl Transaction<'_> {
         server: Channel<'e>,
         upload: &'e mut Upload,
         amend: Amend<'e>,
+        decline: Decline<'e>,
     ) -> Exchange<'e> {
         Exchange {
             client: self.caller.channel.reborrow(),
@@ -166,6 +182,7 @@ impl Transaction<'_> {
             download: &mut self.download,
             deadline: self.caller.deadline,
             amend,
+            decline,
             limits: Limits {
                 listener: &self.listener.config,
                 response_timeout: backend.response_timeout(),

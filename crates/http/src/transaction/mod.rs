@@ -55,6 +55,8 @@ pub(crate) struct Transaction<'a> {
     download: Download,
     /// Judged by the first bytes, so that it is known of a malformed request too.
     is_head: bool,
+    /// Its backend answers 503 when it can dial no server.
+    says_unavailable: bool,
     /// `None` without an access log.
     record: Option<Box<Record>>,
 }
@@ -66,7 +68,7 @@ impl<'a> Transaction<'a> {
         let mut download = Download::default();
         download.traffic.received = caller.input.len() as u64;
         let record = listener.access_log.as_ref().map(|_| Record::new());
-        Self { caller, listener, download, is_head, record }
+        Self { caller, listener, download, is_head, says_unavailable: false, record }
     }
 
     /// Serves the request that has begun in the caller's input.
@@ -96,7 +98,8 @@ impl<'a> Transaction<'a> {
     }
 
     async fn serve(&mut self) -> Result<Next, Failure> {
-        let (request, head) = self.read_head().await?;
+        let (mut request, head) = self.read_head().await?;
+        request.keep_alive &= self.listener.config.keep_alive;
         self.record_head(&request, &head);
         if let Some(rules) = &self.listener.rules {
             return Ok(self.serve_by(rules, request, head).await);
@@ -175,6 +178,8 @@ impl<'a> Transaction<'a> {
     }
 
     fn answer_to(&self, failure: Failure) -> Option<Answer<'static>> {
+        let is_unavailable = failure == Failure::Unreachable && self.says_unavailable;
+        let failure = if is_unavailable { Failure::NoServer } else { failure };
         Answer::to_failure(failure).filter(|_| !self.download.has_begun())
     }
 

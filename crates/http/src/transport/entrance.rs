@@ -103,13 +103,17 @@ impl Entrance {
     pub(crate) fn admit_alike(one: Option<&Self>, other: Option<&Self>) -> bool {
         let [one, other] = [one, other].map(|entrance| {
             let tls = &entrance?.tls;
-            Some((&tls.ca, &tls.crl, tls.client_certificate, tls.min_version, tls.strict_sni))
+            let clients = (&tls.ca, &tls.crl, tls.client_certificate, tls.strict_sni);
+            Some((clients, &tls.ports, tls.min_version, &tls.algorithms))
         });
         one == other
     }
 
     /// Tells whether the client got through. What it has sent beyond is left in `input`.
     pub(crate) async fn enter(&self, client: &mut Client, input: &mut Buffer) -> bool {
+        if self.spares(client) {
+            return true;
+        }
         let (outcome, cause) = match self.shake_hands(client, input).await {
             // That is how a plain health check looks.
             Ok(None) => return false,
@@ -125,6 +129,13 @@ impl Entrance {
             Box::pin(self.dismiss(client, mem::take(input))).await;
         }
         false
+    }
+
+    /// Whether the client has come to one of the listener's plain addresses.
+    fn spares(&self, client: &Client) -> bool {
+        let ports = &self.tls.ports;
+        !ports.is_empty()
+            && !client.stream.local_address().is_some_and(|own| ports.contains(&own.port()))
     }
 
     /// `None` if the client has left without a word.

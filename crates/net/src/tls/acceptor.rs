@@ -9,12 +9,13 @@ use rustls::server::{
 };
 use rustls::sign::SingleCertAndKey;
 use rustls::{ServerConfig, ServerConnection};
-use stillwell_config::tls::{ClientCertificate, ListenerTls, Termination, Version};
+use stillwell_config::tls::{Algorithms, ClientCertificate, ListenerTls, Termination, Version};
 
+use super::algorithms::{provider, versions};
 use super::choice::Certificates;
 use super::handshake::{self, Place};
 use super::trust::ClientCheck;
-use super::{PROVIDER, Session, SetupError, certificate, files, versions};
+use super::{Session, SetupError, certificate, files};
 use crate::{Buffer, Stream};
 
 /// For TLS 1.2 clients that take no tickets. All others keep their sessions themselves.
@@ -33,7 +34,12 @@ impl Acceptor {
         let identity = files::identity(&tls.certificate, &tls.key)?;
         let end_point = certificate::end_point(identity.end_entity_cert()?);
         let check = tls.ca.as_ref().map(|ca| ClientCheck::new(ca, None, false)).transpose()?;
-        let mut config = config(SingleCertAndKey::from(identity), check, Version::Tls12)?;
+        let mut config = config(
+            SingleCertAndKey::from(identity),
+            check,
+            Version::Tls12,
+            &Algorithms::default(),
+        )?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Self { config: Arc::new(config), end_point, place: Place::Aside })
     }
@@ -45,10 +51,13 @@ impl Acceptor {
     pub fn terminating(tls: &Termination, protocols: &[&[u8]]) -> Result<Self, SetupError> {
         let is_required = tls.client_certificate != Some(ClientCertificate::Optional);
         let check = tls.ca.as_ref().map(|ca| ClientCheck::new(ca, tls.crl.as_ref(), is_required));
-        let mut config = config(Certificates::new(tls)?, check.transpose()?, tls.min_version)?;
+        let mut config =
+            config(Certificates::new(tls)?, check.transpose()?, tls.min_version, &tls.algorithms)?;
         config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
         if tls.resumption {
-            config.ticketer = Ticketer::new()?;
+            if tls.tickets {
+                config.ticketer = Ticketer::new()?;
+            }
             config.session_storage = ServerSessionMemoryCache::new(SESSIONS_KEPT);
             config.send_tls13_tickets = 2;
         }
@@ -73,13 +82,15 @@ fn config(
     certificates: impl ResolvesServerCert + 'static,
     check: Option<ClientCheck>,
     least: Version,
+    algorithms: &Algorithms,
 ) -> Result<ServerConfig, SetupError> {
     let check = check.map_or_else(WebPkiClientVerifier::no_client_auth, |check| Arc::new(check));
-    let mut config = ServerConfig::builder_with_provider(Arc::clone(&PROVIDER))
-        .with_protocol_versions(versions(least))?
+    let mut config = ServerConfig::builder_with_provider(provider(algorithms))
+        .with_protocol_versions(&versions(least, algorithms))?
         .with_client_cert_verifier(check)
         .with_cert_resolver(Arc::new(certificates));
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
+    config.ignore_client_order = !algorithms.ciphers.is_empty();
     Ok(config)
 }

@@ -26,10 +26,11 @@ pub(super) struct Certificates {
 impl Certificates {
     pub(super) fn new(tls: &Termination) -> Result<Self, SetupError> {
         let (mut all, mut default_names) = (Self::default(), None);
-        for (certificate, key) in tls.identities() {
+        for (certificate, key, listed) in tls.named_identities() {
             let identity = Arc::new(files::identity(certificate, key)?);
             let own = Certificate::parse(identity.end_entity_cert()?);
-            let mut names = own.map_err(rustls::Error::from)?.host_names();
+            let own = own.map_err(rustls::Error::from)?.host_names();
+            let mut names = if listed.is_empty() { own } else { listed.to_vec() };
             names.sort_unstable();
             for name in &names {
                 let candidates = match name.strip_prefix("*.") {

@@ -7,11 +7,14 @@ use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ClientConnection};
-use stillwell_config::tls::{BackendTls, PemFile, ServerTls, TlsMode, Verification, Version};
+use stillwell_config::tls::{
+    Algorithms, BackendTls, PemFile, ServerTls, TlsMode, Verification, Version,
+};
 
+use super::algorithms::{provider, versions};
 use super::handshake::{self, Place};
 use super::trust::{Roots, ServerCheck};
-use super::{PROVIDER, Session, SetupError, certificate, files, versions};
+use super::{Session, SetupError, certificate, files};
 use crate::{Buffer, Stream};
 
 /// rustls keeps eight tickets for a name, and is given room to spare.
@@ -32,7 +35,13 @@ impl Connector {
             _ => Verification::Require,
         };
         let identity = tls.certificate.as_ref().zip(tls.key.as_ref());
-        let mut config = config(verification, tls.ca.as_ref(), identity, Version::Tls12)?;
+        let mut config = config(
+            verification,
+            tls.ca.as_ref(),
+            identity,
+            Version::Tls12,
+            &Algorithms::default(),
+        )?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Self { config: Arc::new(config), place: Place::Aside })
     }
@@ -41,7 +50,7 @@ impl Connector {
     /// not know each other's sessions.
     pub fn for_each(tls: &ServerTls, hosts: &[String]) -> Result<Vec<Self>, SetupError> {
         let identity = tls.certificate.as_ref().map(|it| (it, tls.key.as_ref().unwrap_or(it)));
-        let common = config(tls.mode, tls.ca.as_ref(), identity, tls.min_version)?;
+        let common = config(tls.mode, tls.ca.as_ref(), identity, tls.min_version, &tls.algorithms)?;
         let connector = |host: &String| {
             ServerName::try_from(host.as_str()).map_err(|_| SetupError::Name(host.clone()))?;
             let mut config = common.clone();
@@ -82,6 +91,7 @@ fn config(
     ca: Option<&PemFile>,
     identity: Option<(&PemFile, &PemFile)>,
     least: Version,
+    algorithms: &Algorithms,
 ) -> Result<ClientConfig, SetupError> {
     let roots = || ca.map_or_else(files::system_roots, files::certificates).map(Roots::new);
     let check = match verification {
@@ -89,8 +99,8 @@ fn config(
         Verification::VerifyCa => ServerCheck::Chain(roots()?),
         Verification::VerifyFull => ServerCheck::ChainAndName(roots()?),
     };
-    let builder = ClientConfig::builder_with_provider(Arc::clone(&PROVIDER))
-        .with_protocol_versions(versions(least))?
+    let builder = ClientConfig::builder_with_provider(provider(algorithms))
+        .with_protocol_versions(&versions(least, algorithms))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(check));
     let mut config = match identity {

@@ -4,6 +4,7 @@
 //! plain stream into one that encrypts, which is then used like any other.
 
 mod acceptor;
+mod algorithms;
 mod certificate;
 mod choice;
 mod connector;
@@ -27,20 +28,9 @@ pub use fault::Fault;
 pub use files::SetupError;
 pub use hello::{Hello, HelloScan};
 pub use name::Subject;
-use rustls::SupportedProtocolVersion;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 pub(crate) use session::Session;
 pub use session::Witness;
-use stillwell_config::tls::Version;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
-
-fn versions(least: Version) -> &'static [&'static SupportedProtocolVersion] {
-    static BOTH: [&SupportedProtocolVersion; 2] =
-        [&rustls::version::TLS13, &rustls::version::TLS12];
-    match least {
-        Version::Tls12 => &BOTH,
-        Version::Tls13 => &BOTH[..1],
-    }
-}

@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use stillwell_config::Server;
 use stillwell_config::health::Schedule;
 use stillwell_net::{Deadline, Handle, sleep, sleep_until};
 use tokio::sync::oneshot;
@@ -56,8 +57,9 @@ impl<P: Probe> Checks<P> {
         self.orders = match &health.check {
             Some(check) => {
                 let thread = runtime.checks()?;
-                let order = |(server, probe)| {
-                    let order = Order { probe, schedule: check.schedule, thread: thread.clone() };
+                let order = |(server, probe): (&Server, P)| {
+                    let schedule = server.check.schedule(check.schedule);
+                    let order = Order { probe, schedule, thread: thread.clone() };
                     health.checks(server).then(|| Arc::new(order))
                 };
                 pooling.servers.iter().zip(probes).map(order).collect()

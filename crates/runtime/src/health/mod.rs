@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 pub use probe::{Finding, Probe};
 use stillwell_config::Address;
-use stillwell_config::health::OnDown;
+use stillwell_config::health::{Check, OnDown, OnUp};
 
 use self::checks::Checks;
 use self::ward::Ward;
@@ -43,7 +43,7 @@ struct Duties<P> {
 struct Follower {
     _task: Chore,
     /// `None` until the first lookup has ended.
-    found: Option<Vec<IpAddr>>,
+    found: Option<Vec<Address>>,
 }
 
 impl<P: Probe> Supervisor<P> {
@@ -70,8 +70,8 @@ impl<P: Probe> Supervisor<P> {
         duties.checks.prescribe(runtime, terms, probes)?;
         members.reconfigure(runtime, terms, lanes);
         duties.ward.reconfigure(runtime, health);
-        let is_closing = health.check.as_ref().is_some_and(|it| it.on_down == OnDown::Close);
-        duties.roster.allow_cutting_off(is_closing);
+        let closes = |it: &Check| it.on_down == OnDown::Close || it.on_up == OnUp::CloseBackups;
+        duties.roster.allow_cutting_off(health.check.as_ref().is_some_and(closes));
         duties.roster.set_observed(health.eject.is_some());
         duties.review = health.eject.as_ref().map(|it| traffic::review(runtime, &duties.ward, it));
         let mut before = mem::take(&mut duties.followers);
@@ -82,18 +82,28 @@ impl<P: Probe> Supervisor<P> {
                 continue;
             }
             let follower = duties.followers.entry(address.clone()).or_insert_with(|| {
-                before.remove(address).unwrap_or_else(|| {
-                    let name = runtime.names().follow(name);
-                    let task = follow(Arc::downgrade(&self.0), name, address.clone());
-                    Follower { _task: Chore::new(runtime, task), found: None }
-                })
+                before.remove(address).unwrap_or_else(|| self.follower(runtime, name, address))
             });
             if let Some(found) = &follower.found {
-                duties.roster.set_addresses(address, &as_members(found, address));
+                duties.roster.set_addresses(address, found);
             }
         }
         duties.attend();
         Ok(())
+    }
+
+    fn follower(&self, runtime: &Runtime, name: &str, configured: &Address) -> Follower {
+        let (duties, configured) = (Arc::downgrade(&self.0), configured.clone());
+        let _task = if configured.is_service() {
+            let tell = move |found: &[SocketAddr]| {
+                let members = found.iter().map(|&address| address.into()).collect();
+                duties.upgrade().inspect(|duties| lock(duties).note_members(&configured, members));
+            };
+            Chore::new(runtime, runtime.names().clone().follow_service(name.to_owned(), tell))
+        } else {
+            Chore::new(runtime, follow(duties, runtime.names().follow(name), configured))
+        };
+        Follower { _task, found: None }
     }
 
     /// The configuration no longer has the backend. It serves those that it has with the members
@@ -108,6 +118,12 @@ impl<P: Probe> Supervisor<P> {
 }
 
 impl<P: Probe> Duties<P> {
+    fn note_members(&mut self, configured: &Address, members: Vec<Address>) {
+        let Some(follower) = self.followers.get_mut(configured) else { return };
+        self.roster.set_addresses(configured, follower.found.insert(members));
+        self.attend();
+    }
+
     /// Call when members may have come or gone.
     fn attend(&mut self) {
         self.checks.follow(self.roster.members());
@@ -116,17 +132,15 @@ impl<P: Probe> Duties<P> {
 }
 
 async fn follow<P: Probe>(duties: Weak<Mutex<Duties<P>>>, mut name: Name, configured: Address) {
+    let mut twin = None;
     loop {
         let found = name.next().await;
         let Some(duties) = duties.upgrade() else { return };
         let duties = &mut *lock(&duties);
-        let Some(follower) = duties.followers.get_mut(&configured) else { return };
-        let twin = follower.found.replace(found.clone()).and_then(|old| names::twin(&old));
-        if twin.is_some() && twin != names::twin(&found) {
+        if mem::replace(&mut twin, names::twin(&found)).is_some_and(|old| Some(old) != twin) {
             duties.roster.retire_connections(&configured);
         }
-        duties.roster.set_addresses(&configured, &as_members(&found, &configured));
-        duties.attend();
+        duties.note_members(&configured, as_members(&found, &configured));
     }
 }
 

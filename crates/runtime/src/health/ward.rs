@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use stillwell_config::health::{Eject, Health, OnDown, Schedule};
+use stillwell_config::health::{Eject, Health, OnDown, OnUp, Schedule};
 use stillwell_net::yield_now;
 use tokio::sync::Notify;
 
@@ -199,9 +199,14 @@ impl Ward {
     }
 
     fn announce(&self, roster: &Roster, member: &Member, state: State, cause: &str) {
-        let on_down = self.config.load().check.as_ref().map(|check| check.on_down);
-        if state == State::Down && on_down == Some(OnDown::Close) {
-            member.cut_off();
+        let orders = self.config.load().check.as_ref().map(|check| (check.on_down, check.on_up));
+        match (state, orders) {
+            (State::Down, Some((OnDown::Close, _))) => member.cut_off(),
+            (State::Up, Some((_, OnUp::CloseBackups))) if roster.is_in_front(member) => {
+                let backups = self.members().into_iter().filter(|it| it.server().backup);
+                backups.for_each(|backup| backup.cut_short());
+            }
+            _ => {}
         }
         self.count(|stats| stats.transitions.count(state));
         let (protocol, backend, address) = (roster.protocol(), roster.name(), member.address());

@@ -13,6 +13,7 @@ use stillwell_net::{Deadline, Stream, recycled};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::accept::Pause;
+use super::client::Presence;
 use super::proxied::Reception;
 use super::seats::Seats;
 use super::throttle::Throttle;
@@ -177,7 +178,7 @@ impl Door {
         }
     }
 
-    /// Takes a seat, which the caller gives back with [`Self::vacate`].
+    /// Takes the client's seats, which its presence gives back.
     pub(super) async fn admit(
         &self,
         card: &Card,
@@ -185,7 +186,12 @@ impl Door {
         deadline: &mut Deadline,
         half_close: HalfClose,
     ) -> Result<(), NotAdmitted> {
-        if self.seats.try_take() {
+        let Presence { is_seated, has_common_seat, .. } = &card.presence;
+        is_seated.set(self.seats.try_take());
+        let common =
+            self.shared.seats.in_force().filter(|_| matches!(self.protocol, "http" | "tcp"));
+        has_common_seat.set(is_seated.get() && common.is_some_and(Seats::try_take));
+        if is_seated.get() && has_common_seat.get() == common.is_some() {
             self.admissions.count(Outcome::Immediate);
             return Ok(());
         }
@@ -193,8 +199,14 @@ impl Door {
         card.begin(Activity::WaitingForSeat, Instant::now());
         let result = match when_full {
             WhenFull::Refuse => Err(NotAdmitted::Refused),
-            WhenFull::Wait => recycled(self.wait(stream, deadline, half_close)).await,
+            WhenFull::Wait => {
+                let seating = self.seat(&card.presence, common);
+                recycled(self.wait(seating, stream, deadline, half_close)).await
+            }
         };
+        if result.is_err() && is_seated.replace(false) {
+            self.vacate();
+        }
         card.begin(Activity::Opening, Instant::now());
         self.admissions.count(match result {
             Ok(()) => Outcome::AfterWait,
@@ -205,15 +217,27 @@ impl Door {
         result
     }
 
+    async fn seat(&self, presence: &Presence, common: Option<&Seats>) {
+        if !presence.is_seated.get() {
+            self.seats.take().await;
+            presence.is_seated.set(true);
+        }
+        if let Some(common) = common {
+            common.take().await;
+            presence.has_common_seat.set(true);
+        }
+    }
+
     async fn wait(
         &self,
+        seating: impl Future<Output = ()>,
         stream: &mut Stream,
         deadline: &mut Deadline,
         half_close: HalfClose,
     ) -> Result<(), NotAdmitted> {
         let (_counted, now) = (Waiting::new(&self.waiting), Instant::now());
         deadline.set_after(now, self.terms().timeout);
-        let (mut seat, mut departure) = (pin!(self.seats.take()), Departure::new(half_close, now));
+        let (mut seat, mut departure) = (pin!(seating), Departure::new(half_close, now));
         poll_fn(|context| {
             // Nothing has been read yet where half-closing is allowed, so no bytes means no request.
             if departure.poll(context, stream).is_ready()

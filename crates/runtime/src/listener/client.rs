@@ -114,7 +114,6 @@ impl Client {
         let Self { card, stream, deadline, .. } = self;
         if !card.presence.is_seated.get() {
             card.door().admit(card, stream, deadline, half_close).await?;
-            card.presence.is_seated.set(true);
         }
         Ok(())
     }
@@ -143,7 +142,8 @@ impl Drop for Client {
 pub(super) struct Presence {
     pub(super) door: Arc<Door>,
     worker: u32,
-    is_seated: Cell<bool>,
+    pub(super) is_seated: Cell<bool>,
+    pub(super) has_common_seat: Cell<bool>,
 }
 
 impl Presence {
@@ -151,7 +151,7 @@ impl Presence {
         if door.clients_hold_servers {
             SERVERS_HELD.fetch_add(1, Ordering::Relaxed);
         }
-        Self { door, worker: worker as u32, is_seated: Cell::new(false) }
+        Self { door, worker: worker as u32, is_seated: false.into(), has_common_seat: false.into() }
     }
 
     /// How many descriptors all clients have, or are sure to need.
@@ -168,6 +168,9 @@ impl Drop for Presence {
         }
         if self.is_seated.get() {
             self.door.vacate();
+        }
+        if self.has_common_seat.get() {
+            self.door.shared.seats.seats.give_back();
         }
     }
 }

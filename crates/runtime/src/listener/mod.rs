@@ -24,6 +24,7 @@ pub use client::Client;
 pub use departure::{Departure, HalfClose};
 pub use origin::Origin;
 pub use rollout::{Rollout, Wanted};
+pub(crate) use seats::CommonSeats;
 pub(crate) use sockets::Listeners;
 pub use sockets::{Bound, Purpose, Stop};
 

@@ -144,6 +144,11 @@ impl<'r> Rollout<'r> {
         self.runtime
     }
 
+    /// Bounds the clients of all HTTP and TCP listeners together.
+    pub fn limit_clients(&self, count: Option<u32>) {
+        self.runtime.shared.seats.limit(count);
+    }
+
     pub fn sockets(&self) -> impl Iterator<Item = &Listener> {
         self.sockets.iter().map(|(.., socket)| &**socket)
     }

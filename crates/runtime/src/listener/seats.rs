@@ -1,7 +1,8 @@
 //! The seats under a listener's `max_clients`.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
+use stillwell_config::Config;
 use tokio::sync::Semaphore;
 
 /// Given out in order of arrival.
@@ -10,6 +11,28 @@ pub(super) struct Seats {
     count: AtomicU32,
     /// Seats that were taken when their number was lowered, and go when they are given back.
     excess: AtomicU32,
+}
+
+/// Those under `max_http_tcp_clients`. A client that came while there was no limit has none.
+pub(crate) struct CommonSeats {
+    pub(super) seats: Seats,
+    is_limited: AtomicBool,
+}
+
+impl CommonSeats {
+    pub(crate) fn new() -> Self {
+        Self { seats: Seats::new(0), is_limited: false.into() }
+    }
+
+    /// Only one thread may call it.
+    pub(crate) fn limit(&self, count: Option<u32>) {
+        self.seats.resize(count.unwrap_or(Config::MAX_COUNT));
+        self.is_limited.store(count.is_some(), Relaxed);
+    }
+
+    pub(super) fn in_force(&self) -> Option<&Seats> {
+        self.is_limited.load(Relaxed).then_some(&self.seats)
+    }
 }
 
 impl Seats {

@@ -28,9 +28,9 @@ const OTHER_FAMILY_PATIENCE: Duration = Duration::from_millis(250);
 /// One family's addresses, and their TTL.
 type Addresses = (Vec<IpAddr>, Duration);
 
-#[derive(Clone, Copy)]
-struct Question<'a> {
-    full_name: &'a str,
+#[derive(Clone)]
+pub(super) struct Question {
+    pub(super) full_name: String,
     /// It gave the last good answer.
     is_source: bool,
 }
@@ -46,11 +46,21 @@ pub(super) async fn look_up(name: &str, source: Option<&str>, dns: &Dns) -> Resu
         let source = name.to_owned();
         return Ok(Found { source, ipv4: Some(ipv4), ipv6: Some(ipv6), ttl: HOSTS_TTL });
     }
+    search(name, source, dns, |server, question| ask(server, question, dns)).await
+}
+
+/// Has `ask` put the question for each full name of `name`, until one is there.
+pub(super) async fn search<T, F: Future<Output = Result<T, Miss>>>(
+    name: &str,
+    source: Option<&str>,
+    dns: &Dns,
+    ask: impl Fn(SocketAddr, Question) -> F,
+) -> Result<T, Miss> {
     let mut search = Search::new(dns, &read(Path::new(system::RESOLV_CONF)).await?);
     let mut worst = Miss::NotFound;
     for full_name in search.full_names(name) {
-        let question = Question { full_name: &full_name, is_source: source == Some(&full_name) };
-        match ask_in_turn(&mut search.nameservers, question, dns).await {
+        let question = Question { is_source: source == Some(&full_name), full_name };
+        match ask_in_turn(&mut search.nameservers, |server| ask(server, question.clone())).await {
             Err(Miss::NotFound) => {}
             Err(miss @ Miss::Failed(_)) if !question.is_source => worst = miss,
             result => return result,
@@ -67,14 +77,13 @@ async fn read(path: &Path) -> Result<String, Miss> {
 }
 
 /// Leaves the name server that has answered in front, for the rest of the search.
-async fn ask_in_turn(
+async fn ask_in_turn<T, F: Future<Output = Result<T, Miss>>>(
     servers: &mut [SocketAddr],
-    question: Question<'_>,
-    dns: &Dns,
-) -> Result<Found, Miss> {
+    ask: impl Fn(SocketAddr) -> F,
+) -> Result<T, Miss> {
     let mut worst = Miss::TimedOut;
     for _ in 0..servers.len() {
-        match ask(servers[0], question, dns).await {
+        match ask(servers[0]).await {
             Err(Miss::TimedOut) => {}
             Err(miss @ Miss::Failed(_)) => worst = miss,
             result => return result,
@@ -84,9 +93,9 @@ async fn ask_in_turn(
     Err(worst)
 }
 
-async fn ask(server: SocketAddr, question: Question<'_>, dns: &Dns) -> Result<Found, Miss> {
+async fn ask(server: SocketAddr, question: Question, dns: &Dns) -> Result<Found, Miss> {
     // A search domain may make a name too long to exist.
-    let name = Name::from_ascii(question.full_name).or(Err(Miss::NotFound))?;
+    let name = Name::from_ascii(&question.full_name).or(Err(Miss::NotFound))?;
     let resolver = resolver(server, dns.timeout).map_err(failed)?;
     let kinds = match dns.prefer {
         Family::Ipv4 => [RecordType::A, RecordType::AAAA],
@@ -114,7 +123,7 @@ async fn ask(server: SocketAddr, question: Question<'_>, dns: &Dns) -> Result<Fo
         Family::Ipv4 => (preferred, other),
         Family::Ipv6 => (other, preferred),
     };
-    Ok(Found { source: question.full_name.to_owned(), ipv4, ipv6, ttl })
+    Ok(Found { source: question.full_name, ipv4, ipv6, ttl })
 }
 
 fn has_any(answer: &Result<Addresses, Miss>) -> bool {
@@ -143,7 +152,7 @@ async fn ask_family(
 }
 
 /// It lives for one question, so that nothing is cached behind our back.
-fn resolver(server: SocketAddr, patience: Duration) -> Result<TokioResolver, NetError> {
+pub(super) fn resolver(server: SocketAddr, patience: Duration) -> Result<TokioResolver, NetError> {
     let mut nameserver = NameServerConfig::udp_and_tcp(server.ip());
     nameserver.connections.iter_mut().for_each(|connection| connection.port = server.port());
     let config = ResolverConfig::from_name_servers(vec![nameserver]);
@@ -156,6 +165,6 @@ fn resolver(server: SocketAddr, patience: Duration) -> Result<TokioResolver, Net
     builder.build()
 }
 
-fn failed(cause: impl fmt::Display) -> Miss {
+pub(super) fn failed(cause: impl fmt::Display) -> Miss {
     Miss::Failed(cause.to_string())
 }

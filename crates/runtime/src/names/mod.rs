@@ -3,6 +3,7 @@
 mod dial;
 mod lookup;
 mod record;
+mod service;
 mod system;
 
 use std::collections::HashMap;

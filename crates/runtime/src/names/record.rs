@@ -8,7 +8,7 @@ use stillwell_config::dns::{Dns, Family};
 use strum::{IntoStaticStr, VariantArray};
 
 /// Of each family. Each address may become a server with checks and connections of its own.
-const MAX_ADDRESSES: usize = 1024;
+pub(super) const MAX_ADDRESSES: usize = 1024;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
@@ -44,6 +44,16 @@ pub(super) enum Outcome {
     Error,
 }
 
+impl From<&Miss> for Outcome {
+    fn from(miss: &Miss) -> Self {
+        match miss {
+            Miss::NotFound => Self::NotFound,
+            Miss::TimedOut => Self::Timeout,
+            Miss::Failed(_) => Self::Error,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Record {
     addresses: Vec<IpAddr>,
@@ -72,12 +82,7 @@ impl Record {
             Err(miss) => {
                 let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(self.misses));
                 self.misses = self.misses.saturating_add(1);
-                let outcome = match miss {
-                    Miss::NotFound => Outcome::NotFound,
-                    Miss::TimedOut => Outcome::Timeout,
-                    Miss::Failed(_) => Outcome::Error,
-                };
-                return (outcome, pause.min(LONGEST_RETRY).min(dns.max_ttl));
+                return (Outcome::from(&miss), pause.min(LONGEST_RETRY).min(dns.max_ttl));
             }
         };
         let ipv4 = self.merge(IpAddr::is_ipv4, found.ipv4);

@@ -16,7 +16,7 @@ use crate::native::forms::{Form, Words, list, one_or_list, quote};
 use crate::native::node::{Context, Failure, Node};
 use crate::native::units::Count;
 
-pub(super) struct Port;
+pub(in crate::native) struct Port;
 
 impl Form for Port {
     type Value = u16;
@@ -34,8 +34,27 @@ impl Form for Port {
     }
 }
 
+pub(super) struct Ip;
+
+impl Form for Ip {
+    type Value = IpAddr;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<IpAddr, Failure> {
+        let text = node.string("an IP address in quotes", context)?;
+        Ok(text.parse().map_err(|_| node.problem("must be an IP address, without a port"))?)
+    }
+
+    fn write(&self, value: &IpAddr) -> Option<String> {
+        Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
+    }
+}
+
 /// `404`, `"200-299"` or `"5xx"`. Interim statuses are never an answer.
-pub(super) struct Status;
+pub(in crate::native) struct Status;
 
 impl Status {
     const FINAL: Statuses = 200..=599;

@@ -2,7 +2,8 @@
 
 mod forms;
 
-use self::forms::{AsWritten, DOMAINS, Hex, HostsFile, NAMESERVERS, Port, Status};
+use self::forms::{AsWritten, DOMAINS, Hex, HostsFile, Ip, NAMESERVERS};
+pub(super) use self::forms::{Port, Status};
 use super::forms::{Choice, Expression, Headers, OneOrMore, OrOff, OrUnset, Words};
 use super::keys::{Table, Visitor};
 use super::units::{Count, Flag, Time};
@@ -14,7 +15,8 @@ use crate::tls::ServerTls;
 const TEXT: Words = Words(|text| text.is_empty().then_some("is empty"));
 const METHOD: Words = Words(|text| (!is_token(text)).then_some("is not the name of a method"));
 const PATH: Words = Words(|text| {
-    let is_valid = text.starts_with('/') && is_graphic(text) && !text.contains('#');
+    let is_valid =
+        (text.starts_with('/') || text == "*") && is_graphic(text) && !text.contains('#');
     (!is_valid).then_some("must begin with `/`, and have spaces and the like percent-encoded")
 });
 const HOST: Words = Words(|text| {
@@ -33,6 +35,12 @@ fn is_graphic(text: &str) -> bool {
 pub(super) fn server_check(check: &mut ServerCheck, keys: &mut impl Visitor) {
     keys.key("check", &mut check.is_enabled, Flag);
     keys.key("check_port", &mut check.port, OrUnset(Port));
+    keys.key("check_ip", &mut check.ip, OrUnset(Ip));
+    keys.key("check_interval", &mut check.interval, OrUnset(Time::POSITIVE));
+    keys.key("check_changing_interval", &mut check.changing_interval, OrUnset(Time::POSITIVE));
+    keys.key("check_down_interval", &mut check.down_interval, OrUnset(Time::POSITIVE));
+    keys.key("check_rise", &mut check.rise, OrUnset(Count::POSITIVE));
+    keys.key("check_fall", &mut check.fall, OrUnset(Count::POSITIVE));
 }
 
 pub(super) fn http_health(health: &mut Health, keys: &mut impl Visitor) {
@@ -63,8 +71,10 @@ impl Table for Check {
         keys.key("rise", &mut schedule.rise, Count::POSITIVE);
         keys.key("fall", &mut schedule.fall, Count::POSITIVE);
         keys.key("on_down", &mut self.on_down, Choice::new());
+        keys.key("on_up", &mut self.on_up, Choice::new());
         keys.key("send_proxy", &mut self.send_proxy, OrUnset(Flag));
         keys.key("protocol", &mut self.protocol, OrUnset(Choice::new()));
+        keys.key("http_1_0", &mut request.is_http_1_0, Flag);
         keys.key("method", &mut request.method, OrUnset(METHOD));
         keys.key("path", &mut request.path, OrUnset(PATH));
         keys.key("host", &mut request.host, OrUnset(HOST));
@@ -107,6 +117,7 @@ impl Table for Step {
         keys.key("expect", &mut self.expect, OrUnset(TEXT));
         keys.key("expect_hex", &mut self.expect_hex, OrUnset(Hex));
         keys.key("expect_regex", &mut self.expect_regex, OrUnset(Expression));
+        keys.key("reject_regex", &mut self.reject_regex, OrUnset(Expression));
     }
 }
 

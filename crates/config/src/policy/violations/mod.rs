@@ -27,7 +27,9 @@ pub(crate) fn violations(config: &Config) -> Vec<Violation> {
     }
     for (name, listener) in &config.tcp.listener {
         let (table, policy) = (KeyPath::of(&["tcp", "listener", name]), &listener.policy);
-        findings.default_backend(&table, &listener.listening, policy.backends().count() > 0);
+        let denies_all = policy.rules.iter().any(|it| it.deny && it.when == Condition::default());
+        let can_do_without = denies_all || policy.backends().count() > 0;
+        findings.default_backend(&table, &listener.listening, can_do_without);
         findings.tcp_rules(&table, &policy.rules, listener.entrance.tls.is_some());
         let routes = policy.rules.iter().map(|rule| &rule.backend);
         findings.routes("tcp", &table, routes, &config.tcp.backend);

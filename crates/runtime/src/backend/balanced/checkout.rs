@@ -165,6 +165,23 @@ impl<D: Driver> Balanced<D> {
         is_granted
     }
 
+    /// Like [`Self::retry`], when the member has answered, but not well. It is asked again if no
+    /// other is left.
+    pub fn ask_again(&self, journey: &mut Journey, slot: usize, reason: Retry) -> bool {
+        journey.wish.tried.push(slot as u32);
+        let reach = |slot| self.key(slot, 0).reach();
+        if !self.roster.pickers.with(|picker| picker.can_serve(&journey.wish, reach)) {
+            journey.wish.tried.clear();
+            journey.wish.disliked = Some(slot as u32);
+        }
+        let is_granted = self.retries.grant(&mut journey.retries, || self.retries.spend());
+        if is_granted {
+            self.retries.note_repeat();
+            self.retries.count(reason);
+        }
+        is_granted
+    }
+
     /// Like [`Self::replay`], when the server has said that it takes no more on one connection and
     /// never began this request.
     pub fn resubmit(&self, journey: &mut Journey, slot: usize) -> bool {

@@ -146,6 +146,11 @@ impl Member {
         self.cut.raise();
     }
 
+    /// The same for a member that stays in service: only what it has now is ended.
+    pub(crate) fn cut_short(&self) {
+        self.cut.notify.notify_waiters();
+    }
+
     pub fn is_withdrawn(&self) -> bool {
         self.withdrawal.is_raised()
     }

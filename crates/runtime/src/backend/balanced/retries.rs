@@ -26,6 +26,10 @@ pub enum Retry {
     /// An HTTP/2 server has said that it never ran the request.
     Refused,
     ResponseTimeout,
+    /// A response had one of `retry_statuses`.
+    Status,
+    /// What a server sent was no response.
+    BadResponse,
 }
 
 /// Named after the key that stood in the way.
@@ -79,7 +83,8 @@ impl Retries {
 
     pub(super) fn covers(&self, reason: Retry) -> bool {
         lock(&self.rules).occasions.contains(&match reason {
-            Retry::Refused => return true,
+            Retry::Refused | Retry::Status => return true,
+            Retry::BadResponse => RetryOn::BadResponse,
             Retry::Unreachable | Retry::Unsent => RetryOn::Unreachable,
             Retry::ConnectionLost => RetryOn::ConnectionLost,
             Retry::ResponseTimeout => RetryOn::ResponseTimeout,

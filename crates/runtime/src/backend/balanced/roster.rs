@@ -155,6 +155,12 @@ impl Roster {
         self.judge.get().inspect(|judge| judge.observe(&self.members.get(slot).load(), outcome));
     }
 
+    /// Whether `member` takes new clients, and is no backup.
+    pub(crate) fn is_in_front(&self, member: &Member) -> bool {
+        let candidate = lock(&self.book).candidate(member.slot);
+        candidate.is_some_and(|it| it.tier == 0 && it.weight > 0)
+    }
+
     /// Whether requests and tunnels listen for [`Member::cut_off`], at a cost to each.
     pub fn allow_cutting_off(&self, is_allowed: bool) {
         self.may_cut_off.store(is_allowed, Ordering::Relaxed);
