@@ -194,13 +194,13 @@ pub(crate) fn of_tcp(table: &KeyPath, backend: &tcp::Backend) -> Vec<Violation> 
 
 pub(crate) fn of_postgres(table: &KeyPath, pooling: &Pooling) -> Vec<Violation> {
     let is_plain = |server: &Server| {
-        let Server { address, name, weight, data_directory, .. } = server.clone();
-        *server == Server { name, weight, data_directory, ..Server::new(address) }
+        let Server { address, name, weight, data_directory, failover, .. } = server.clone();
+        *server == Server { name, weight, data_directory, failover, ..Server::new(address) }
     };
     let others = pooling.servers.iter().enumerate().filter(|(_, server)| !is_plain(server));
     let violation = |(index, _)| {
-        let message =
-            "a PostgreSQL server takes no key but `address`, `name`, `weight` and `data_directory`";
+        let message = "a PostgreSQL server takes no key but `address`, `name`, `weight`, \
+                       `data_directory` and `failover`";
         Violation::new(table.join("servers").element(index), message)
     };
     let mut broken = repeated(table, pooling, "name", |server| server.name.as_ref());
@@ -214,6 +214,7 @@ fn of_any(table: &KeyPath, balancing: &Balancing, pooling: &Pooling) -> Vec<Viol
     broken.extend(of_servers(table, pooling, "data_directory", fault, |server| {
         server.data_directory.is_some()
     }));
+    broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
     let mut idle = |key, is_idle: bool, unless| {
         let message = format!("`{key}` does nothing {unless}");
         broken.extend(is_idle.then(|| Violation::new(table.join(key), message)));

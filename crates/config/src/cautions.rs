@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::health::{Eject, Health};
-use crate::postgres::{Auth, Listener};
+use crate::postgres::{Auth, Listener, UnencryptedLogins};
 use crate::tls::TlsMode;
 use crate::transport::Proxies;
 use crate::{Address, Config, KeyPath, Server, tcp};
@@ -87,6 +87,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
     let requires_tls = listener.tls.as_ref().is_some_and(|tls| tls.mode >= TlsMode::Require);
     let requires_certificate =
         listener.tls.as_ref().is_some_and(|tls| tls.mode >= TlsMode::VerifyCa);
+    let is_strict = listener.unencrypted_logins == UnencryptedLogins::Refuse;
     match (listener.auth, exposed) {
         (Auth::Trust, Some(address)) if !requires_certificate => Some(format!(
             "has `auth = \"trust\"`: anybody who can reach {address} can log in as any user"
@@ -95,7 +96,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
             "has `auth = \"password\"`: passwords cross the network to {address} unencrypted; \
              use `auth = \"scram-sha-256\"`"
         )),
-        (Auth::Server, Some(address)) if !listener.offers_tls() => Some(format!(
+        (Auth::Server, Some(address)) if !listener.offers_tls() && is_strict => Some(format!(
             "listens on {address}, but `auth = \"server\"` refuses clients on other machines; \
              add a `tls` table, or use `auth = \"scram-sha-256\"` with a `users_file`"
         )),
@@ -103,7 +104,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
             "has `auth = \"passthrough\"`: anybody who can reach {address} can log in as any user \
              whom the server trusts from Stillwell's address"
         )),
-        (Auth::Server, _) if listener.users.is_some() => Some(
+        (Auth::Server, _) if listener.users.is_some() && is_strict => Some(
             "has a `users_file`, but under `auth = \"server\"` it does not decide who logs in; \
              use `auth = \"scram-sha-256\"`"
                 .into(),

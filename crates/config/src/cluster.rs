@@ -6,7 +6,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::balance::of_servers;
 use crate::failover::Commands;
-use crate::postgres::Backend;
+use crate::postgres::{Backend, UsersFile, UsersFormat};
 use crate::{KeyPath, Secret, Violation};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,8 +43,12 @@ pub enum Lag {
 pub struct Monitor {
     pub user: String,
     pub database: String,
-    /// `None` is the backend's.
     pub password: Option<Secret>,
+    /// What its `encrypted_password` stands for.
+    pub decrypted_password: Option<Secret>,
+    pub users_format: UsersFormat,
+    /// It may have the password of `user`.
+    pub users: Option<UsersFile>,
     pub interval: Duration,
     /// Bounds one look at a server, with its login if it needs one.
     pub timeout: Duration,
@@ -59,11 +63,20 @@ impl Monitor {
             user: user.into(),
             database: "postgres".to_owned(),
             password: None,
+            decrypted_password: None,
+            users_format: UsersFormat::default(),
+            users: None,
             interval: Duration::from_millis(500),
             timeout: Duration::from_secs(2),
             retries: 3,
             retry_delay: Duration::from_secs(1),
         }
+    }
+
+    /// A password or its md5 hash. `None` is the backend's.
+    pub fn secret(&self) -> Option<&Secret> {
+        let listed = || self.users.as_ref()?.entries.get(&self.user);
+        self.password.as_ref().or(self.decrypted_password.as_ref()).or_else(listed)
     }
 }
 
@@ -86,6 +99,10 @@ pub(crate) fn violations(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
             broken.push(violation.help("add `monitor = { user = \"NAME\" }`"));
         }
     }
+    if (cluster.monitor.iter()).any(|it| it.password.is_some() && it.decrypted_password.is_some()) {
+        let message = "`encrypted_password` and `password` cannot both be set";
+        broken.push(Violation::new(table.join("monitor").join("encrypted_password"), message));
+    }
     if backend.target() == Target::Standby
         && !pooling.servers.is_empty()
         && pooling.servers.iter().all(|server| server.weight == 0)
@@ -98,6 +115,7 @@ pub(crate) fn violations(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
         broken.extend(of_servers(table, pooling, "data_directory", fault, |server| {
             server.data_directory.is_some()
         }));
+        broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
     }
     broken
 }

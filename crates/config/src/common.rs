@@ -108,6 +108,8 @@ pub struct Server {
     pub server_name: Option<String>,
     /// A PostgreSQL server's, on its own machine. It is only passed to the failover commands.
     pub data_directory: Option<String>,
+    /// Whether the loss and the return of this PostgreSQL server run the failover commands.
+    pub failover: bool,
 }
 
 impl Server {
@@ -126,6 +128,7 @@ impl Server {
             check: ServerCheck::default(),
             server_name: None,
             data_directory: None,
+            failover: true,
         }
     }
 

@@ -28,6 +28,7 @@ mod merge;
 mod model;
 mod native;
 pub mod policy;
+mod pool_passwd;
 pub mod postgres;
 mod process;
 pub mod routing;

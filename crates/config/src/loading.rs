@@ -129,7 +129,7 @@ impl ConfigFiles {
             Part::Native(ConfigFile { path, text }) => {
                 Ok((&**path, native::parse(text, Surroundings { file: path, variable }, rules)?))
             }
-            Part::Imported(import) => Ok((&*import.file, import.load()?)),
+            Part::Imported(import) => Ok((&*import.file, import.load(variable)?)),
         }))?)
     }
 }

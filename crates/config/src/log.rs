@@ -29,6 +29,8 @@ pub enum LogLevel {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub destination: Destination,
+    /// The directory of a file is made if it is missing.
+    pub create_directory: bool,
     pub format: Format,
     /// A Unix datagram socket, or one for UDP.
     pub syslog_address: Address,
@@ -70,6 +72,7 @@ impl Default for Output {
     fn default() -> Self {
         Self {
             destination: Destination::Stderr,
+            create_directory: false,
             format: Format::Text,
             syslog_address: Address::Unix("/dev/log".into()),
             syslog_facility: Facility::Daemon,
@@ -79,6 +82,11 @@ impl Default for Output {
 
 impl Output {
     fn violation(&self, table: &KeyPath) -> Option<Violation> {
+        if self.create_directory && !matches!(self.destination, Destination::File(_)) {
+            let message = "`create_directory` needs a file as the `destination`";
+            let violation = Violation::new(table.join("create_directory"), message);
+            return Some(violation.related(table.join("destination")));
+        }
         let usual = Self::default();
         let key = match self {
             Self { destination: Destination::Syslog, .. } => return None,

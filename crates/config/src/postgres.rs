@@ -29,6 +29,9 @@ pub struct Listener {
     pub tls: Option<ListenerTls>,
     pub other_databases: OtherDatabases,
     pub auth: Auth,
+    pub unencrypted_logins: UnencryptedLogins,
+    pub unlisted_users: UnlistedUsers,
+    pub users_format: UsersFormat,
     pub users: Option<UsersFile>,
     /// In a loaded configuration, present exactly when `auth` is [`Auth::Hba`].
     pub hba: Option<HbaFile>,
@@ -57,6 +60,9 @@ impl Listener {
             tls: None,
             other_databases: OtherDatabases::default(),
             auth: Auth::default(),
+            unencrypted_logins: UnencryptedLogins::default(),
+            unlisted_users: UnlistedUsers::default(),
+            users_format: UsersFormat::default(),
             users: None,
             hba: None,
             ident: None,
@@ -123,7 +129,46 @@ impl Auth {
     }
 }
 
-/// A file in the format of PgBouncer's `userlist.txt`, as it was when the configuration was loaded.
+/// What becomes of a client whose password a server is to check, if others could read it on its way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnencryptedLogins {
+    #[default]
+    Refuse,
+    /// It proves its entry in the users file instead, and is refused if it has none.
+    Challenge,
+    /// The same, but one that has none sends its password in clear.
+    Cleartext,
+}
+
+/// What the method `password` does with a user whom the users file lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnlistedUsers {
+    #[default]
+    Refuse,
+    Passthrough,
+}
+
+/// How a users file is read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UsersFormat {
+    pub syntax: UsersSyntax,
+    /// The key to encrypted passwords. `None` is where pgpool-II looks for it.
+    pub key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum UsersSyntax {
+    /// PgBouncer's.
+    #[default]
+    Userlist,
+    /// pgpool-II's.
+    PoolPasswd,
+}
+
+/// A file of users and their secrets, as it was when the configuration was loaded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UsersFile {
     pub path: PathBuf,

@@ -23,7 +23,7 @@ use self::draft::Table;
 pub use self::report::Notice;
 use self::report::Report;
 use crate::log::Destination;
-use crate::native::{self, Rendering, Unplaced};
+use crate::native::{Rendering, Unplaced};
 use crate::{Config, ConfigFile, Diagnostic, Diagnostics, LogLevel, Process};
 
 /// What the original program takes from its command line rather than from its file.
@@ -46,6 +46,10 @@ pub struct Flags {
     pub hba_file: Option<PathBuf>,
     /// pgpool-II's `-k`.
     pub key_file: Option<PathBuf>,
+    /// Where this machine's pgpool-II has its socket, unless its file says.
+    pub default_socket_directory: Option<PathBuf>,
+    /// The same, for its pid file.
+    pub default_pid_file: Option<PathBuf>,
     /// HAProxy's `-n`.
     pub max_connections: Option<u32>,
     /// HAProxy's `-N`.
@@ -116,27 +120,27 @@ impl Import {
     }
 
     /// Reads the files that it names anew.
-    pub(crate) fn load(&self) -> Result<Config, Diagnostics> {
-        self.read(native::Reach::Files)
+    pub(crate) fn load(&self, environment: Environment<'_>) -> Result<Config, Diagnostics> {
+        self.read(Some(environment))
     }
 
     /// The draft as TOML, if it has no problem that would be one on every machine.
     pub(crate) fn convert(&self) -> Result<&str, Diagnostics> {
-        self.read(native::Reach::TextOnly).map(|_| self.rendering.text())
+        self.read(None).map(|_| self.rendering.text())
     }
 
     /// As far as it can be read, whatever is wrong elsewhere.
     pub(crate) fn process(&self) -> Process {
-        self.rendering.read(&self.anchor(), native::Reach::TextOnly).config.process
+        self.rendering.read(&self.anchor(), None).config.process
     }
 
     /// Whether the draft names a file by a path that starts somewhere else than at the root.
     pub(crate) fn has_relative_paths(&self) -> bool {
-        self.rendering.read(&self.anchor(), native::Reach::TextOnly).has_relative_paths
+        self.rendering.read(&self.anchor(), None).has_relative_paths
     }
 
-    fn read(&self, reach: native::Reach) -> Result<Config, Diagnostics> {
-        let reading = self.rendering.read(&self.anchor(), reach);
+    fn read(&self, environment: Option<Environment<'_>>) -> Result<Config, Diagnostics> {
+        let reading = self.rendering.read(&self.anchor(), environment);
         let mut problems = self.problems.clone();
         for Unplaced { place, message, help, is_about_absence } in reading.problems {
             // What the importer could not read is absent from the draft, which is no further fault.

@@ -136,6 +136,10 @@ impl Visitor for Catalogue {
         self.add(file_name, Kind::Optional(None));
     }
 
+    fn hidden<F: Form>(&mut self, name: &'static str, _: &mut Option<F::Value>, _: F) {
+        self.add(name, Kind::Secret);
+    }
+
     fn table<T: Table>(&mut self, name: &'static str, _: &mut T) {
         self.plain.insert(self.table.join(name));
         self.child::<T>(name, self.table.join(name));

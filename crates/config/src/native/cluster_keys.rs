@@ -5,6 +5,7 @@ use super::forms::{Choice, Form, Identifier, OrOff, OrUnset};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::units::{Count, Size, Time};
+use super::users_keys::{self, Encrypted};
 use crate::cluster::{Cluster, Lag, Monitor};
 
 pub(super) fn cluster(cluster: &mut Cluster, keys: &mut impl Visitor) {
@@ -22,6 +23,9 @@ impl Table for Monitor {
         keys.required("user", &mut self.user, Identifier);
         keys.key("database", &mut self.database, Identifier);
         keys.secret("password", "password_file", &mut self.password);
+        users_keys::users(&mut self.users_format, &mut self.users, keys);
+        let encrypted = Encrypted(&self.users_format);
+        keys.hidden("encrypted_password", &mut self.decrypted_password, encrypted);
         keys.key("interval", &mut self.interval, Time::POSITIVE);
         keys.key("timeout", &mut self.timeout, Time::POSITIVE);
         keys.key("retries", &mut self.retries, Count::FROM_ZERO);

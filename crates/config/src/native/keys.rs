@@ -37,6 +37,11 @@ pub(super) trait Visitor {
     /// Two keys, of which one may be set: the secret itself, or a file that holds it.
     fn secret(&mut self, name: &'static str, file_name: &'static str, value: &mut Option<Secret>);
 
+    /// A secret that is not written as it is.
+    fn hidden<F: Form>(&mut self, name: &'static str, value: &mut Option<F::Value>, form: F) {
+        self.key(name, value, OrUnset(form));
+    }
+
     fn table<T: Table>(&mut self, name: &'static str, table: &mut T);
 
     fn optional_table<T: Table>(&mut self, name: &'static str, table: &mut Option<T>);

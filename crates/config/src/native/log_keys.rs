@@ -6,6 +6,7 @@ use super::catalogue::schema::{self, Schema};
 use super::forms::{Choice, Form, Socket, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
+use super::units::Flag;
 use crate::Log;
 use crate::log::{Destination, Output};
 
@@ -27,6 +28,7 @@ impl Table for Output {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("destination", &mut self.destination, WordOrPath);
+        keys.key("create_directory", &mut self.create_directory, Flag);
         keys.key("format", &mut self.format, Choice::new());
         keys.key("syslog_address", &mut self.syslog_address, Socket);
         keys.key("syslog_facility", &mut self.syslog_facility, Choice::new());

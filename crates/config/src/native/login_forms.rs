@@ -5,10 +5,10 @@ use std::path::Path;
 use super::catalogue::schema::{self, Schema};
 use super::forms::{Form, quote};
 use super::node::{Context, Failure, Node};
+use crate::Diagnostics;
 use crate::hba::{HbaFile, IdentFile};
 use crate::postgres::UsersFile;
 use crate::text::Text;
-use crate::{Diagnostic, Diagnostics};
 
 /// The path of a file in another format, which is read at once.
 pub(super) struct File<T> {
@@ -25,15 +25,7 @@ impl<T> Form for File<T> {
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<T, Failure> {
         let (path, text) = node.file(context)?;
-        (self.parse)(&path, &text).map_err(|problems| {
-            // Several listeners may name one file.
-            let is_new = |problem: &Diagnostic| {
-                context.in_other_files.iter().all(|known| known.file != problem.file)
-            };
-            let new: Vec<_> = problems.0.into_iter().filter(is_new).collect();
-            context.in_other_files.extend(new);
-            Failure::Reported
-        })
+        (self.parse)(&path, &text).map_err(|problems| context.fail_in_other_file(problems))
     }
 
     fn write(&self, value: &T) -> Option<String> {

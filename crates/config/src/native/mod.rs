@@ -30,13 +30,15 @@ mod tls_keys;
 mod top_keys;
 mod transport_keys;
 mod units;
+mod users_keys;
 mod writer;
 
 use std::env::VarError;
 use std::path::Path;
 
 use self::node::{Context, Problem};
-pub(crate) use self::rendering::{Reach, Rendering, Unplaced};
+use self::rendering::Reach;
+pub(crate) use self::rendering::{Rendering, Unplaced};
 use crate::text::Text;
 use crate::{Config, Diagnostics, Violation};
 

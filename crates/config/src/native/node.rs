@@ -11,7 +11,7 @@ use toml::de::DeValue;
 use super::expand::{ExpandError, expand};
 use super::{Reach, Surroundings};
 use crate::text::Text;
-use crate::{Diagnostic, KeyPath, Violation};
+use crate::{Diagnostic, Diagnostics, KeyPath, Violation};
 
 /// A fault at a place in the text. It does not repeat a value, which a variable may have supplied.
 pub(super) struct Problem {
@@ -135,7 +135,7 @@ impl<'a> Node<'a> {
 pub(super) struct Context<'a> {
     pub(super) text: &'a Text,
     surroundings: Surroundings<'a>,
-    reach: Reach,
+    pub(super) reach: Reach,
     pub(super) has_relative_paths: Cell<bool>,
     pub(super) problems: Vec<Problem>,
     pub(super) in_other_files: Vec<Diagnostic>,
@@ -171,6 +171,18 @@ impl<'a> Context<'a> {
         if let Failure::Problem(problem) = failure.into() {
             self.problems.push(problem);
         }
+    }
+
+    pub(super) fn fail_in_other_file(&mut self, problems: Diagnostics) -> Failure {
+        // Several tables may name one file.
+        let is_new = |it: &Diagnostic| self.in_other_files.iter().all(|old| old.file != it.file);
+        let new: Vec<_> = problems.0.into_iter().filter(is_new).collect();
+        self.in_other_files.extend(new);
+        Failure::Reported
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        (self.surroundings.variable)(name).ok().filter(|value| !value.is_empty())
     }
 
     /// Drops a violation that only follows from a problem already reported.

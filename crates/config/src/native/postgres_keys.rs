@@ -2,10 +2,10 @@
 
 use super::forms::{Addresses, Choice, Identifier, Name, OneOrMore, OrOff, OrUnset};
 use super::keys::{LIMIT, NO_SERVERS, Table, Visitor, listening};
-use super::login_forms::{HBA, IDENT, USERS, Verbatim};
+use super::login_forms::{HBA, IDENT, Verbatim};
 use super::server_keys::pooling;
 use super::units::{Count, Flag, Size, Time};
-use super::{cluster_keys, failover_keys, routing_keys};
+use super::{cluster_keys, failover_keys, routing_keys, users_keys};
 use crate::postgres;
 
 impl Table for postgres::Section {
@@ -32,7 +32,9 @@ impl Table for postgres::Listener {
         });
         keys.key("other_databases", &mut self.other_databases, Choice::new());
         keys.key("auth", &mut self.auth, Choice::new());
-        keys.key("users_file", &mut self.users, OrUnset(USERS));
+        keys.key("unencrypted_logins", &mut self.unencrypted_logins, Choice::new());
+        keys.key("unlisted_users", &mut self.unlisted_users, Choice::new());
+        users_keys::users(&mut self.users_format, &mut self.users, keys);
         keys.key("hba_file", &mut self.hba, OrUnset(HBA));
         keys.key("ident_file", &mut self.ident, OrUnset(IDENT));
         keys.secret("salt_key", "salt_key_file", &mut self.salt_key);

@@ -10,6 +10,7 @@ use super::catalogue::{CATALOGUE, Kind};
 use super::node::Context;
 use super::units::{Size, Time};
 use super::{Surroundings, expand, reader, syntax};
+use crate::import::Environment;
 use crate::import::draft::{self, Item, Place, Table, Value};
 use crate::text::Text;
 use crate::{Config, Diagnostic, KeyPath};
@@ -58,9 +59,11 @@ impl Rendering {
         self.text.content.trim_start()
     }
 
-    /// Relative paths start in the directory of `anchor`.
-    pub(crate) fn read(&self, anchor: &Path, reach: Reach) -> Reading {
-        let surroundings = Surroundings { file: anchor, variable: &|_| Err(VarError::NotPresent) };
+    /// Relative paths start in the directory of `anchor`. Without an `environment`, no file is read.
+    pub(crate) fn read(&self, anchor: &Path, environment: Option<Environment<'_>>) -> Reading {
+        let reach = if environment.is_some() { Reach::Files } else { Reach::TextOnly };
+        let variable = environment.unwrap_or(&|_| Err(VarError::NotPresent));
+        let surroundings = Surroundings { file: anchor, variable };
         let mut context = Context::new(&self.text, surroundings, reach);
         let mut config = Config::default();
         match syntax::parse(&self.text, anchor) {

@@ -1,18 +1,22 @@
 //! The keys that send reads to standbys.
 
 use super::catalogue::schema::{self, Schema};
-use super::forms::{Choice, Form, OneOrMore, one_or_list, quote};
+use super::forms::{Choice, Form, OneOrMore, OrUnset, Words, one_or_list, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
-use super::units::{Flag, Time};
+use super::units::{Flag, Percent, Time};
 use crate::routing::{ReadRule, Routing, Whole};
 
 pub(super) fn routing(routing: &mut Routing, keys: &mut impl Visitor) {
     keys.key("route_reads", &mut routing.route_reads, Flag);
     keys.key("read_your_writes", &mut routing.read_your_writes, Choice::new());
     keys.key("max_replay_wait", &mut routing.max_replay_wait, Time::FROM_ZERO);
+    keys.key("read_from_primary", &mut routing.read_from_primary, Flag);
+    keys.key("spread_reads", &mut routing.spread_reads, Choice::new());
+    keys.key("stay_after_write", &mut routing.stay_after_write, Flag);
     keys.key("write_functions", &mut routing.write_functions, Functions);
     keys.key("read_functions", &mut routing.read_functions, Functions);
+    keys.key("other_functions", &mut routing.other_functions, Choice::new());
     keys.list("read_rule", &mut routing.rules);
 }
 
@@ -27,6 +31,8 @@ impl Table for ReadRule {
         keys.key("application_name", &mut self.application_name, OneOrMore(Anchored));
         keys.key("query", &mut self.query, OneOrMore(Anchored));
         keys.required("to", &mut self.to, Choice::new());
+        keys.key("server", &mut self.server, OrUnset(Words::LINE));
+        keys.key("share", &mut self.share, OrUnset(Percent(0..=100)));
     }
 }
 
@@ -119,6 +125,9 @@ mod tests {
             (&[SERVERS, ROUTING, "write_functions = 'a)(b'"], "not a valid regular expression"),
             (&[SERVERS, ROUTING, RULE, "user = 'a'"], "has no `to`"),
             (&[SERVERS, ROUTING, RULE, to, RULE, to], "never reached"),
+            (&[SERVERS, ROUTING, RULE, "to = 'server'"], "needs a `server`"),
+            (&[SERVERS, ROUTING, RULE, "to = 'server'\nserver = 'a'"], "the name of none"),
+            (&[SERVERS, ROUTING, RULE, to, "query = 'a'\nshare = '5%'"], "can have no"),
         ] {
             let problems = backend(lines).unwrap_err();
             assert!(problems.contains(cause), "{cause} is not in\n{problems}");

@@ -81,6 +81,7 @@ impl Table for Server {
         keys.key("cookie", &mut self.cookie, OrUnset(COOKIE_VALUE));
         keys.key("server_name", &mut self.server_name, tls_keys::SERVER_NAME);
         keys.key("data_directory", &mut self.data_directory, OrUnset(Words::LINE));
+        keys.key("failover", &mut self.failover, Flag);
         health_keys::server_check(&mut self.check, keys);
     }
 }

@@ -49,6 +49,11 @@ impl Writer {
         self.text.push('\n');
     }
 
+    fn withheld(&mut self, name: &str, is_set: bool) {
+        let state = if is_set { "set, and not shown" } else { "not set" };
+        self.line(&format!("# {name} is {state}"));
+    }
+
     fn nested(&mut self, path: KeyPath, table: &mut impl Table) {
         let mut inner = Self { table: path, owes_header: true, ..Self::default() };
         table.visit(&mut inner);
@@ -69,8 +74,11 @@ impl Visitor for Writer {
     }
 
     fn secret(&mut self, name: &'static str, _: &'static str, value: &mut Option<Secret>) {
-        let state = if value.is_some() { "set, and not shown" } else { "not set" };
-        self.line(&format!("# {name} is {state}"));
+        self.withheld(name, value.is_some());
+    }
+
+    fn hidden<F: Form>(&mut self, name: &'static str, value: &mut Option<F::Value>, _: F) {
+        self.withheld(name, value.is_some());
     }
 
     fn table<T: Table>(&mut self, name: &'static str, table: &mut T) {

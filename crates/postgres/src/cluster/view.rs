@@ -13,8 +13,10 @@ pub(crate) struct Term(pub(crate) u64);
 pub(crate) struct View {
     /// The server that takes new writes just now.
     pub(crate) primary: Option<usize>,
+    /// Its weight, if it takes a share of the reads.
+    pub(crate) primary_weight: u32,
     /// Those that may take reads: up, on the primary's timeline, caught up since they joined,
-    /// within `max_lag`, and with a weight.
+    /// within `max_lag`, and with a weight or a rule that names them.
     pub(crate) standbys: Vec<Standby>,
     /// Where the backend's `target` leads.
     pub(crate) destination: Option<Place>,

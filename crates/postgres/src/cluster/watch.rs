@@ -50,7 +50,7 @@ pub(super) struct Login {
 impl Login {
     pub(super) fn new(config: &config::Backend, monitor: &Monitor) -> Self {
         let (database, user) = (monitor.database.clone().into(), monitor.user.clone().into());
-        let password = monitor.password.as_ref().or(config.password.as_ref()).cloned();
+        let password = monitor.secret().or(config.password.as_ref()).cloned();
         Self { names: Names { database, user }, password }
     }
 }
@@ -64,7 +64,7 @@ struct Link {
 
 impl Watch {
     pub(super) fn new(cluster: Arc<Cluster>, server: usize, login: &Login) -> Self {
-        let credential = login.password.as_ref().map(Credential::configured);
+        let credential = login.password.as_ref().map(Credential::password_or_hash);
         Self { cluster, server, names: login.names.clone(), credential, link: None }
     }
 

@@ -6,7 +6,7 @@ mod shell;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use stillwell_config::failover::Script;
+use stillwell_config::failover::{Node, Script};
 use stillwell_config::{Server, failover, postgres as config};
 use stillwell_runtime::{Counters, Lifecycle, Metric, Metrics, Runtime};
 use strum::{IntoStaticStr, VariantArray};
@@ -160,6 +160,10 @@ impl Runner {
 
     async fn run(&self, job: &Job) {
         let Some(script) = script(&self.config, job.kind) else { return };
+        let cause = if job.kind == Kind::FollowPrimary { Node::OldPrimary } else { Node::Subject };
+        if job.node(cause).and_then(|id| self.servers.get(id)).is_some_and(|it| !it.failover) {
+            return self.skip(job, "the server has `failover = false`");
+        }
         let variables = script.placeholders().map(|placeholder| {
             (placeholder.variable, placeholder.value(&self.servers, job.node(placeholder.node)))
         });

@@ -83,8 +83,9 @@ async fn log_in(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Operator, Hal
         Proof::None => listener.config.auth != Auth::Trust,
         Proof::Secret(exchange) => visitor.prove(exchange).await.map(|_| true)?,
         Proof::Server | Proof::Passthrough if listener.users.has(user) => {
-            visitor.check_privacy()?;
-            visitor.prove(Exchange::Cleartext).await.map(|_| true)?
+            let in_clear = || visitor.check_privacy().map(|()| Exchange::Cleartext);
+            let exchange = visitor.safer_exchange().map_or_else(in_clear, Ok)?;
+            visitor.prove(exchange).await.map(|_| true)?
         }
         Proof::Server | Proof::Passthrough => ask_server(visitor, proof).await?,
     };

@@ -28,6 +28,11 @@ impl Credential {
         Arc::new(Self::password(password.expose().as_bytes()))
     }
 
+    pub(crate) fn password_or_hash(secret: &Secret) -> Arc<Self> {
+        let hash = Md5Hash::parse(secret.expose()).map(Self::Md5);
+        hash.map_or_else(|| Self::configured(secret), Arc::new)
+    }
+
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Password(one), Self::Password(other)) => same_secret(&one.text, &other.text),

@@ -50,10 +50,17 @@ impl Applicant<'_> {
             Method::Peer => Box::pin(self.check_system_user(map)).await.map(|()| Proof::None)?,
             Method::ScramSha256 => Proof::Secret(Exchange::Scram),
             Method::Md5 => Proof::Secret(Exchange::Md5),
+            Method::Password if self.is_left_to_server() => Proof::Passthrough,
             Method::Password => Proof::Secret(Exchange::Cleartext),
             Method::Server => Proof::Server,
             Method::Passthrough => Proof::Passthrough,
         })
+    }
+
+    fn is_left_to_server(&self) -> bool {
+        let user = str::from_utf8(&self.names.user).ok();
+        let entry = || self.config.users.as_ref()?.entries.get(user?);
+        self.config.unlisted_users == config::UnlistedUsers::Passthrough && entry().is_none()
     }
 
     /// The listener's TLS mode, which holds whatever the method is.

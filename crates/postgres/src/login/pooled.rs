@@ -84,6 +84,9 @@ async fn authenticate(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Option<
     {
         return Ok(None);
     }
+    if let Some(exchange) = visitor.safer_exchange() {
+        return visitor.prove(exchange).await.map(Some);
+    }
     let password = visitor.ask_password().await?;
     visitor.channel.unless_closed(claim.verify(&password)).await??;
     Ok(None)

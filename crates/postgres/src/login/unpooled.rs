@@ -70,7 +70,10 @@ async fn ask_server(
             answer => return Ok(answer?),
         }
     }
-    let credentials = [Arc::new(Credential::password(&visitor.ask_password().await?))];
+    let credentials = [match visitor.safer_exchange() {
+        Some(exchange) => visitor.prove(exchange).await?.credential,
+        None => Arc::new(Credential::password(&visitor.ask_password().await?)),
+    }];
     let request = Request { credentials: &credentials, must_challenge: true, ..request };
     let attempt = servers.verifier.queue(&names.user, apart::log_in(&servers, &request));
     Ok(visitor.channel.unless_closed(attempt).await??)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
+use stillwell_config::postgres::UnencryptedLogins;
 use stillwell_runtime::net::{Buffer, Peer};
 
 use super::challenge::Challenge;
@@ -76,7 +77,8 @@ impl Visitor<'_> {
 
     /// Such a password is not asked for where others could read it.
     pub(super) fn check_privacy(&self) -> Result<(), Failure> {
-        if self.peer.is_local() || self.channel.stream.is_tls() {
+        let choice = self.listener.config.unencrypted_logins;
+        if self.is_private() || choice == UnencryptedLogins::Cleartext {
             return Ok(());
         }
         let message = "the password would cross the network unencrypted";
@@ -84,6 +86,22 @@ impl Visitor<'_> {
             "The server checks passwords that come over TLS, loopback or a Unix socket. \
              Use TLS, or set auth = \"scram-sha-256\" and a users_file.",
         ))
+    }
+
+    /// How it can prove its entry in the users file, if that is to spare it sending its password.
+    pub(super) fn safer_exchange(&self) -> Option<Exchange> {
+        let (users, user) = (&self.listener.users, &self.startup.names.user);
+        let is_allowed = self.listener.config.unencrypted_logins != UnencryptedLogins::Refuse;
+        (is_allowed && !self.is_private() && users.has(user)).then(|| {
+            match users.credential(user).map(|credential| &**credential) {
+                Some(Credential::Md5(_)) => Exchange::Md5,
+                _ => Exchange::Scram,
+            }
+        })
+    }
+
+    fn is_private(&self) -> bool {
+        self.peer.is_local() || self.channel.stream.is_tls()
     }
 
     /// What the configuration has for the user that servers see.

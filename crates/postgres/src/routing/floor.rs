@@ -27,6 +27,7 @@ pub(crate) struct Floor {
     rested_since: Option<Instant>,
     /// How long that wait was, if it was in vain. The next must be worth twice as much.
     wasted: Duration,
+    has_written: bool,
 }
 
 /// The round that covers all the writes of a pool's clients.
@@ -41,6 +42,8 @@ pub(crate) struct Outlook<'a> {
     pub(crate) shared: Round,
     /// The servers that have failed this read.
     pub(crate) tried: &'a [usize],
+    /// The one standby that it is meant for.
+    pub(crate) only: Option<usize>,
     pub(crate) longest_wait: Duration,
 }
 
@@ -114,7 +117,11 @@ impl Floor {
     }
 
     pub(crate) fn note_write(&mut self, mark: Round, now: Instant) {
-        *self = Self { needs: mark, rested_since: Some(now), ..Self::default() };
+        *self = Self { needs: mark, rested_since: Some(now), has_written: true, ..Self::default() };
+    }
+
+    pub(crate) fn has_written(&self) -> bool {
+        self.has_written
     }
 
     fn admits(&self, standby: &Standby, outlook: Outlook<'_>) -> bool {
@@ -125,7 +132,10 @@ impl Floor {
 
 impl<'a> Outlook<'a> {
     fn untried(self, view: &'a View) -> impl Iterator<Item = &'a Standby> + Clone {
-        view.standbys.iter().filter(move |standby| !self.tried.contains(&standby.server))
+        view.standbys.iter().filter(move |standby| {
+            self.only.map_or(standby.weight > 0, |only| only == standby.server)
+                && !self.tried.contains(&standby.server)
+        })
     }
 }
 
@@ -169,7 +179,7 @@ mod tests {
         fn choose_after(&mut self, milliseconds: u32) -> String {
             self.now += MILLISECOND * milliseconds;
             let (spread, shared, longest_wait) = (&self.spread, self.shared, MILLISECOND * 500);
-            let outlook = Outlook { spread, shared, tried: &[], longest_wait };
+            let outlook = Outlook { spread, shared, tried: &[], only: None, longest_wait };
             match self.floor.choose(&self.view, outlook, self.now) {
                 Choice::Standby(standby) => standby.server.to_string(),
                 Choice::Wait(length, server) => format!("{length:?} for {server:?}"),

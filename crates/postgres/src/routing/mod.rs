@@ -2,15 +2,18 @@
 //!
 //! The `judge` tells whether a standby can run it, and `refusals` knows of those that one would not
 //! after all. A client's `floor` says which standbys are fresh enough, and `spread` picks among them.
+//! Before that, `share` may give the read to the primary or to one standby.
 
 mod floor;
 mod judge;
 mod refusals;
+mod share;
 mod spread;
 
 pub(crate) use floor::{Choice, Floor, Outlook, SharedFloor};
 pub(crate) use judge::{Asker, Control, Judge, Rules, Touch, Verdict, Why, fingerprint};
 pub(crate) use refusals::{Refusals, Rerun};
+pub(crate) use share::{Aim, Lean, Lot};
 pub(crate) use spread::{Load, Spread};
 use stillwell_runtime::{Counters, Labels, Metric, Metrics};
 use strum::{IntoStaticStr, VariantArray};
@@ -40,6 +43,8 @@ pub(crate) enum Route {
     /// No standby is known to have replayed what the client has written or seen.
     Behind,
     NoStandby,
+    /// It has fallen to the primary by weight, or by a rule's `share`.
+    Share,
 }
 
 impl From<Why> for Route {

@@ -15,6 +15,8 @@ const MOVES_AT_ONCE: u32 = 256;
 
 pub(crate) struct Spread {
     draws: AtomicU32,
+    /// Apart from `draws`, which would otherwise be uneven for the reads that a lot leaves over.
+    lots: AtomicU32,
     /// For each server, the requests that it is running or that wait for it.
     loads: BySlot<AtomicU32>,
     began: Instant,
@@ -29,6 +31,7 @@ impl Spread {
     pub(super) fn new() -> Self {
         Self {
             draws: AtomicU32::new(0),
+            lots: AtomicU32::new(0),
             loads: BySlot::default(),
             began: Instant::now(),
             whole_at: AtomicU64::new(0),
@@ -56,6 +59,14 @@ impl Spread {
         };
         let idlest = standbys.min_by(|a, b| busyness(a, 1).total_cmp(&busyness(b, 1)))?;
         Some(if busyness(idlest, 1) <= busyness(drawn, 0) { idlest } else { drawn })
+    }
+
+    /// For a [`super::Lot`]: always the same for one `client`, and else a new one.
+    pub(crate) fn draw_lot(&self, client: Option<u64>) -> u32 {
+        match client {
+            Some(id) => (id as u32).wrapping_mul(GOLDEN),
+            None => self.lots.fetch_add(GOLDEN, Ordering::Relaxed),
+        }
     }
 
     pub(crate) fn load(&self, server: usize) -> Load<'_> {

@@ -85,6 +85,13 @@ impl fmt::Display for Place {
     }
 }
 
+/// If this fails, so does opening the file, which is reported.
+pub(super) fn make_directory(output: &Output) {
+    if let (true, Destination::File(path)) = (output.create_directory, &output.destination) {
+        let _ = path.parent().map(fs::create_dir_all);
+    }
+}
+
 fn append_to(path: &Path) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE | OFlags::NONBLOCK;
     match open(path, flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::from_raw_mode(0o640)) {

@@ -48,6 +48,7 @@ impl Logs {
     /// A destination that is only slow to open is no error: its lines wait.
     pub fn open(config: &Config) -> Result<Self, StartError> {
         let until = Instant::now() + PATIENCE;
+        config.log_outputs().for_each(|(_, output)| device::make_directory(output));
         let all = config.log_outputs().map(|(_, output)| Outlet::to(Place::of(output), until));
         Ok(Self {
             all: all.collect::<Result<_, _>>()?,

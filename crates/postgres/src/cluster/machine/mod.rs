@@ -15,6 +15,7 @@ use std::mem;
 use std::time::Instant;
 
 use stillwell_config::cluster::{self, Monitor, Target};
+use stillwell_config::routing::Routing;
 use stillwell_config::{Server, postgres as config};
 
 use self::election::{Hold, Reign};
@@ -22,7 +23,7 @@ pub(super) use self::member::{Contact, Member, State};
 pub(super) use self::pace::Demand;
 use super::history::History;
 use super::sight::Sight;
-use super::{Place, Round, Term, View};
+use super::{Place, Round, Standby, Term, View};
 use crate::failover::Event;
 
 /// How one look at a server ended.
@@ -63,7 +64,7 @@ pub(super) struct Machine {
     monitor: Monitor,
     target: Target,
     max_lag: Option<cluster::Lag>,
-    routes_reads: bool,
+    routing: Routing,
     /// Every server has been looked at once.
     has_started: bool,
     /// The system identifier of this cluster, and whether most of the list has shown it.
@@ -92,7 +93,7 @@ impl Machine {
             monitor: monitor.clone(),
             target: config.target(),
             max_lag: config.cluster.max_lag,
-            routes_reads: config.routing.route_reads,
+            routing: config.routing.clone(),
             has_started: false,
             system: None,
             highest_timeline: 0,
@@ -215,7 +216,7 @@ impl Machine {
     fn view(&mut self) -> View {
         let offers = self.members.iter().filter_map(|member| member.offer);
         let standbys: Vec<_> =
-            offers.filter(|it| it.weight > 0 && self.is_wanted(it.server)).collect();
+            offers.filter(|it| self.takes_reads(it) && self.is_wanted(it.server)).collect();
         let primary = self.primary.ok().filter(|&server| self.is_wanted(server));
         let is_fit = |&server: &usize| {
             self.target != Target::Standby && primary == Some(server)
@@ -227,8 +228,10 @@ impl Machine {
         let destination =
             chosen.and_then(|server| Some(Place { server, term: self.members[server].term? }));
         let is_unwatched = |&server: &usize| self.members[server].contact == Contact::Refusing;
+        let reader = primary.filter(|_| self.routing.read_from_primary);
         View {
             primary,
+            primary_weight: reader.map_or(0, |server| self.servers[server].weight),
             standbys,
             destination,
             obstacle: destination.is_none().then(|| self.obstacle()),
@@ -236,6 +239,11 @@ impl Machine {
             is_watched: self.members.iter().any(|member| member.contact == Contact::Answering),
             is_dormant: false,
         }
+    }
+
+    fn takes_reads(&self, standby: &Standby) -> bool {
+        let label = &self.members[standby.server].label;
+        standby.weight > 0 || self.routing.rules.iter().any(|it| it.server.as_ref() == Some(label))
     }
 
     fn begin_term(&mut self, server: usize) {

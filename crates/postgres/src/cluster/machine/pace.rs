@@ -56,7 +56,8 @@ impl Machine {
             let is_wanted = round > self.latest && self.has_readings();
             return is_wanted.then_some(if is_hastened { HASTY } else { BRISK });
         }
-        let offer = member.offer.filter(|it| it.weight > 0 && member.progress.is_measured)?;
+        let offer =
+            member.offer.filter(|it| self.takes_reads(it) && member.progress.is_measured)?;
         (offer.has_replayed < round.min(self.latest)).then(|| match is_hastened {
             true => HASTY.max(offer.delay / 8),
             false => (BRISK / 2).max(offer.delay / 2),

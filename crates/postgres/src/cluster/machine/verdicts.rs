@@ -98,7 +98,7 @@ impl Machine {
         let lacks_receiver =
             member.state == State::OtherTimeline && sight.receiver == Receiver::Running;
         for (applies, about, text) in [
-            (lacks_positions && self.routes_reads, None, HIDDEN_POSITIONS),
+            (lacks_positions && self.routing.route_reads, None, HIDDEN_POSITIONS),
             (lacks_identity && self.members.len() > 1, None, HIDDEN_IDENTITY),
             (lacks_receiver, Some(server), HIDDEN_RECEIVER),
         ] {

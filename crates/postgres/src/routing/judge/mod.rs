@@ -59,6 +59,8 @@ pub(crate) enum Control {
 pub(crate) struct Verdict {
     /// `None` if a standby will do for all that has been heard.
     pub(crate) primary: Option<Why>,
+    /// A hint, or a rule that has seen the query, asks for a standby.
+    pub(crate) wants_standby: bool,
     pub(crate) touch: Touch,
     /// Of the first statement that was heard.
     pub(crate) first: Option<Control>,
@@ -131,6 +133,7 @@ impl<'a> Judge<'a> {
         trial.run(text);
         let verdict = &mut self.verdict;
         (verdict.primary, verdict.first) = (trial.verdict.primary, trial.verdict.first);
+        verdict.wants_standby = trial.verdict.wants_standby;
         verdict.touch = verdict.touch.max(trial.read);
         if trial.verdict.lone_begin.is_none() {
             (verdict.lone_begin, self.has_run) = (None, true);
@@ -194,13 +197,17 @@ impl<'a> Judge<'a> {
 
     fn query(&mut self, uses: Uses<'_, '_>, is_vouched_for: bool) {
         let is_inside = self.transaction == Transaction::ReadOnly;
-        let Needs { mut hazards, writes, is_listed } = Needs::of(uses, self.rules, self.catalog);
+        let Needs { mut hazards, writes, is_listed, is_unlisted } =
+            Needs::of(uses, self.rules, self.catalog);
         if writes {
             return self.write();
         }
         if is_listed {
             self.need(Why::Rule);
             self.touch(Touch::Writes);
+        }
+        if is_unlisted && !is_vouched_for {
+            self.need(Why::Rule);
         }
         if hazards.intersects(Hazards::READS | Hazards::WRITES) {
             self.read = Touch::Reads;
@@ -226,6 +233,7 @@ impl<'a> Judge<'a> {
     }
 
     fn obey(&mut self, to: Option<Destination>) {
+        self.verdict.wants_standby |= to == Some(Destination::Standby);
         if to == Some(Destination::Primary) {
             self.need(Why::Rule);
         }

@@ -3,17 +3,23 @@
 use memchr::memmem;
 use smallvec::SmallVec;
 use stillwell_config::postgres as config;
-use stillwell_config::routing::{Destination, ReadRule, Whole};
+use stillwell_config::routing::{Destination, OtherFunctions, ReadRule, Spread, Whole};
 
 use super::Asker;
 use crate::catalog::Facts;
+use crate::routing::{Aim, Lean};
 use crate::sql::{Dialect, Spelling, Statement, comments};
 
 /// A backend's overrides.
 pub(crate) struct Rules {
     write_functions: Vec<Whole>,
     read_functions: Vec<Whole>,
+    pub(super) other_functions: OtherFunctions,
     rules: Vec<ReadRule>,
+    /// For each rule, the place in the list of the server that it names.
+    named: Vec<Option<usize>>,
+    /// Not every read is simply for any standby.
+    pub(crate) draws_lots: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,11 +39,32 @@ pub(super) struct Ruling<'a> {
 impl Rules {
     pub(crate) fn new(config: &config::Backend) -> Self {
         let routing = config.routing.clone();
+        let place = |rule: &ReadRule| {
+            let label = rule.server.as_ref()?;
+            config.pooling.servers.iter().position(|server| server.label() == *label)
+        };
         Self {
+            named: routing.rules.iter().map(place).collect(),
+            draws_lots: routing.read_from_primary
+                || routing.spread_reads == Spread::Session
+                || routing.rules.iter().any(|rule| rule.server.is_some() || rule.share.is_some()),
             write_functions: routing.write_functions,
             read_functions: routing.read_functions,
+            other_functions: routing.other_functions,
             rules: routing.rules,
         }
+    }
+
+    /// What the first rule for this client says of its reads. `slots` are those of the servers.
+    pub(crate) fn lean(&self, asker: Asker<'_>, slots: &[usize]) -> Option<Lean> {
+        let mut rules = self.rules.iter().zip(&self.named);
+        let (rule, &named) = rules.find(|(it, _)| it.query.is_empty() && is_for(it, asker))?;
+        let to = match rule.to {
+            Destination::Primary => Aim::Primary,
+            Destination::Standby => Aim::AnyStandby,
+            Destination::Server => Aim::Server(*slots.get(named?)?),
+        };
+        Some(Lean { to, share: rule.share.unwrap_or(100) })
     }
 
     pub(super) fn ruling<'a>(
@@ -55,7 +82,9 @@ impl Rules {
             .position(|rule| is_for(rule, asker) && allows(&rule.query, text.trim_ascii()));
         let (earlier, rest) = self.rules.split_at(first.unwrap_or(self.rules.len()));
         // A rule that has not seen the query can't vouch for it.
-        let decides = |rule: &&ReadRule| rule.to == Destination::Primary || !rule.query.is_empty();
+        let decides = |rule: &&ReadRule| {
+            rule.to == Destination::Primary && rule.share.is_none() || !rule.query.is_empty()
+        };
         Ruling { asker, earlier, otherwise: rest.first().filter(decides).map(|rule| rule.to) }
     }
 

@@ -1,5 +1,7 @@
 //! What one query needs of its server.
 
+use stillwell_config::routing::OtherFunctions;
+
 use super::Rules;
 use super::overrides::Listing;
 use crate::catalog::{Catalog, Facts, Hazards};
@@ -20,6 +22,12 @@ const READ_NOTHING: [&str; 11] = [
     "values",
 ];
 
+/// Words of SQL's own that a parenthesis may follow, and that so look like calls.
+const SYNTAX: &str = "all and any array as between by case cast char coalesce cube decimal distinct \
+    else except exists explain filter from greatest group grouping having ilike in intersect join \
+    lateral least like limit materialized not nullif numeric offset on or over rollup row select \
+    sets some then time timestamp union using values varchar varying when where";
+
 #[derive(Default)]
 pub(super) struct Needs {
     pub(super) hazards: Hazards,
@@ -27,6 +35,8 @@ pub(super) struct Needs {
     pub(super) writes: bool,
     /// It calls one of the `write_functions`.
     pub(super) is_listed: bool,
+    /// It calls a function that `other_functions` sends to the primary.
+    pub(super) is_unlisted: bool,
 }
 
 impl Needs {
@@ -37,6 +47,9 @@ impl Needs {
                 Use::Write | Use::Into => return Self { writes: true, ..needs },
                 Use::Call(call) => {
                     let listing = rules.listing(call.schema.as_ref(), &call.name, facts);
+                    needs.is_unlisted |= rules.other_functions == OtherFunctions::Primary
+                        && listing.is_none()
+                        && !SYNTAX.split(' ').any(|word| call.name.is(word));
                     needs.heed(listing, of_call(&call, catalog))
                 }
                 Use::Field(name) => match facts.map(|facts| facts.field(&name)) {

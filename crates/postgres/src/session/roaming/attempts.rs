@@ -191,6 +191,7 @@ impl<'a> Request<'a> {
             _ if self.scope == Scope::Off => {}
             (Touch::Nothing, _) => {}
             (Touch::Writes, None) => floor.note_write(self.cluster.mark(), Instant::now()),
+            _ if self.scope == Scope::WritesOnly => {}
             _ => floor.note_read(self.cluster.mark(), standby),
         }
     }

@@ -7,7 +7,7 @@ use stillwell_runtime::net::Deadline;
 
 use crate::cluster::{Cluster, Round, Standby};
 use crate::failure::Failure;
-use crate::routing::{Choice, Floor, Load, Outlook, Route, WaitEnd};
+use crate::routing::{Aim, Choice, Floor, Load, Lot, Outlook, Route, WaitEnd};
 use crate::server::{Lease, Pool, WhenDown};
 
 /// The search for one request's server, over all its attempts.
@@ -18,6 +18,8 @@ pub(super) struct Search<'a> {
     pub(super) route: Route,
     /// The floor of the pool, when the request came.
     pub(super) shared: Round,
+    /// `None` if any standby will do.
+    pub(super) lot: Option<Lot>,
     /// The standbys that have failed it.
     pub(super) tried: SmallVec<[usize; 4]>,
 }
@@ -58,10 +60,16 @@ impl<'a> Search<'a> {
 
     async fn choose(&self, floor: &mut Floor) -> Result<Standby, Route> {
         let servers = self.pool.servers();
+        let only = match self.lot.map(|lot| lot.aim(&self.cluster.view(), &self.tried)) {
+            None | Some(Aim::AnyStandby) => None,
+            Some(Aim::Server(server)) => Some(server),
+            Some(Aim::Primary) => return Err(Route::Share),
+        };
         let outlook = Outlook {
             spread: &servers.routing.spread,
             shared: self.shared,
             tried: &self.tried,
+            only,
             longest_wait: self.pool.edition.config.routing.max_replay_wait,
         };
         let choice = floor.choose(&self.cluster.view(), outlook, Instant::now());

@@ -1,4 +1,4 @@
-use stillwell_config::routing::{ReadRule, Whole};
+use stillwell_config::routing::{OtherFunctions, ReadRule, Whole};
 
 use super::*;
 
@@ -106,4 +106,13 @@ fn a_standby_hint_lifts_doubt_and_nothing_else() {
     for sql in reads::SESSION_STATE.iter().chain(&["delete from t", "table t for share", "begin"]) {
         assert_ne!(hinted(sql).primary, STANDBY, "{sql}");
     }
+}
+
+#[test]
+fn functions_that_no_list_has_can_be_kept_on_the_primary() {
+    let (read_functions, other_functions) = (patterns(&["count"]), OtherFunctions::Primary);
+    let client = Client::under(Routing { read_functions, other_functions, ..Routing::default() });
+    client.expect(RULE, &["select total()", "select count(*), upper('a')"]);
+    client.expect_touch(Touch::Reads, &["select total()"]);
+    client.expect(STANDBY, &["select count(*) from t where x in (1) and (coalesce(x, 1) > 0)"]);
 }
