@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process};
 use stillwell_config::{ConfigFiles, Flags, LogLevel};
 
@@ -29,6 +30,9 @@ const SIGNALS: Meanings = &[
 /// Where Debian, Red Hat and a build from source keep the file.
 const PLACES: [&str; 3] =
     ["/etc/pgpool2/pgpool.conf", "/etc/pgpool-II/pgpool.conf", "/usr/local/etc/pgpool.conf"];
+
+/// Where Debian's build has its socket and its pid file.
+const DEBIANS_DIRECTORY: &str = "/var/run/postgresql";
 
 /// Stillwell, in the place of pgpool-II
 #[derive(Parser)]
@@ -104,6 +108,10 @@ pub(super) fn run(mut flags: Flags) -> Result<ExitCode> {
     let files = vec![arguments.config_file.unwrap_or_else(usual)];
     flags.hba_file = arguments.hba_file.map(path::absolute).transpose()?;
     flags.key_file = arguments.key_file.map(path::absolute).transpose()?;
+    let is_writable = |directory: &&str| access(*directory, Access::WRITE_OK).is_ok();
+    flags.default_socket_directory = Some(DEBIANS_DIRECTORY).filter(is_writable).map(PathBuf::from);
+    let directory = [DEBIANS_DIRECTORY, "/var/run/pgpool"].into_iter().find(is_writable);
+    flags.default_pid_file = directory.map(|directory| Path::new(directory).join("pgpool.pid"));
     flags.log_level = arguments.debug.then_some(LogLevel::Debug);
     if let Some(order) = arguments.order {
         let path = ConfigFiles::read(&files, &flags)?.process().pid_file;

@@ -58,6 +58,11 @@ impl Config {
     }
 }
 
+/// Whether a table or a server may be called so.
+pub(crate) fn is_name(text: &str) -> bool {
+    forms::Name::is_valid(text)
+}
+
 /// `rules` are those for a whole configuration, or those for a part of one.
 pub(crate) fn parse(
     text: &Text,

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod pgpool;
 mod sample;
 
 use sample::Sample;

@@ -1,19 +1,62 @@
-//! The format of `pgpool`.
+//! pgpool-II's `pgpool.conf`.
+//!
+//! Its settings depend on each other and not on their order. So `syntax` reads all lines,
+//! `settings` keeps the last for each name, and the other modules then ask for what they need.
 
+mod backend;
+mod commands;
+mod directives;
+mod listener;
+mod logging;
+mod monitor;
+mod nodes;
+mod routing;
+mod settings;
+mod syntax;
+mod values;
+
+use std::time::Duration;
+
+use self::settings::Settings;
 use super::Job;
-use super::directive::Row;
+use super::directive::{self, Row};
 use super::draft::Table;
 use crate::ConfigFile;
 
-pub(super) fn import(_: &ConfigFile, _: &mut Job<'_>) -> Table {
-    Table::new()
+/// Stands in where pgpool-II has no limit, and Stillwell must have one.
+const FOREVER: Duration = Duration::from_hours(365 * 24);
+
+pub(super) fn import(file: &ConfigFile, job: &mut Job<'_>) -> Table {
+    let lines = syntax::read(file, &mut job.report);
+    let settings = Settings::of(lines, &mut job.report);
+    let mut draft = Table::new();
+    let pid_file = settings.text("pid_file_name");
+    if !pid_file.value.is_empty() {
+        pid_file.put(&mut draft, "pid_file");
+    } else if let Some(path) = &job.flags.default_pid_file {
+        draft.imply("pid_file", path.display().to_string());
+    }
+    let (log, access_log) = logging::tables(&settings, &mut job.report);
+    let (mut listener, backend) = (listener::table(&settings, job), backend::table(&settings, job));
+    if let Some(access_log) = access_log {
+        listener.imply("access_log", access_log);
+    }
+    if backend.is_some() {
+        listener.imply("backend", &job.name);
+    }
+    draft.imply("log", log);
+    draft.table(&["postgres", "listener"], None).imply(&job.name, listener);
+    if let Some(backend) = backend {
+        draft.table(&["postgres", "backend"], None).imply(&job.name, backend);
+    }
+    draft
 }
 
 pub(super) fn manual() -> Vec<Row> {
-    Vec::new()
+    directives::TABLES.iter().flat_map(|(scope, table)| directive::rows(scope, table)).collect()
 }
 
 /// Whether a file that sets `name` can only be pgpool-II's.
 pub(super) fn is_own_setting(name: &str) -> bool {
-    name.starts_with("backend_")
+    name == syntax::INCLUDE || directives::find(name).is_some()
 }
