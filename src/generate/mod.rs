@@ -30,6 +30,7 @@ const MANUAL: &str = pages!(
     "replicas",
     "routing",
     "rules",
+    "values",
     "tcp",
     "tls",
     "upgrading",

@@ -25,6 +25,7 @@ pub struct Balancing {
     pub min_retry_budget: u32,
     pub retry_on: Vec<RetryOn>,
     pub sticky: Option<Sticky>,
+    pub sticky_source: Option<StickySource>,
 }
 
 impl Default for Balancing {
@@ -39,6 +40,7 @@ impl Default for Balancing {
             min_retry_budget: 50,
             retry_on: vec![RetryOn::Unreachable, RetryOn::ConnectionLost],
             sticky: None,
+            sticky_source: None,
         }
     }
 }
@@ -101,6 +103,13 @@ pub enum RetryOn {
     BadResponse,
 }
 
+/// Keeps each client's address with the server that it had last.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StickySource {
+    pub expire: Option<Duration>,
+    pub max_sources: u32,
+}
+
 /// The cookie that keeps a client with its server.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sticky {
@@ -117,6 +126,20 @@ pub struct Sticky {
     pub private: bool,
     /// Goes into the values that are not given, so that guessed addresses can't be tried against them.
     pub secret: Option<Secret>,
+    /// Further ones for `Set-Cookie`.
+    pub attributes: Vec<String>,
+    /// Whether servers see an inserted cookie.
+    pub forward: bool,
+    /// Whether a server may set an inserted cookie itself.
+    pub preserve: bool,
+    /// Whether only the response to a POST sets it.
+    pub post_only: bool,
+    /// Whether a server without a `cookie` keeps no clients.
+    pub named_only: bool,
+    /// A cookie that has not been used for this long is ignored.
+    pub max_idle: Option<Duration>,
+    /// So is one that was first set this long ago.
+    pub max_life: Option<Duration>,
 }
 
 impl Default for Sticky {
@@ -132,6 +155,13 @@ impl Default for Sticky {
             same_site: None,
             private: true,
             secret: None,
+            attributes: Vec::new(),
+            forward: false,
+            preserve: false,
+            post_only: false,
+            named_only: false,
+            max_idle: None,
+            max_life: None,
         }
     }
 }
@@ -144,6 +174,10 @@ pub enum StickyMode {
     Insert,
     /// The cookie is the application's, and the client gets it with a prefix.
     Prefix,
+    /// The application sets the cookie, and its value is replaced.
+    Rewrite,
+    /// The application sets the cookie to a server's value.
+    Passive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -261,10 +295,11 @@ pub(crate) fn of_servers(
 
 impl Sticky {
     fn violations(&self, table: &KeyPath) -> Option<Violation> {
-        let Self { cookie, mode, secret, .. } = self.clone();
-        let without_attributes = Self { cookie, mode, secret, ..Self::default() };
-        if mode == StickyMode::Prefix {
-            let message = "with `mode = \"prefix\"` the application sets the cookie's attributes";
+        let Self { cookie, mode, secret, named_only, .. } = self.clone();
+        let without_attributes = Self { cookie, mode, secret, named_only, ..Self::default() };
+        if mode != StickyMode::Insert {
+            let message =
+                format!("with `mode = \"{mode}\"` the application sets the cookie's attributes");
             return (*self != without_attributes)
                 .then(|| Violation::new(table.join("mode"), message));
         }

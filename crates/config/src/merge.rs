@@ -42,6 +42,7 @@ impl Clashes {
             postgres,
             http,
             tcp,
+            tally,
         } = part;
         whole.workers = whole.workers.max(workers);
         first_of(&mut whole.process.pid_file, process.pid_file);
@@ -53,14 +54,15 @@ impl Clashes {
         self.agree("`group`", &mut whole.process.group, process.group);
         self.agree("`[admin]`", &mut whole.admin, admin);
         self.agree("`[dns]`", &mut whole.dns, dns);
-        self.unite(["postgres", "listener"], &mut whole.postgres.listener, postgres.listener);
-        self.unite(["postgres", "backend"], &mut whole.postgres.backend, postgres.backend);
-        self.unite(["postgres", "database"], &mut whole.postgres.database, postgres.database);
-        self.unite(["postgres", "user"], &mut whole.postgres.user, postgres.user);
-        self.unite(["http", "listener"], &mut whole.http.listener, http.listener);
-        self.unite(["http", "backend"], &mut whole.http.backend, http.backend);
-        self.unite(["tcp", "listener"], &mut whole.tcp.listener, tcp.listener);
-        self.unite(["tcp", "backend"], &mut whole.tcp.backend, tcp.backend);
+        self.unite(&["postgres", "listener"], &mut whole.postgres.listener, postgres.listener);
+        self.unite(&["postgres", "backend"], &mut whole.postgres.backend, postgres.backend);
+        self.unite(&["postgres", "database"], &mut whole.postgres.database, postgres.database);
+        self.unite(&["postgres", "user"], &mut whole.postgres.user, postgres.user);
+        self.unite(&["http", "listener"], &mut whole.http.listener, http.listener);
+        self.unite(&["http", "backend"], &mut whole.http.backend, http.backend);
+        self.unite(&["tcp", "listener"], &mut whole.tcp.listener, tcp.listener);
+        self.unite(&["tcp", "backend"], &mut whole.tcp.backend, tcp.backend);
+        self.unite(&["tally"], &mut whole.tally, tally);
     }
 
     fn agree<T: Default + PartialEq>(&mut self, what: &str, known: &mut T, new: T) {
@@ -73,12 +75,12 @@ impl Clashes {
 
     fn unite<T>(
         &mut self,
-        kind: [&str; 2],
+        kind: &[&str],
         known: &mut BTreeMap<String, T>,
         new: BTreeMap<String, T>,
     ) {
         for (name, table) in new {
-            let path = KeyPath::of(&kind).join(&name);
+            let path = KeyPath::of(kind).join(&name);
             if known.insert(name, table).is_some() {
                 self.0.push(format!("an earlier file has `[{path}]` too"));
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use crate::dns::Dns;
+use crate::policy::Tally;
 use crate::{Admin, Drain, Log, Process, http, postgres, tcp};
 
 /// Everything that a running proxy is told.
@@ -21,6 +22,7 @@ pub struct Config {
     pub postgres: postgres::Section,
     pub http: Section<http::Listener, http::Backend>,
     pub tcp: Section<tcp::Listener, tcp::Backend>,
+    pub tally: BTreeMap<String, Tally>,
 }
 
 impl Config {

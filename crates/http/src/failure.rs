@@ -72,6 +72,8 @@ pub(crate) enum Failure {
     #[error("The server did not respond in time.")]
     ResponseTimeout,
 
+    #[error("A rule has closed the connection.")]
+    Rejected,
     #[error("The client's connection broke.")]
     ClientGone,
     #[error("The client did not read the response in time.")]
@@ -116,7 +118,11 @@ impl Failure {
             | Self::ServerRefused => (503, "Service Unavailable"),
             Self::ResponseTimeout => (504, "Gateway Timeout"),
             Self::UnknownVersion => (505, "HTTP Version Not Supported"),
-            Self::ClientGone | Self::SendTimeout | Self::BadFrames | Self::TooManyResets => {
+            Self::Rejected
+            | Self::ClientGone
+            | Self::SendTimeout
+            | Self::BadFrames
+            | Self::TooManyResets => {
                 return None;
             }
         })

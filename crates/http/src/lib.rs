@@ -14,12 +14,14 @@ mod exchange;
 mod failure;
 mod http2;
 mod idle_limit;
+mod keyed;
 mod listener;
 mod metrics;
 mod register;
 mod reuse;
 mod rules;
 mod session;
+mod source_memory;
 mod tcp;
 mod transaction;
 mod transport;
@@ -27,11 +29,14 @@ mod tunnel;
 mod waiting;
 mod wire;
 
+use std::sync::Arc;
+
 use stillwell_config::Config;
 use stillwell_runtime::{Rollout, StartError};
 
 use crate::backend::Backends;
 use crate::listener::Listeners;
+use crate::rules::Commons;
 pub use crate::transport::check_certificates;
 
 const PROTOCOL: &str = "http";
@@ -42,16 +47,27 @@ pub struct Deployment {
     backends: Backends,
     listeners: Listeners,
     tcp: tcp::Deployment,
+    commons: Arc<Commons>,
 }
 
 impl Deployment {
     /// Makes the backends and listeners those of `config`, whose certificates have been checked.
     pub fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<(), StartError> {
+        let watched = config.watched_backends();
+        self.commons.keep_tallies(&config.tally);
         let used = (config.http.listener.values())
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
-        self.backends.apply(rollout.runtime(), &config.http.backend, used)?;
+        self.backends.apply(
+            rollout.runtime(),
+            &config.http.backend,
+            used.chain(watched.clone()),
+        )?;
         rollout.runtime().operations().apply_overrides();
-        self.listeners.apply(rollout, &config.http, &self.backends)?;
-        self.tcp.apply(rollout, &config.tcp)
+        self.listeners.apply(rollout, &config.http, &self.backends, &self.commons)?;
+        self.tcp.apply(rollout, &config.tcp, &watched, &self.commons)?;
+        self.commons.watch(watched.iter().filter_map(|name| {
+            self.backends.get(name).map(|it| it.members.roster()).or(self.tcp.roster(name))
+        }));
+        Ok(())
     }
 }

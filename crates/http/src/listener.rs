@@ -9,7 +9,7 @@ use stillwell_runtime::{Client, Rollout, Runtime, StartError};
 
 use crate::backend::Backend;
 use crate::metrics::ListenerCounters;
-use crate::rules::{Route, Routes, Rules};
+use crate::rules::{Commons, Route, Routes, Rules, TcpRules, Venue};
 use crate::transport::Entrance;
 use crate::{Backends, PROTOCOL};
 
@@ -26,6 +26,7 @@ impl Listeners {
         rollout: &mut Rollout<'_>,
         section: &Section<http::Listener, http::Backend>,
         backends: &Backends,
+        commons: &Arc<Commons>,
     ) -> Result<(), StartError> {
         let (routes, mut by_name) = (self.routes.next(section, backends), BTreeMap::new());
         for (name, config) in &section.listener {
@@ -34,7 +35,8 @@ impl Listeners {
                 Some(listener) => Arc::clone(listener),
                 None => {
                     let before = before.map(Arc::as_ref);
-                    Arc::new(Listener::new(rollout.runtime(), name, config, &routes, before)?)
+                    let venue = Venue { listener: name.clone(), commons: Arc::clone(commons) };
+                    Arc::new(Listener::new(rollout.runtime(), &venue, config, &routes, before)?)
                 }
             };
             by_name.insert(name.clone(), listener);
@@ -51,6 +53,7 @@ pub(crate) struct Listener {
     pub(crate) config: http::Listener,
     /// `None` if clients begin with HTTP itself.
     pub(crate) entrance: Option<Arc<Entrance>>,
+    pub(crate) connection_rules: Option<TcpRules>,
     /// `None` if every request goes to `backend` as it is.
     pub(crate) rules: Option<Rules>,
     pub(crate) backend: Option<Arc<Backend>>,
@@ -64,11 +67,12 @@ impl Listener {
     /// It takes over from the one `before` whatever that has learned and is still true.
     fn new(
         runtime: &Runtime,
-        name: &str,
+        venue: &Venue,
         config: &http::Listener,
         routes: &Routes,
         before: Option<&Self>,
     ) -> Result<Self, StartError> {
+        let name = &venue.listener;
         let find = |backend: &str| match routes.get(backend) {
             Some(route) => Ok((backend.to_owned(), route.clone())),
             None => Err(StartError::UnknownBackend {
@@ -83,10 +87,13 @@ impl Listener {
         let routes = named.map(find).collect::<Result<BTreeMap<_, _>, _>>()?;
         let (entrance, rules) =
             (before.and_then(|it| it.entrance.as_ref()), before.and_then(|it| it.rules.as_ref()));
+        let (guards, old_guards) =
+            (&config.policy.connection_rules, before.and_then(|it| it.connection_rules.as_ref()));
         Ok(Self {
             config: config.clone(),
             entrance: Entrance::for_http(runtime, name, config, entrance)?,
-            rules: Rules::new(runtime, name, config, &routes, rules),
+            connection_rules: TcpRules::new(runtime, venue, guards, old_guards),
+            rules: Rules::new(runtime, venue, config, &routes, rules),
             backend: default.and_then(|name| routes.get(name)).map(|it| Arc::clone(&it.backend)),
             counters: ListenerCounters::new(runtime.metrics(), name),
             access_log: AccessLog::new(runtime.metrics(), PROTOCOL, name, &config.listening),

@@ -95,6 +95,9 @@ impl Session {
         if let Some(renewed) = self.client.renewed() {
             self.listener = renewed;
         }
+        if self.listener.connection_rules.as_ref().is_some_and(|it| !it.admit(&mut self.client)) {
+            return None;
+        }
         if let Some(entrance) = &self.listener.entrance
             && !recycled(entrance.enter(&mut self.client, &mut self.input)).await
         {

@@ -113,7 +113,12 @@ impl<'a> Node<'a> {
         if name.is_empty() {
             return Err(self.problem("is empty"));
         }
-        let path = context.resolve(Path::new(&name));
+        self.reachable(Path::new(&name), context)
+    }
+
+    /// As [`Self::path`], for one that is a part of its value.
+    pub(super) fn reachable(&self, path: &Path, context: &Context<'_>) -> Result<PathBuf, Problem> {
+        let path = context.resolve(path);
         match context.reach {
             Reach::Files => Ok(path),
             Reach::TextOnly => Err(self.problem("names a file").circumstantial()),

@@ -1,33 +1,42 @@
 //! The keys of routes and rules.
 
 mod condition_keys;
+mod file_forms;
 mod rule_forms;
 
 use std::time::Duration;
 
-use self::rule_forms::{BodyFile, Denial, Inline, Passwords, Placeholders, RequestId, Status};
-use super::forms::{Choice, Expression, HeaderName, Headers, Name, OneOrMore, OrUnset, Words};
+use self::file_forms::{BodyFile, Passwords, ResponseFile, ResponseText};
+use self::rule_forms::{Denial, Inline, Placeholders, RequestId, Status};
+use super::forms::{
+    Choice, Expression, HeaderName, Headers, Name, OneOrMore, OrOff, OrUnset, Words,
+};
 use super::keys::{Table, Visitor};
 use super::units::{Count, Flag, Time};
 use crate::policy::{
-    BackendPolicy, BasicAuth, ConnectionLimit, Content, ErrorPage, HeaderEdits, ListenerPolicy,
-    RateLimit, Redirect, Replacement, Respond, Rule, TcpPolicy, TcpRule, Template, User,
+    BackendChoice, BackendPolicy, BasicAuth, Compression, ConnectionLimit, Content, Encoding,
+    ErrorPage, HeaderEdits, ListenerPolicy, RateLimit, Redirect, Replacement, Respond, Rule, Tally,
+    Tallying, TcpPolicy, TcpRule, Template, User, is_token,
 };
 
 pub(super) fn listener_policy(policy: &mut ListenerPolicy, keys: &mut impl Visitor) {
     keys.key("forwarded_headers", &mut policy.forwarded_headers, Flag);
     keys.key("request_id", &mut policy.request_id, RequestId);
     keys.key("normalize_path", &mut policy.normalize_path, Flag);
+    keys.key("verbatim", &mut policy.verbatim, Flag);
+    keys.list("connection_rule", &mut policy.connection_rules);
     keys.list("rule", &mut policy.rules);
     keys.list("error_page", &mut policy.error_pages);
 }
 
 pub(super) fn backend_policy(policy: &mut BackendPolicy, keys: &mut impl Visitor) {
+    keys.key("verbatim", &mut policy.verbatim, Flag);
     keys.list("rule", &mut policy.rules);
     keys.list("error_page", &mut policy.error_pages);
 }
 
 pub(super) fn tcp_policy(policy: &mut TcpPolicy, keys: &mut impl Visitor) {
+    keys.list("connection_rule", &mut policy.connection_rules);
     keys.list("rule", &mut policy.rules);
 }
 
@@ -37,22 +46,40 @@ impl Table for Rule {
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("label", &mut self.label, OrUnset(Name));
         keys.table("when", &mut self.when);
+        tallying(&mut self.tallying, keys);
         keys.optional_table("rate_limit", &mut self.rate_limit);
         keys.optional_table("basic_auth", &mut self.basic_auth);
+        keys.key("set_variables", &mut self.set_variables, Headers(Placeholders::LINE));
+        keys.key("set_source", &mut self.set_source, OrUnset(Placeholders::LINE));
+        keys.key("set_request_id", &mut self.set_request_id, OrUnset(Placeholders::LINE));
+        keys.optional_table("compress", &mut self.compress);
         header_edits(&mut self.request_headers, keys, REQUEST_HEADERS);
         let target = &mut self.target;
         keys.key("strip_path_prefix", &mut target.strip_path_prefix, OrUnset(condition_keys::PATH));
         keys.optional_table("replace_path", &mut target.replace_path);
-        keys.key("set_path", &mut target.set_path, OrUnset(Placeholders));
-        keys.key("set_query", &mut target.set_query, OrUnset(Placeholders));
+        keys.key("set_path", &mut target.set_path, OrUnset(Placeholders::LINE));
+        keys.key("set_target", &mut target.set_target, OrUnset(Placeholders::LINE));
+        keys.key("set_query", &mut target.set_query, OrUnset(Placeholders::LINE));
         keys.key("deny", &mut self.deny, Denial);
+        keys.key("close", &mut self.close, Flag);
         keys.optional_table("redirect", &mut self.redirect);
         keys.optional_table("respond", &mut self.respond);
         keys.key("backend", &mut self.backend, OrUnset(Name));
+        keys.optional_table("choose_backend", &mut self.choose_backend);
+        keys.key("server", &mut self.server, OrUnset(Words::LINE));
         keys.key("allow", &mut self.allow, Flag);
+        keys.key("skip_to", &mut self.skip_to, OrUnset(Name));
+        keys.key("delay", &mut self.delay, OrUnset(Time::POSITIVE));
         header_edits(&mut self.response_headers, keys, RESPONSE_HEADERS);
+        keys.key("only_from_servers", &mut self.only_from_servers, Flag);
     }
+}
+
+fn tallying(tallying: &mut Tallying, keys: &mut impl Visitor) {
+    keys.key("track", &mut tallying.track, Headers(Placeholders::LINE));
+    keys.key("mark", &mut tallying.mark, Headers(Placeholders::LINE));
 }
 
 const REQUEST_HEADERS: [&str; 4] = [
@@ -72,8 +99,8 @@ fn header_edits(edits: &mut HeaderEdits, keys: &mut impl Visitor, names: [&'stat
     let [delete, replace, set, add] = names;
     keys.key(delete, &mut edits.delete, OneOrMore(HeaderName));
     keys.key(replace, &mut edits.replace, Headers(Inline::new()));
-    keys.key(set, &mut edits.set, Headers(Placeholders));
-    keys.key(add, &mut edits.add, Headers(OneOrMore(Placeholders)));
+    keys.key(set, &mut edits.set, Headers(Placeholders::LINE));
+    keys.key(add, &mut edits.add, Headers(OneOrMore(Placeholders::LINE)));
 }
 
 impl Table for TcpRule {
@@ -82,11 +109,55 @@ impl Table for TcpRule {
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("label", &mut self.label, OrUnset(Name));
         keys.table("when", &mut self.when);
+        tallying(&mut self.tallying, keys);
         keys.optional_table("rate_limit", &mut self.rate_limit);
         keys.key("deny", &mut self.deny, Flag);
         keys.key("backend", &mut self.backend, OrUnset(Name));
+        keys.key("server", &mut self.server, OrUnset(Words::LINE));
+        keys.optional_table("choose_backend", &mut self.choose_backend);
         keys.key("allow", &mut self.allow, Flag);
+        keys.key("skip_to", &mut self.skip_to, OrUnset(Name));
+    }
+}
+
+impl Table for Tally {
+    fn blank() -> Self {
+        Self::default()
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("of", &mut self.of, Choice::new());
+        keys.key("per", &mut self.per, OrUnset(Time::POSITIVE));
+        keys.key("expire", &mut self.expire, OrOff(Time::POSITIVE));
+        keys.key("max_keys", &mut self.max_keys, Count::POSITIVE);
+    }
+}
+
+impl Table for BackendChoice {
+    const IS_INLINE: bool = true;
+
+    fn blank() -> Self {
+        Self::default()
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.required("name", &mut self.name, Placeholders::LINE);
+        keys.required("among", &mut self.among, OneOrMore(Name));
+    }
+}
+
+impl Table for Compression {
+    const IS_INLINE: bool = true;
+
+    fn blank() -> Self {
+        Self { encodings: vec![Encoding::Gzip], types: Vec::new() }
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("encodings", &mut self.encodings, OneOrMore(Choice::new()));
+        keys.key("types", &mut self.types, OneOrMore(Words::LINE));
     }
 }
 
@@ -124,13 +195,15 @@ impl Table for BasicAuth {
     const IS_INLINE: bool = true;
 
     fn blank() -> Self {
-        Self { realm: "Restricted".into(), file: None, users: Vec::new() }
+        Self { realm: "Restricted".into(), file: None, users: Vec::new(), variable: None }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("realm", &mut self.realm, Words::LINE);
         keys.key("users_file", &mut self.file, OrUnset(Passwords));
         keys.list("users", &mut self.users);
+        let variable = Words(|name| (!is_token(name)).then_some("is not the name of a variable"));
+        keys.key("variable", &mut self.variable, OrUnset(variable));
     }
 }
 
@@ -155,12 +228,13 @@ impl Table for Replacement {
     const IS_INLINE: bool = true;
 
     fn blank() -> Self {
-        Self { regex: None, with: Template::default() }
+        Self { regex: None, with: Template::default(), each_item: false }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.required("regex", &mut self.regex, OrUnset(Expression));
-        keys.required("with", &mut self.with, Placeholders);
+        keys.required("with", &mut self.with, Placeholders::LINE);
+        keys.key("each_item", &mut self.each_item, Flag);
     }
 }
 
@@ -172,9 +246,9 @@ impl Table for Redirect {
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.key("location", &mut self.location, OrUnset(Placeholders));
+        keys.key("location", &mut self.location, OrUnset(Placeholders::LINE));
         keys.key("scheme", &mut self.scheme, OrUnset(Choice::new()));
-        keys.key("prefix", &mut self.prefix, OrUnset(Placeholders));
+        keys.key("prefix", &mut self.prefix, OrUnset(Placeholders::LINE));
         keys.key("drop_query", &mut self.drop_query, Flag);
         keys.key("status", &mut self.status, Status::REDIRECT);
     }
@@ -189,6 +263,7 @@ impl Table for Respond {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("status", &mut self.status, Status::FINAL);
+        keys.key("body_template", &mut self.content.template, OrUnset(Placeholders::ANY));
         content(&mut self.content, keys);
     }
 }
@@ -207,5 +282,7 @@ impl Table for ErrorPage {
 fn content(content: &mut Content, keys: &mut impl Visitor) {
     keys.key("body", &mut content.body, OrUnset(Words::ANY));
     keys.key("body_file", &mut content.file, OrUnset(BodyFile));
+    keys.key("response", &mut content.response, OrUnset(ResponseText));
+    keys.key("response_file", &mut content.response_file, OrUnset(ResponseFile));
     keys.key("content_type", &mut content.content_type, OrUnset(Words::LINE));
 }

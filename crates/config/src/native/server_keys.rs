@@ -4,12 +4,14 @@ use toml::de::DeValue;
 
 use super::catalogue::manual;
 use super::catalogue::schema::{self, Schema, json};
-use super::forms::{Choice, Form, Name, OrOff, OrUnset, Socket, Words, list, one_or_list, quote};
+use super::forms::{
+    Choice, Form, Name, OneOrMore, OrOff, OrUnset, Socket, Words, list, one_or_list, quote,
+};
 use super::keys::{LIMIT, Table, Visitor, placeholder, tcp};
 use super::node::{Context, Failure, Node};
 use super::units::{Count, Flag, Percent, Time};
 use super::{health_keys, reader, tls_keys, writer};
-use crate::balance::{Balancing, HashBy, RetryOn, Sticky};
+use crate::balance::{Balancing, HashBy, RetryOn, Sticky, StickySource};
 use crate::policy::is_token;
 use crate::{Pooling, Server};
 
@@ -44,6 +46,18 @@ pub(super) fn tcp_balancing(balancing: &mut Balancing, keys: &mut impl Visitor) 
     keys.key("retries", &mut balancing.retries, Count(0..=100));
     keys.key("retry_budget", &mut balancing.retry_budget, OrOff(Percent(0..=100)));
     keys.key("min_retry_budget", &mut balancing.min_retry_budget, Count::FROM_ZERO);
+    keys.optional_table("sticky_source", &mut balancing.sticky_source);
+}
+
+impl Table for StickySource {
+    fn blank() -> Self {
+        Self { expire: None, max_sources: 100_000 }
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.key("expire", &mut self.expire, OrOff(Time::POSITIVE));
+        keys.key("max_sources", &mut self.max_sources, Count::POSITIVE);
+    }
 }
 
 impl Table for Sticky {
@@ -61,6 +75,13 @@ impl Table for Sticky {
         keys.key("http_only", &mut self.http_only, Flag);
         keys.key("same_site", &mut self.same_site, OrUnset(Choice::new()));
         keys.key("private", &mut self.private, Flag);
+        keys.key("attributes", &mut self.attributes, OneOrMore(COOKIE_ATTRIBUTE));
+        keys.key("forward", &mut self.forward, Flag);
+        keys.key("preserve", &mut self.preserve, Flag);
+        keys.key("post_only", &mut self.post_only, Flag);
+        keys.key("named_only", &mut self.named_only, Flag);
+        keys.key("max_idle", &mut self.max_idle, OrOff(Time::POSITIVE));
+        keys.key("max_life", &mut self.max_life, OrOff(Time::POSITIVE));
         keys.secret("secret", "secret_file", &mut self.secret);
     }
 }
@@ -178,8 +199,14 @@ struct CookiePart {
 
 const COOKIE_NAME: CookiePart =
     CookiePart { is_valid: is_token, rule: "a name such as `SERVERID`" };
-const COOKIE_VALUE: CookiePart =
-    CookiePart { is_valid: is_plain, rule: "made of letters, digits, `-`, `_` and `.`" };
+const COOKIE_VALUE: CookiePart = CookiePart {
+    is_valid: |text| is_plain(&text.replace([':', '/', '+', '=', '@'], "-")),
+    rule: "made of letters, digits, `-`, `_` and `.`, or `:/+=@`",
+};
+const COOKIE_ATTRIBUTE: CookiePart = CookiePart {
+    is_valid: |text| !text.is_empty() && !text.contains(|it: char| it.is_control() || it == ';'),
+    rule: "one attribute, without `;`",
+};
 const COOKIE_DOMAIN: CookiePart = CookiePart { is_valid: is_plain, rule: "a host name" };
 const COOKIE_PATH: CookiePart = CookiePart {
     is_valid: |text| {

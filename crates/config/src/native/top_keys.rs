@@ -27,6 +27,7 @@ impl Table for Config {
         keys.table("postgres", &mut self.postgres);
         keys.table("http", &mut self.http);
         keys.table("tcp", &mut self.tcp);
+        keys.named_tables("tally", &mut self.tally);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Pattern, Piece, Placeholder, Template};
+use super::{Pattern, Piece, Placeholder, Template, WholeResponse};
 
 /// Each source earns `count` turns in every `per`, evenly, and can save up `burst` of them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,10 +36,13 @@ impl HeaderEdits {
     }
 
     pub fn has_placeholders(&self) -> bool {
+        self.templates().flat_map(Template::pieces).any(|piece| !matches!(piece, Piece::Text(_)))
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
         (self.replace.iter().map(|(_, replacement)| &replacement.with))
             .chain(self.set.iter().map(|(_, value)| value))
             .chain(self.add.iter().flat_map(|(_, values)| values))
-            .any(|template| template.0.iter().any(|piece| !matches!(piece, Piece::Text(_))))
     }
 
     /// Every header that is touched, after the verb that says how.
@@ -57,6 +60,8 @@ pub struct Replacement {
     /// Always set in a loaded configuration.
     pub regex: Option<Pattern>,
     pub with: Template,
+    /// In each of the items between a header's commas, rather than in each line.
+    pub each_item: bool,
 }
 
 /// At most one of those that change the path is set.
@@ -65,6 +70,8 @@ pub struct TargetEdits {
     pub strip_path_prefix: Option<String>,
     pub replace_path: Option<Replacement>,
     pub set_path: Option<Template>,
+    /// The path and the query at once.
+    pub set_target: Option<Template>,
     pub set_query: Option<Template>,
 }
 
@@ -74,7 +81,13 @@ impl TargetEdits {
     }
 
     pub fn changes_path(&self) -> bool {
-        self.strip_path_prefix.is_some() || self.replace_path.is_some() || self.set_path.is_some()
+        (self.strip_path_prefix.is_some() || self.replace_path.is_some())
+            || (self.set_path.is_some() || self.set_target.is_some())
+    }
+
+    pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
+        let replacement = self.replace_path.as_ref().map(|it| &it.with);
+        [&self.set_path, &self.set_target, &self.set_query].into_iter().flatten().chain(replacement)
     }
 }
 
@@ -124,11 +137,40 @@ pub struct ErrorPage {
     pub content: Content,
 }
 
-/// At most one of `body` and `file` is set.
+/// A backend whose name is made from the request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendChoice {
+    pub name: Template,
+    /// Any other name leads to the listener's own backend.
+    pub among: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compression {
+    /// Of those that a client likes equally, the one that it names first is taken.
+    pub encodings: Vec<Encoding>,
+    /// How the types of the responses to compress begin. If there are none, any type will do.
+    pub types: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Encoding {
+    Gzip,
+    Deflate,
+    /// Goes by the name `deflate` too, but has no zlib wrapper.
+    RawDeflate,
+}
+
+/// At most one of `body`, `file`, `template`, `response` and `response_file` is set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Content {
     pub body: Option<String>,
     pub file: Option<ContentFile>,
+    /// Only a fixed response can have one.
+    pub template: Option<Template>,
+    pub response: Option<WholeResponse>,
+    pub response_file: Option<WholeResponse>,
     pub content_type: Option<String>,
 }
 
@@ -139,6 +181,21 @@ pub struct ContentFile {
 }
 
 impl Content {
+    pub fn whole(&self) -> Option<&WholeResponse> {
+        self.response.as_ref().or(self.response_file.as_ref())
+    }
+
+    /// The keys that are set, of those that give a body.
+    pub(super) fn sources(&self) -> Vec<&'static str> {
+        super::those_set([
+            ("body", self.body.is_some()),
+            ("body_file", self.file.is_some()),
+            ("body_template", self.template.is_some()),
+            ("response", self.response.is_some()),
+            ("response_file", self.response_file.is_some()),
+        ])
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match (&self.body, &self.file) {
             (Some(body), _) => body.as_bytes(),

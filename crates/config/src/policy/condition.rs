@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
-use super::Pattern;
+use super::{Comparison, Pattern, Piece, Placeholder, Template};
 
 /// Holds if every field that is set holds. A list of values holds if one of them does.
 ///
@@ -20,6 +20,7 @@ pub struct Condition<M> {
     pub client_certificate: Option<bool>,
     /// The common name in that certificate.
     pub client_name: Vec<String>,
+    pub compare: Option<Comparison>,
     pub all: Vec<Self>,
     pub any: Vec<Self>,
     pub not: Option<Box<Self>>,
@@ -31,6 +32,11 @@ impl<M> Condition<M> {
     /// Itself, and every condition that is nested in it.
     pub fn parts(&self) -> Vec<&Self> {
         [self].into_iter().chain(self.children().flat_map(Self::parts)).collect()
+    }
+
+    /// The values that it and its parts `compare`.
+    pub fn compared(&self) -> impl Iterator<Item = &Template> {
+        self.parts().into_iter().filter_map(|part| Some(&part.compare.as_ref()?.value))
     }
 
     pub(super) fn depth(&self) -> usize {
@@ -46,10 +52,14 @@ impl Condition<Message> {
     pub fn looks_at_response(&self) -> bool {
         let is_about_it = |it: &Message| !it.status.is_empty() || !it.response_header.is_empty();
         self.parts().iter().any(|part| is_about_it(&part.message))
+            || self.compared().flat_map(Template::pieces).any(Piece::is_of_response)
     }
 
     pub fn looks_at_path(&self) -> bool {
+        let is_path =
+            |it: &Piece| matches!(it.bare(), Piece::Value(Placeholder::Path | Placeholder::Target));
         self.parts().iter().any(|part| !part.message.path.is_empty())
+            || self.compared().flat_map(Template::pieces).any(is_path)
     }
 
     /// The regular expressions that could fill `{1}` and its kin, by key: those at the top level,

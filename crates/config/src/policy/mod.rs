@@ -2,20 +2,34 @@
 
 mod action;
 mod condition;
+mod filter;
+mod matcher;
 mod passwords;
 mod pattern;
+mod tally;
 mod template;
 mod violations;
+mod whole_response;
+
+use std::time::Duration;
 
 pub use self::action::{
-    ConnectionLimit, Content, ContentFile, ErrorPage, HeaderEdits, RateLimit, Redirect,
-    Replacement, Respond, Scheme, TargetEdits,
+    BackendChoice, Compression, ConnectionLimit, Content, ContentFile, Encoding, ErrorPage,
+    HeaderEdits, RateLimit, Redirect, Replacement, Respond, Scheme, TargetEdits,
 };
 pub use self::condition::{Condition, Fields, Message, Texts};
+pub(crate) use self::filter::quoted;
+pub use self::filter::{Filter, Map};
+pub use self::matcher::{Comparison, ListFile, Matcher, Method, Unfit};
+pub(crate) use self::matcher::{network, range};
 pub use self::passwords::{BasicAuth, PasswordFile, User};
 pub use self::pattern::Pattern;
-pub use self::template::{Piece, Place, Placeholder, Template};
+pub use self::tally::{Counted, Tally, Tallying};
+pub(crate) use self::template::is_name;
+pub use self::template::{Family, Piece, Place, Placeholder, Template};
 pub(crate) use self::violations::violations;
+pub use self::whole_response::WholeResponse;
+use crate::Config;
 
 /// What an HTTP listener does with a request besides passing it to its `backend`.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +40,10 @@ pub struct ListenerPolicy {
     pub request_id: Option<String>,
     /// Whether servers get a path in the normal form in which rules have judged it.
     pub normalize_path: bool,
+    /// Whether its rules take paths and placeholders as the client has spelt them.
+    pub verbatim: bool,
+    /// They run before TLS, and choose no backend.
+    pub connection_rules: Vec<TcpRule>,
     pub rules: Vec<Rule>,
     pub error_pages: Vec<ErrorPage>,
 }
@@ -36,6 +54,8 @@ impl Default for ListenerPolicy {
             forwarded_headers: false,
             request_id: None,
             normalize_path: true,
+            verbatim: false,
+            connection_rules: Vec::new(),
             rules: Vec::new(),
             error_pages: Vec::new(),
         }
@@ -45,33 +65,49 @@ impl Default for ListenerPolicy {
 impl ListenerPolicy {
     /// The names that its rules route to, with repeats.
     pub fn backends(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter_map(|rule| rule.backend.as_deref())
+        self.rules.iter().flat_map(Rule::backends)
     }
 }
 
 /// What an HTTP backend does with the requests that it is given.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BackendPolicy {
+    pub verbatim: bool,
     pub rules: Vec<Rule>,
     pub error_pages: Vec<ErrorPage>,
 }
 
-/// The actions are in the order in which they apply. At most one of those from `deny` to `allow`
-/// is set, and it ends the walk through the rules.
+/// The actions are in the order in which they apply. At most one of those from `deny` to `skip_to`
+/// is set, and all but that last end the walk through the rules.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rule {
+    /// What `skip_to` knows it by.
+    pub label: Option<String>,
     pub when: Condition<Message>,
+    pub tallying: Tallying,
     pub rate_limit: Option<RateLimit>,
     pub basic_auth: Option<BasicAuth>,
+    pub set_variables: Vec<(String, Template)>,
+    pub set_source: Option<Template>,
+    pub set_request_id: Option<Template>,
+    pub compress: Option<Compression>,
     pub request_headers: HeaderEdits,
     pub target: TargetEdits,
     /// With the status of the answer.
     pub deny: Option<u16>,
+    pub close: bool,
     pub redirect: Option<Redirect>,
     pub respond: Option<Respond>,
     pub backend: Option<String>,
+    pub choose_backend: Option<BackendChoice>,
+    pub server: Option<String>,
     pub allow: bool,
+    pub skip_to: Option<String>,
+    /// How long the rule's own answer is held back.
+    pub delay: Option<Duration>,
     pub response_headers: HeaderEdits,
+    /// Whether `response_headers` leave the proxy's own answers alone.
+    pub only_from_servers: bool,
 }
 
 impl Rule {
@@ -79,8 +115,35 @@ impl Rule {
     pub fn acts_on_request(&self) -> bool {
         self.rate_limit.is_some()
             || self.basic_auth.is_some()
+            || !self.tallying.is_empty()
+            || self.takes_notes()
             || self.edits_request()
             || !self.endings().is_empty()
+    }
+
+    /// Whether it changes what is known of a request, rather than the request.
+    pub fn takes_notes(&self) -> bool {
+        !self.set_variables.is_empty()
+            || self.set_source.is_some()
+            || self.set_request_id.is_some()
+            || self.compress.is_some()
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = &str> {
+        let among = self.choose_backend.iter().flat_map(|choice| &choice.among);
+        self.backend.iter().chain(among).map(String::as_str)
+    }
+
+    /// All that it has, those of its condition included.
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        let redirect = self.redirect.iter().flat_map(|it| it.location.iter().chain(&it.prefix));
+        (self.when.compared())
+            .chain(self.tallying.entries().chain(&self.set_variables).map(|(_, value)| value))
+            .chain(self.set_source.iter().chain(&self.set_request_id).chain(redirect))
+            .chain(self.request_headers.templates().chain(self.target.templates()))
+            .chain(self.respond.iter().flat_map(|it| &it.content.template))
+            .chain(self.choose_backend.iter().map(|it| &it.name))
+            .chain(self.response_headers.templates())
     }
 
     pub fn edits_request(&self) -> bool {
@@ -91,10 +154,14 @@ impl Rule {
     fn endings(&self) -> Vec<&'static str> {
         those_set([
             ("deny", self.deny.is_some()),
+            ("close", self.close),
             ("redirect", self.redirect.is_some()),
             ("respond", self.respond.is_some()),
             ("backend", self.backend.is_some()),
+            ("choose_backend", self.choose_backend.is_some()),
+            ("server", self.server.is_some()),
             ("allow", self.allow),
+            ("skip_to", self.skip_to.is_some()),
         ])
     }
 }
@@ -102,35 +169,83 @@ impl Rule {
 /// What a TCP listener does with a connection besides passing it to its `backend`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TcpPolicy {
+    /// They run before TLS and before any byte is waited for, and choose no backend.
+    pub connection_rules: Vec<TcpRule>,
     pub rules: Vec<TcpRule>,
 }
 
 impl TcpPolicy {
     /// Whether a client's first bytes must be known before the rules can judge it.
     pub fn looks_at_tls(&self) -> bool {
-        let mut conditions = self.rules.iter().flat_map(|rule| rule.when.parts());
-        conditions.any(|condition| condition.tls.is_some() || !condition.sni.is_empty())
+        self.rules.iter().any(TcpRule::looks_at_tls)
     }
 
     /// The names that its rules route to, with repeats.
     pub fn backends(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter_map(|rule| rule.backend.as_deref())
+        self.rules.iter().flat_map(TcpRule::backends)
     }
 }
 
 /// As a [`Rule`], for a connection whose bytes mean nothing to us.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TcpRule {
+    pub label: Option<String>,
     pub when: Condition<()>,
+    pub tallying: Tallying,
     pub rate_limit: Option<ConnectionLimit>,
     pub deny: bool,
     pub backend: Option<String>,
+    /// One of `backend`'s.
+    pub server: Option<String>,
+    pub choose_backend: Option<BackendChoice>,
     pub allow: bool,
+    pub skip_to: Option<String>,
 }
 
 impl TcpRule {
+    fn looks_at_tls(&self) -> bool {
+        let mut pieces = self.templates().flat_map(Template::pieces).map(Piece::bare);
+        self.when.parts().iter().any(|part| part.tls.is_some() || !part.sni.is_empty())
+            || pieces.any(|it| matches!(it, Piece::Value(Placeholder::Sni | Placeholder::Tls)))
+    }
+
     fn endings(&self) -> Vec<&'static str> {
-        those_set([("deny", self.deny), ("backend", self.backend.is_some()), ("allow", self.allow)])
+        those_set([
+            ("deny", self.deny),
+            ("backend", self.backend.is_some()),
+            ("choose_backend", self.choose_backend.is_some()),
+            ("allow", self.allow),
+            ("skip_to", self.skip_to.is_some()),
+        ])
+    }
+
+    fn backends(&self) -> impl Iterator<Item = &str> {
+        let among = self.choose_backend.iter().flat_map(|choice| &choice.among);
+        self.backend.iter().chain(among).map(String::as_str)
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        (self.when.compared())
+            .chain(self.tallying.entries().map(|(_, key)| key))
+            .chain(self.choose_backend.iter().map(|it| &it.name))
+    }
+}
+
+impl Config {
+    /// The backends whose servers some rule counts. They are checked even if nothing leads to them.
+    pub fn watched_backends(&self) -> Vec<&str> {
+        let (http, tcp) = (self.http.listener.values(), self.tcp.listener.values());
+        let of_backends = self.http.backend.values().flat_map(|it| &it.policy.rules);
+        let rules = http.clone().flat_map(|it| &it.policy.rules).chain(of_backends);
+        let tcp_rules = (http.flat_map(|it| &it.policy.connection_rules))
+            .chain(tcp.flat_map(|it| it.policy.connection_rules.iter().chain(&it.policy.rules)));
+        let templates =
+            rules.flat_map(Rule::templates).chain(tcp_rules.flat_map(TcpRule::templates));
+        let watched = templates.flat_map(Template::pieces).filter_map(|piece| match piece.bare() {
+            Piece::Named(Family::Servers, name) => name.split('/').next(),
+            _ => None,
+        });
+        watched.collect()
     }
 }
 

@@ -27,6 +27,8 @@ pub struct BasicAuth {
     pub realm: String,
     pub file: Option<PasswordFile>,
     pub users: Vec<User>,
+    /// Nobody is refused, and this variable gets the name of a user whose password is right.
+    pub variable: Option<String>,
 }
 
 /// Has exactly one of `password` and `password_hash`.

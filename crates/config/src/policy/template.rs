@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
+use super::filter::{self, Filter};
 use super::is_token;
 use crate::suggest;
 
@@ -21,6 +22,50 @@ pub enum Piece {
     Header(String),
     /// `{1}` and so on. `{0}` is the whole match.
     Capture(usize),
+    /// `{cookie:NAME}` and its kin.
+    Named(Family, String),
+    /// Its first part is a placeholder without filters.
+    Filtered(Box<Piece>, Vec<Filter>),
+}
+
+/// Placeholders that take a name. Each may have several values, of which a text gets the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Family {
+    HeaderLine,
+    /// What stands between the commas of a header.
+    HeaderItem,
+    ResponseHeaderLine,
+    ResponseHeaderItem,
+    Cookie,
+    /// Of the query.
+    Parameter,
+    Variable,
+    /// How many of a backend's servers are in service. The name may be `BACKEND/SERVER`.
+    Servers,
+}
+
+impl Piece {
+    /// Without its filters.
+    pub fn bare(&self) -> &Self {
+        if let Self::Filtered(bare, _) = self { bare } else { self }
+    }
+
+    pub fn filters(&self) -> &[Filter] {
+        if let Self::Filtered(_, filters) = self { filters } else { &[] }
+    }
+
+    pub(super) fn has_filters(&self) -> bool {
+        !self.filters().is_empty()
+    }
+
+    pub fn is_of_response(&self) -> bool {
+        matches!(
+            self.bare(),
+            Self::Value(Placeholder::Status)
+                | Self::Named(Family::ResponseHeaderLine | Family::ResponseHeaderItem, _)
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
@@ -45,6 +90,20 @@ pub enum Placeholder {
     ClientName,
     /// Whom `basic_auth` has let in.
     User,
+    /// `1` or `0`.
+    Tls,
+    /// `1.0`, `1.1` or `2.0`.
+    Version,
+    Status,
+    Listener,
+    /// In seconds since 1970.
+    Time,
+    /// Counts up each time that it is used.
+    Serial,
+    ProcessId,
+    /// Of 32 bits.
+    Random,
+    Uuid,
 }
 
 /// Where a value lands, which decides what must be escaped in it.
@@ -84,8 +143,18 @@ impl Template {
         })
     }
 
+    /// Its pieces, and those in the arguments of their filters.
+    pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        let inner = self.0.iter().flat_map(Piece::filters).flat_map(|filter| match filter {
+            Filter::Append(more) | Filter::Replace { with: more, .. } => &more.0[..],
+            _ => &[],
+        });
+        self.0.iter().chain(inner)
+    }
+
     pub(super) fn last_capture(&self) -> Option<usize> {
-        let number = |piece: &Piece| if let Piece::Capture(it) = piece { Some(*it) } else { None };
+        let number =
+            |piece: &Piece| if let Piece::Capture(it) = piece.bare() { Some(*it) } else { None };
         self.0.iter().filter_map(number).max()
     }
 
@@ -112,7 +181,10 @@ impl FromStr for Template {
         let mut template = Self::default();
         while let Some((before, after)) = rest.split_once('{') {
             template.push_text(before);
-            if let Some((word, after)) = after.split_once('}').filter(|(word, _)| is_word(word)) {
+            if let Some((filtered, after)) = filtered(after)? {
+                template.0.push(filtered);
+                rest = after;
+            } else if let Some((word, after)) = after.split_once('}').filter(|it| is_word(it.0)) {
                 template.0.push(piece(word)?);
                 rest = after;
             } else {
@@ -125,13 +197,35 @@ impl FromStr for Template {
     }
 }
 
+/// The placeholder with filters that `text` begins with, and what follows its `}`.
+fn filtered(text: &str) -> Result<Option<(Piece, &str)>, String> {
+    let (word, mut rest) = text.split_at(text.find(['|', '{', '}']).unwrap_or(text.len()));
+    let bare = (rest.starts_with('|') && is_word(word)).then(|| piece(word));
+    let Some(Ok(bare)) = bare else { return Ok(None) };
+    let filters = filter::take_all(&mut rest)?;
+    let rest = rest.strip_prefix('}').ok_or("a `}` follows the last filter")?;
+    Ok(Some((Piece::Filtered(Box::new(bare), filters), rest)))
+}
+
 fn is_word(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.split(':').all(is_token)
+    let is_named = text
+        .split_once(':')
+        .is_some_and(|(family, name)| family.parse::<Family>().is_ok() && is_name(name));
+    is_named
+        || text.starts_with(|it: char| it.is_ascii_alphanumeric()) && text.split(':').all(is_token)
+}
+
+/// Whether `text` can follow the `:` in a placeholder.
+pub(crate) fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| it.is_ascii_graphic() && !b"{}|\"".contains(&it))
 }
 
 fn piece(word: &str) -> Result<Piece, String> {
     if let Some(name) = word.strip_prefix("header:").filter(|name| is_token(name)) {
         return Ok(Piece::Header(name.to_owned()));
+    }
+    if let Some((Ok(family), name)) = word.split_once(':').map(|it| (it.0.parse(), it.1)) {
+        return Ok(Piece::Named(family, name.to_owned()));
     }
     let known = word.parse().map(Piece::Capture).or_else(|_| word.parse().map(Piece::Value));
     known.map_err(|_| match suggest::nearest(word, Placeholder::VARIANTS) {
@@ -147,10 +241,22 @@ impl fmt::Display for Template {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|piece| match piece {
             Piece::Text(text) => formatter.write_str(&text.replace('{', "{{")),
-            Piece::Value(placeholder) => write!(formatter, "{{{}}}", <&str>::from(placeholder)),
-            Piece::Header(name) => write!(formatter, "{{header:{name}}}"),
-            Piece::Capture(number) => write!(formatter, "{{{number}}}"),
+            _ => write!(formatter, "{{{}}}", spelling(piece)),
         })
+    }
+}
+
+/// What stands between a placeholder's braces.
+fn spelling(piece: &Piece) -> String {
+    match piece {
+        Piece::Text(text) => text.clone(),
+        Piece::Value(placeholder) => <&str>::from(placeholder).to_owned(),
+        Piece::Header(name) => format!("header:{name}"),
+        Piece::Capture(number) => number.to_string(),
+        Piece::Named(family, name) => format!("{}:{name}", <&str>::from(family)),
+        Piece::Filtered(bare, filters) => {
+            filters.iter().fold(spelling(bare), |text, filter| format!("{text}|{filter}"))
+        }
     }
 }
 
@@ -168,7 +274,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn what_is_printed_is_read_as_the_same(text in r"(\{|\}|1|host|header:|é| ){0,12}") {
+        fn what_is_printed_is_read_as_the_same(text in r"(\{|\}|1|host|header:|cookie:|\|lower|\|default\('|'\)|'|é| ){0,12}") {
             if let Ok(template) = text.parse::<Template>() {
                 prop_assert_eq!(template.to_string().parse(), Ok(template));
             }

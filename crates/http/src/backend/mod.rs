@@ -7,6 +7,7 @@ mod loss;
 mod settings;
 mod sticky;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -24,6 +25,7 @@ use stillwell_runtime::pool::{CloseReason, Want};
 use stillwell_runtime::{Metric, Origin, Runtime, StartError};
 
 use self::settings::Settings;
+use self::sticky::Ticket;
 use crate::check::Checker;
 use crate::failure::Failure;
 use crate::register::{Lasting, Register};
@@ -47,9 +49,19 @@ pub(crate) struct Backend {
 #[derive(Default)]
 pub(crate) struct Leaning {
     pub(crate) journey: Journey,
-    /// The hash of its sticky cookie's value.
-    pub(crate) token: Option<u64>,
+    pub(crate) ticket: Ticket,
+    /// The address that its server is to be remembered for.
+    source: Option<IpAddr>,
     needs_http1: bool,
+}
+
+impl Leaning {
+    /// A sticky cookie counts for more.
+    pub(crate) fn prefer(&mut self, slot: usize) {
+        if self.ticket.token.is_none() {
+            self.journey.prefer(slot);
+        }
+    }
 }
 
 impl Lasting for Backend {
@@ -124,9 +136,9 @@ impl Backend {
     }
 
     /// Has a response from the member in `slot` bring the client back to it.
-    pub(crate) fn stick(&self, head: &mut Text, slot: usize, token: Option<u64>) {
+    pub(crate) fn stick(&self, head: &mut Text, slot: usize, ticket: Ticket) {
         if let Some(sticky) = &*self.settings.sticky.load() {
-            sticky.mark(head, &self.members.roster().member(slot), token);
+            sticky.mark(head, &self.members.roster().member(slot), ticket);
         }
     }
 
@@ -139,7 +151,12 @@ impl Backend {
         origin: &Origin,
         affinity: &Affinity,
     ) -> Leaning {
-        if !self.members.is_hashing() && !self.is_sticky() && affinity.is_empty() && !needs_http1 {
+        if !self.members.is_hashing()
+            && !self.is_sticky()
+            && !self.settings.sources.is_on()
+            && affinity.is_empty()
+            && !needs_http1
+        {
             return Leaning::default();
         }
         self.particular_leaning(head, needs_http1, origin, affinity)
@@ -153,7 +170,9 @@ impl Backend {
         origin: &Origin,
         affinity: &Affinity,
     ) -> Leaning {
-        let token = self.settings.sticky.load().as_ref().and_then(|sticky| sticky.take(head));
+        let ticket = self.settings.sticky.load().as_ref().map(|sticky| sticky.take(head));
+        let (ticket, sources) = (ticket.unwrap_or_default(), &self.settings.sources);
+        let source = sources.source_of(origin);
         let hash = self.settings.hash_by.load().as_deref().and_then(|part| match part {
             HashBy::Source => self.members.hash_of_source(origin.source),
             HashBy::Uri => Some(stable_hash([head.target()])),
@@ -172,8 +191,9 @@ impl Backend {
             }
         });
         let login = affinity.login(self);
-        let journey = Journey::new(login.map(Home::Slot).or(token.map(Home::Token)), hash);
-        Leaning { journey, token, needs_http1: needs_http1 || login.is_some() }
+        let home = login.map(Home::Slot).or(ticket.token.map(Home::Token));
+        let journey = Journey::new(home.or_else(|| sources.recall(source?)), hash);
+        Leaning { journey, ticket, source, needs_http1: needs_http1 || login.is_some() }
     }
 
     /// `owner` is the client, if it may have private connections.
@@ -198,7 +218,12 @@ impl Backend {
                 Ok(lease) if leaning.needs_http1 && matches!(lease.stream, Link::Http2(_)) => {
                     lease.put_back();
                 }
-                Ok(lease) => return Ok(lease),
+                Ok(lease) => {
+                    if let Some(source) = leaning.source {
+                        self.settings.sources.note(source, lease.key().server());
+                    }
+                    return Ok(lease);
+                }
                 Err(Unserved::NoServer) => return Err(Failure::NoServer),
                 Err(Unserved::Unreachable) => return Err(Failure::Unreachable),
                 Err(Unserved::QueueTimeout) => return Err(Failure::QueueTimeout),

@@ -14,6 +14,7 @@ use stillwell_config::http::{self, Reuse};
 use super::declining::Unwelcome;
 use super::driver;
 use super::sticky::Sticky;
+use crate::source_memory::SourceMemory;
 
 #[derive(Default)]
 pub(super) struct Settings {
@@ -36,6 +37,7 @@ pub(super) struct Settings {
     /// Spares the others a look at `sticky`.
     pub(super) is_sticky: Switch,
     pub(super) sticky: ArcSwapOption<Sticky>,
+    pub(super) sources: SourceMemory,
     pub(super) hash_by: ArcSwapOption<HashBy>,
 }
 
@@ -72,7 +74,9 @@ impl Settings {
         self.may_multiplex.set(driver::may_multiplex(config));
         let hash_by = (balancing.method == Method::Hash)
             .then(|| balancing.hash_by.clone().unwrap_or(HashBy::Source));
-        self.needs_origin.set(introduces || hash_by == Some(HashBy::Source));
+        self.sources.follow(balancing.sticky_source);
+        self.needs_origin
+            .set(introduces || self.sources.is_on() || hash_by == Some(HashBy::Source));
         self.hash_by.store(hash_by.map(Arc::new));
         self.sticky.store(balancing.sticky.as_ref().map(|config| Arc::new(Sticky::new(config))));
         self.is_sticky.set(balancing.sticky.is_some());

@@ -2,9 +2,9 @@
 
 use stillwell_runtime::net::Buffer;
 
-use super::{Amend, Upload};
+use super::{Amend, Compressor, Upload};
 use crate::failure::Failure;
-use crate::wire::{Final, HeadScan, Response, Text};
+use crate::wire::{Body, Final, HeadScan, Response, Text};
 
 /// Each 1xx response restarts `response_timeout`, so there can't be endlessly many.
 const MAX_INTERIM_RESPONSES: u8 = 100;
@@ -17,6 +17,8 @@ pub(crate) struct Download {
     pub(crate) output: Buffer,
     pub(crate) stage: Stage,
     pub(crate) traffic: Traffic,
+    /// `None` unless the response may be compressed.
+    pub(crate) compressor: Option<Box<Compressor>>,
     interim_responses: u8,
 }
 
@@ -66,7 +68,16 @@ impl Download {
     pub(super) fn end_of_input(&mut self, is_orderly: bool) -> Result<(), Failure> {
         match &mut self.stage {
             Stage::Silent => return Err(Failure::ServerClosed),
-            Stage::Body(response) if is_orderly => response.body.end_of_input(&mut self.output),
+            Stage::Body(response) if is_orderly => {
+                let end = |body: &mut Body, output: &mut Buffer| {
+                    body.end_of_input(output);
+                    Ok(())
+                };
+                match &mut self.compressor {
+                    None => end(&mut response.body, &mut self.output),
+                    Some(compressor) => compressor.pass(&mut response.body, &mut self.output, end),
+                }?;
+            }
             _ => {}
         }
         if self.is_complete() { Ok(()) } else { Err(Failure::IncompleteResponse) }
@@ -74,9 +85,10 @@ impl Download {
 
     #[inline]
     pub(super) fn digest_body(&mut self) -> Result<(), Failure> {
-        match &mut self.stage {
+        let Self { input, output, compressor, stage, .. } = self;
+        match stage {
             Stage::Body(response) => {
-                response.body.relay(&mut self.input, &mut self.output).map_err(blame_server)
+                relay(&mut response.body, input, output, compressor).map_err(blame_server)
             }
             _ => Ok(()),
         }
@@ -141,7 +153,10 @@ impl Download {
             }
             Some(Response::Final(mut response)) => {
                 self.amend_head(mark, amend);
-                response.body.relay(&mut self.input, &mut self.output)?;
+                if self.compressor.is_some() {
+                    self.begin_compressing(mark, &mut response);
+                }
+                relay(&mut response.body, &mut self.input, &mut self.output, &mut self.compressor)?;
                 Stage::Body(response)
             }
         };
@@ -157,6 +172,27 @@ impl Download {
             self.output.truncate(mark);
             self.output.append(&mut head.0);
         }
+    }
+
+    #[cold]
+    fn begin_compressing(&mut self, mark: usize, response: &mut Final) {
+        let mut head = Text(Buffer::from(&self.output[mark..]));
+        self.compressor.iter_mut().for_each(|compressor| compressor.begin(&mut head, response));
+        self.output.truncate(mark);
+        self.output.append(&mut head.0);
+    }
+}
+
+#[inline]
+fn relay(
+    body: &mut Body,
+    input: &mut Buffer,
+    output: &mut Buffer,
+    compressor: &mut Option<Box<Compressor>>,
+) -> Result<(), Failure> {
+    match compressor {
+        None => body.relay(input, output),
+        Some(compressor) => compressor.pass(body, output, |body, plain| body.relay(input, plain)),
     }
 }
 

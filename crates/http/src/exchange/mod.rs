@@ -3,12 +3,14 @@
 //! Each direction reads only when it has written all that it holds. That is the back-pressure, and
 //! it bounds the memory.
 
+mod compression;
 mod download;
 mod upload;
 
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+pub(crate) use compression::Compressor;
 pub(crate) use download::{Download, Stage, Traffic};
 use stillwell_config::http;
 use stillwell_runtime::net::{Buffer, Deadline};

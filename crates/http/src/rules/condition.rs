@@ -3,25 +3,33 @@
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
-use stillwell_config::policy::{self, Fields, Message, Pattern, Texts};
+use stillwell_config::policy::{self, Fields, Matcher, Message, Pattern, Template, Texts};
 
 use super::facts::{Facts, without_final_dots};
 use super::path;
-use super::render::{Captures, Spelling};
+use super::render::{Captures, Scope, Spelling};
 use crate::wire::Text;
 
 /// Holds if all of its tests do.
 pub(super) struct Condition(Vec<Test>);
 
+static ALWAYS: Condition = Condition(Vec::new());
+
 enum Test {
     Present(Subject),
-    Literals { subject: Subject, literals: Vec<(Position, Vec<u8>)>, ignores_case: bool },
+    Literals {
+        subject: Subject,
+        literals: Vec<(Position, Vec<u8>)>,
+        ignores_case: bool,
+    },
     Regex(Subject, Vec<Pattern>),
     Source(Vec<IpNet>),
     Port(Vec<u32>),
     Tls(bool),
     Certificate(bool),
     Status(Vec<RangeInclusive<u16>>),
+    /// Without a matcher, the value need only be known.
+    Compare(Template, Option<Matcher>),
     Any(Vec<Condition>),
     All(Condition),
     Not(Condition),
@@ -33,6 +41,8 @@ enum Subject {
     Host,
     Path,
     Query,
+    VerbatimPath,
+    VerbatimQuery,
     Sni,
     ClientName,
     Header(String),
@@ -48,15 +58,21 @@ enum Position {
 }
 
 impl Condition {
-    pub(super) fn of_http(config: &policy::Condition<Message>) -> Self {
-        Self::new(config, Self::add_message)
+    pub(super) fn of_http(config: &policy::Condition<Message>, is_verbatim: bool) -> Self {
+        use Subject::{Path, Query, VerbatimPath, VerbatimQuery};
+        match is_verbatim {
+            true => Self::new(config, |it, message| {
+                it.add_message(message, VerbatimPath, VerbatimQuery)
+            }),
+            false => Self::new(config, |it, message| it.add_message(message, Path, Query)),
+        }
     }
 
     pub(super) fn of_tcp(config: &policy::Condition<()>) -> Self {
         Self::new(config, |_, ()| {})
     }
 
-    pub(super) fn holds(&self, facts: &Facts<'_>) -> bool {
+    pub(super) fn holds<'f>(&self, facts: &'f Facts<'f>) -> bool {
         self.0.iter().all(|test| test.holds(facts))
     }
 
@@ -87,17 +103,22 @@ impl Condition {
         condition.add_texts(&Subject::Sni, &config.sni, true);
         condition.add_literals(&Subject::ClientName, Position::Whole, &config.client_name, false);
         add_message(&mut condition, &config.message);
+        condition.0.extend(config.compare.as_ref().map(|it| match it.matcher().transpose() {
+            Ok(matcher) => Test::Compare(it.value.clone(), matcher),
+            // A loaded configuration has no such list.
+            Err(_) => Test::Any(Vec::new()),
+        }));
         condition.0.extend(config.all.iter().map(nested).map(Test::All));
         condition.add_list(config.any.iter().map(nested).collect(), Test::Any);
         condition.0.extend(config.not.as_deref().map(nested).map(Test::Not));
         condition
     }
 
-    fn add_message(&mut self, message: &Message) {
+    fn add_message(&mut self, message: &Message, path: Subject, query: Subject) {
         self.add_literals(&Subject::Method, Position::Whole, &message.method, false);
         self.add_texts(&Subject::Host, &message.host, true);
-        self.add_texts(&Subject::Path, &message.path, message.ignore_case);
-        self.add_texts(&Subject::Query, &message.query, message.ignore_case);
+        self.add_texts(&path, &message.path, message.ignore_case);
+        self.add_texts(&query, &message.query, message.ignore_case);
         self.add_fields(Subject::Header, &message.header, message.ignore_case);
         self.add_list(message.status.clone(), Test::Status);
         self.add_fields(Subject::ResponseHeader, &message.response_header, message.ignore_case);
@@ -155,7 +176,7 @@ impl Condition {
 }
 
 impl Test {
-    fn holds(&self, facts: &Facts<'_>) -> bool {
+    fn holds<'f>(&self, facts: &'f Facts<'f>) -> bool {
         let origin = &facts.visitor.origin;
         match self {
             Self::Present(subject) => subject.any(facts, |_| true),
@@ -174,6 +195,11 @@ impl Test {
             Self::Certificate(wanted) => origin.subject.is_some() == *wanted,
             Self::Status(ranges) => (facts.response.map(Text::status))
                 .is_some_and(|status| ranges.iter().any(|range| range.contains(&status))),
+            Self::Compare(value, matcher) => {
+                let is_like =
+                    |value: &[u8]| matcher.as_ref().is_none_or(|it| it.find(value).is_some());
+                Scope::new(facts, &ALWAYS).all(value).iter().any(|it| is_like(it))
+            }
             Self::Any(conditions) => conditions.iter().any(|condition| condition.holds(facts)),
             Self::All(condition) => condition.holds(facts),
             Self::Not(condition) => !condition.holds(facts),
@@ -208,6 +234,8 @@ impl Subject {
             Self::Host => return test(facts.host()),
             Self::Path => return test(facts.decoded_path()),
             Self::Query => return test(&path::respelt(facts.query())),
+            Self::VerbatimPath => return test(facts.path()),
+            Self::VerbatimQuery => return test(facts.query()),
             Self::Sni => return test(facts.sni()?),
             Self::ClientName => return test(facts.client_name()?),
             Self::Header(name) => (facts.request?, name),

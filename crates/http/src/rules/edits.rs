@@ -2,8 +2,8 @@
 
 use stillwell_config::policy::{HeaderEdits, Place, Replacement, TargetEdits};
 
-use super::path;
 use super::render::{Captures, Scope, Spelling};
+use super::{path, values};
 use crate::failure::Failure;
 use crate::wire::Text;
 
@@ -63,7 +63,7 @@ fn of_headers(edits: &HeaderEdits, scope: &Scope<'_>, room: Room, head: &mut Tex
         let values: Vec<_> = head.values(name).map(<[u8]>::to_vec).collect();
         remove(head, name);
         for value in values {
-            add(head, name, &replaced(value, replacement, scope));
+            add(head, name, &replaced(&value, replacement, scope));
         }
     }
     for (name, value) in &edits.set {
@@ -87,13 +87,25 @@ pub(super) fn looks_like(name: &[u8], known: &str) -> bool {
     name.len() == known.len() && name.iter().copied().map(fold).eq(known.bytes().map(fold))
 }
 
-fn replaced(value: Vec<u8>, replacement: &Replacement, scope: &Scope<'_>) -> Vec<u8> {
-    let Some(found) = replacement.regex.as_ref().and_then(|regex| regex.captures(&value)) else {
-        return value;
-    };
-    let (scope, old) = (scope.capturing(Captures::new(&found, Spelling::Plain)), found.get_match());
-    let new = scope.render(&replacement.with, Place::Header);
-    [&value[..old.start()], &new, &value[old.end()..]].concat()
+fn replaced(line: &[u8], replacement: &Replacement, scope: &Scope<'_>) -> Vec<u8> {
+    let Replacement { regex, with, each_item } = replacement;
+    let Some(regex) = regex else { return line.to_vec() };
+    let replace = |value| values::replaced(value, regex, with, false, scope).unwrap_or_default();
+    if !each_item {
+        return replace(line);
+    }
+    let (mut output, mut end) = (Vec::new(), 0);
+    for item in values::items(line) {
+        let start = item.as_ptr().addr() - line.as_ptr().addr();
+        output.extend_from_slice(&line[end..start]);
+        output.extend(replace(item));
+        end = start + item.len();
+        // It has no room any more.
+        if output.len() > line.len() + 2 * MAX_GROWTH {
+            break;
+        }
+    }
+    output
 }
 
 /// Tells whether the path was rewritten. `scope` has the request with the same target as `head`.
@@ -106,8 +118,17 @@ pub(super) fn of_target(
     if edits.is_empty() || head.target() == b"*" {
         return Ok(false);
     }
-    let path = new_path(edits, scope).map(|path| path::rewritten(&path)).transpose()?;
-    if let Some(path) = &path {
+    let rewritten = |path: &[u8]| match path {
+        _ if !scope.is_verbatim => path::rewritten(path),
+        [b'/', ..] => Ok(path.to_vec()),
+        _ => Ok([b"/", path].concat()),
+    };
+    let mut path = new_path(edits, scope).map(|path| rewritten(&path)).transpose()?;
+    if let Some(template) = &edits.set_target {
+        let target = scope.render(template, Place::Path);
+        let (new, query) = target.split_at(target.iter().take_while(|&&it| it != b'?').count());
+        head.set_target(&[&path.insert(rewritten(new)?)[..], query].concat());
+    } else if let Some(path) = &path {
         head.set_path(path);
     }
     if let Some(template) = &edits.set_query {
@@ -126,7 +147,16 @@ fn new_path(edits: &TargetEdits, scope: &Scope<'_>) -> Option<Vec<u8>> {
         let prefix = path::decoded(prefix.trim_end_matches('/').as_bytes());
         let is_whole_segment = matches!(decoded.strip_prefix(&*prefix)?, [] | [b'/', ..]);
         is_whole_segment.then(|| old[path::locate(old, 0..prefix.len()).end..].to_vec())
-    } else if let Some(Replacement { regex, with }) = &edits.replace_path {
+    } else if let Some(Replacement { regex, with, .. }) = &edits.replace_path {
+        if scope.is_verbatim {
+            let found = regex.as_ref()?.captures(old)?;
+            let (gone, scope) =
+                (found.get_match(), scope.capturing(Captures::new(&found, Spelling::Plain)));
+            return Some(
+                [&old[..gone.start()], &scope.render(with, Place::Path), &old[gone.end()..]]
+                    .concat(),
+            );
+        }
         let found = regex.as_ref()?.captures(decoded)?;
         let gone = path::locate(old, found.get_match().range());
         let new = scope.capturing(Captures::of_path(&found, old)).render(with, Place::Path);

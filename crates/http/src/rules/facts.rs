@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use percent_encoding::percent_decode;
 use stillwell_runtime::Origin;
 
-use super::path;
+use super::{Venue, path};
 use crate::wire::Text;
 
 /// Whoever a request or a connection comes from.
@@ -17,11 +17,25 @@ pub(super) struct Visitor<'v> {
     pub(super) id: OnceCell<Vec<u8>>,
     /// Empty until `basic_auth` has let somebody in.
     pub(super) user: &'v str,
+    pub(super) venue: &'v Venue,
+    /// Of HTTP, as the client speaks it. It is empty for a connection.
+    pub(super) version: &'static str,
+    variables: Vec<(&'v str, Vec<u8>)>,
 }
 
 impl<'v> Visitor<'v> {
-    pub(super) fn new(origin: &'v Origin) -> Self {
-        Self { origin: Cow::Borrowed(origin), id: OnceCell::new(), user: "" }
+    pub(super) fn new(origin: &'v Origin, venue: &'v Venue) -> Self {
+        let (origin, id) = (Cow::Borrowed(origin), OnceCell::new());
+        Self { origin, id, user: "", venue, version: "", variables: Vec::new() }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&[u8]> {
+        self.variables.iter().find(|(known, _)| *known == name).map(|(_, value)| &value[..])
+    }
+
+    pub(super) fn set_variable(&mut self, name: &'v str, value: Vec<u8>) {
+        self.variables.retain(|(known, _)| *known != name);
+        self.variables.push((name, value));
     }
 
     pub(super) fn source(&self) -> Option<IpAddr> {
@@ -38,7 +52,7 @@ impl<'v> Visitor<'v> {
 }
 
 /// RFC 9562, version 4.
-fn random_uuid() -> Vec<u8> {
+pub(super) fn random_uuid() -> Vec<u8> {
     let bits = rand::random::<u128>() & !(0xF << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62;
     let mut text = Vec::with_capacity(36);
     for digit in 0..32 {

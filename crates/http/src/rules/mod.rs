@@ -5,6 +5,7 @@
 //! here touches a socket, and only [`auth`] ever waits.
 
 mod auth;
+mod commons;
 mod condition;
 mod edits;
 mod facts;
@@ -14,7 +15,10 @@ mod path;
 mod rate;
 mod render;
 mod rulebook;
+mod tally;
 mod tcp;
+mod values;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,6 +28,7 @@ use stillwell_config::{Section, http};
 use stillwell_runtime::{Counters, Metric, Runtime};
 use strum::{IntoStaticStr, VariantArray};
 
+pub(crate) use self::commons::{Commons, Venue};
 pub(crate) use self::passage::{Decision, Passage};
 use self::rulebook::Rulebook;
 pub(crate) use self::tcp::{TcpRules, Verdict};
@@ -47,8 +52,10 @@ impl Routes {
         let routes = section.backend.iter().filter_map(|(name, http::Backend { policy, .. })| {
             let (rules, pages) = (&policy.rules, &policy.error_pages);
             let book = match self.get(name).map(|route| &route.book) {
-                Some(same) if same.is_made_of(rules, pages) => Arc::clone(same),
-                before => Arc::new(Rulebook::new(rules, pages, before.map(Arc::as_ref))),
+                Some(same) if same.is_made_of(policy) => Arc::clone(same),
+                before => {
+                    Arc::new(Rulebook::new(rules, pages, policy.verbatim, before.map(Arc::as_ref)))
+                }
             };
             Some((name.clone(), Route { backend: Arc::clone(backends.get(name)?), book }))
         });
@@ -62,13 +69,14 @@ impl Routes {
 
 /// All that one listener does to requests.
 pub(crate) struct Rules {
+    venue: Venue,
     trusted: Peers,
     forwarded_headers: bool,
     request_id: Option<String>,
     normalize_path: bool,
     book: Rulebook,
-    /// One for each rule of `book`.
-    routes: Vec<Option<Route>>,
+    /// For each rule of `book`, those that it can choose, by name.
+    routes: Vec<Vec<(String, Route)>>,
     default_route: Option<Route>,
     outcomes: Counters<Outcome>,
 }
@@ -97,32 +105,36 @@ enum Outcome {
 }
 
 impl Rules {
-    /// `None` if the listener `name` and its backend have none.
+    /// `None` if the listener and its backend have none.
     pub(crate) fn new(
         runtime: &Runtime,
-        name: &str,
+        venue: &Venue,
         config: &http::Listener,
         routes: &BTreeMap<String, Route>,
         before: Option<&Self>,
     ) -> Option<Self> {
         let route = |wanted: &Option<String>| routes.get(wanted.as_ref()?).cloned();
         let (policy, default_route) = (&config.policy, route(&config.listening.backend));
-        let book = Rulebook::new(&policy.rules, &policy.error_pages, before.map(|it| &it.book));
+        let (rules, before) = (&policy.rules, before.map(|it| &it.book));
+        let book = Rulebook::new(rules, &policy.error_pages, policy.verbatim, before);
+        let named = |name: &str| Some((name.to_owned(), routes.get(name)?.clone()));
         if book.is_empty()
+            && policy.connection_rules.iter().all(|rule| rule.tallying.track.is_empty())
             && !policy.forwarded_headers
             && policy.request_id.is_none()
             && default_route.as_ref().is_none_or(|route| route.book.is_empty())
         {
             return None;
         }
-        let labels = vec![("listener", name.to_owned())];
+        let labels = vec![("listener", venue.listener.clone())];
         Some(Self {
+            venue: venue.clone(),
             trusted: config.listening.proxies.trusted.clone(),
             forwarded_headers: policy.forwarded_headers,
             request_id: policy.request_id.clone(),
             normalize_path: policy.normalize_path,
             book,
-            routes: policy.rules.iter().map(|it| route(&it.backend)).collect(),
+            routes: rules.iter().map(|it| it.backends().filter_map(named).collect()).collect(),
             default_route,
             outcomes: runtime.metrics().counters(OUTCOMES, &labels, "outcome"),
         })

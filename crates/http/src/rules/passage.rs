@@ -1,34 +1,46 @@
 //! One request's walk through the rules, and what they still owe its response.
 
+use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use smallvec::SmallVec;
-use stillwell_runtime::Origin;
+use stillwell_config::policy::Counted;
+use stillwell_runtime::{Card, Origin};
 
 use super::edits::{self, Room};
 use super::facts::{Facts, Visitor};
-use super::render::Scope;
 use super::rulebook::{Rule, Rulebook};
-use super::{Outcome, Route, Rules, forwarded, path};
+use super::tally::Tracks;
+use super::walk::Ending;
+use super::{Outcome, Route, Rules, forwarded};
 use crate::backend::Backend;
+use crate::exchange::Compressor;
 use crate::failure::Failure;
 use crate::wire::{Answer, Body, Text};
 
 pub(crate) struct Passage<'r> {
     rules: &'r Rules,
-    visitor: Visitor<'r>,
+    pub(super) visitor: Visitor<'r>,
     route: Option<&'r Route>,
     /// In the order in which they apply: the backend's rules, and then the listener's.
-    due: SmallVec<[Due<'r>; 4]>,
-    is_path_rewritten: bool,
+    pub(super) due: SmallVec<[Due<'r>; 4]>,
+    pub(super) is_path_rewritten: bool,
+    pub(super) has_own_id: bool,
+    pub(super) tracks: Tracks,
+    connection_tracks: Option<&'r RefCell<Tracks>>,
+    pub(crate) compressor: Option<Box<Compressor>>,
+    /// The one that a rule prefers.
+    pub(crate) server: Option<&'r str>,
+    /// How long a rule's answer is to be held back.
+    pub(crate) delay: Option<Duration>,
 }
 
 /// A rule that has yet to change the response.
-struct Due<'r> {
-    rule: &'r Rule,
+pub(super) struct Due<'r> {
+    pub(super) rule: &'r Rule,
     /// As the rule found it.
-    request: Option<Text>,
+    pub(super) request: Option<Text>,
 }
 
 pub(crate) enum Decision<'r> {
@@ -36,17 +48,28 @@ pub(crate) enum Decision<'r> {
     Answer(Answer<'r>),
 }
 
-/// What has ended a walk.
-enum Ending<'r> {
-    /// The rule at this index lets the request go on.
-    Pass(usize),
-    Answer(Outcome, Answer<'r>),
-}
-
 impl<'r> Passage<'r> {
-    pub(crate) fn new(rules: &'r Rules, origin: &'r Origin) -> Self {
-        let visitor = Visitor::new(origin);
-        Self { rules, visitor, route: None, due: SmallVec::new(), is_path_rewritten: false }
+    pub(crate) fn new(rules: &'r Rules, origin: &'r Origin, card: &'r Card) -> Self {
+        let connection_tracks = card.kept::<RefCell<Tracks>>();
+        connection_tracks.inspect(|tracks| tracks.borrow().count(Counted::Requests));
+        Self {
+            rules,
+            visitor: Visitor::new(origin, &rules.venue),
+            route: None,
+            due: SmallVec::new(),
+            is_path_rewritten: false,
+            has_own_id: false,
+            tracks: Tracks::default(),
+            connection_tracks,
+            compressor: None,
+            server: None,
+            delay: None,
+        }
+    }
+
+    /// Of HTTP, such as `1.1`.
+    pub(crate) fn set_version(&mut self, version: &'static str) {
+        self.visitor.version = version;
     }
 
     /// The client's, even if a trusted proxy stands between.
@@ -54,9 +77,9 @@ impl<'r> Passage<'r> {
         &self.visitor.origin
     }
 
-    /// `None` unless the listener gives requests one.
+    /// `None` unless the listener or a rule gives requests one.
     pub(crate) fn request_id(&self) -> Option<&[u8]> {
-        self.rules.request_id.as_ref().map(|_| self.visitor.id())
+        (self.rules.request_id.is_some() || self.has_own_id).then(|| self.visitor.id())
     }
 
     /// Leaves `head` as the server is to get it.
@@ -66,7 +89,7 @@ impl<'r> Passage<'r> {
         forwarded::introduce(rules, &mut self.visitor, head);
         let route = match self.walk(&rules.book, head, room).await? {
             Some(Ending::Answer(outcome, answer)) => return Ok(self.answered(outcome, answer)),
-            Some(Ending::Pass(index)) => rules.routes[index].as_ref(),
+            Some(Ending::Pass(index)) => self.route_of(index, head),
             None => None,
         };
         let route = route.or(rules.default_route.as_ref()).ok_or(Failure::NoBackend)?;
@@ -84,90 +107,18 @@ impl<'r> Passage<'r> {
         Ok(Decision::Forward(&route.backend))
     }
 
+    fn route_of(&self, index: usize, head: &Text) -> Option<&'r Route> {
+        let (rule, mut routes) = (&self.rules.book.rules[index], self.rules.routes[index].iter());
+        let Some(choice) = &rule.config.choose_backend else { return Some(&routes.next()?.1) };
+        let wanted = rule.scope(&Facts::new(&self.visitor, head)).text(&choice.name);
+        routes.find(|(name, _)| name.as_bytes() == wanted).map(|(_, route)| route)
+    }
+
     fn answered(&self, outcome: Outcome, answer: Answer<'r>) -> Decision<'r> {
         self.rules.outcomes.count(outcome);
         Decision::Answer(match outcome {
             Outcome::Responded => answer,
             _ => self.with_error_page(answer),
-        })
-    }
-
-    /// Rules that only change the response are looked at even after the end, and after a failure.
-    async fn walk(
-        &mut self,
-        book: &'r Rulebook,
-        head: &mut Text,
-        room: Room,
-    ) -> Result<Option<Ending<'r>>, Failure> {
-        let mut ending = Ok(None);
-        if book.needs_normal_path {
-            ending = path::normalize(head).map(|()| None);
-        }
-        let mut rest = book.rules.iter().enumerate();
-        loop {
-            let (facts, has_ended) = (Facts::new(&self.visitor, head), !matches!(ending, Ok(None)));
-            let applies = |(_, rule): &(_, &Rule)| {
-                !(has_ended && rule.acts_on_request)
-                    && (rule.awaits_response || rule.when.holds(&facts))
-            };
-            let Some((index, rule)) = rest.find(applies) else { return ending };
-            if !rule.config.response_headers.is_empty() {
-                self.due.push(Due { rule, request: rule.recalls_request.then(|| head.clone()) });
-            }
-            if rule.acts_on_request {
-                ending = match self.admit(rule, head).await {
-                    Ok(None) => self.act(index, rule, head, room),
-                    refusal => refusal,
-                };
-            }
-        }
-    }
-
-    async fn admit(&mut self, rule: &'r Rule, head: &Text) -> Result<Option<Ending<'r>>, Failure> {
-        if let Some(limiter) = &rule.limiter
-            && let Err(wait) = limiter.take(self.visitor.source(), Instant::now())
-        {
-            let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-            let answer = Answer::refusal(429).with("Retry-After", seconds.to_string().into_bytes());
-            return Ok(Some(Ending::Answer(Outcome::RateLimited, answer)));
-        }
-        if let Some(gate) = &rule.gate {
-            let Some(user) = gate.admit(head).await? else {
-                let answer = Answer::refusal(401).with("WWW-Authenticate", gate.challenge());
-                return Ok(Some(Ending::Answer(Outcome::Unauthorized, answer)));
-            };
-            self.visitor.user = user;
-        }
-        Ok(None)
-    }
-
-    fn act(
-        &mut self,
-        index: usize,
-        rule: &'r Rule,
-        head: &mut Text,
-        room: Room,
-    ) -> Result<Option<Ending<'r>>, Failure> {
-        let config = &rule.config;
-        if config.edits_request() {
-            let before = head.clone();
-            let facts = Facts::new(&self.visitor, &before);
-            let scope = Scope::new(&facts, &rule.when);
-            edits::of_request(&config.request_headers, &scope, room, head)?;
-            self.is_path_rewritten |= edits::of_target(&config.target, &scope, room, head)?;
-        }
-        Ok(if let Some(status) = config.deny {
-            Some(Ending::Answer(Outcome::Denied, Answer::refusal(status)))
-        } else if let (Some(redirect), Some(location)) = (&config.redirect, &rule.location) {
-            let facts = Facts::new(&self.visitor, head);
-            let location = Scope::new(&facts, &rule.when).location(location)?;
-            let answer = Answer::empty(redirect.status).with("Location", location);
-            Some(Ending::Answer(Outcome::Redirected, answer))
-        } else if let Some(respond) = &config.respond {
-            let answer = Answer::empty(respond.status).showing(&respond.content);
-            Some(Ending::Answer(Outcome::Responded, answer))
-        } else {
-            (config.backend.is_some() || config.allow).then_some(Ending::Pass(index))
         })
     }
 
@@ -193,22 +144,40 @@ impl<'r> Passage<'r> {
     }
 
     pub(crate) fn amends(&self) -> bool {
-        self.rules.request_id.is_some() || !self.due.is_empty()
+        self.rules.request_id.is_some()
+            || !self.due.is_empty()
+            || !self.tracks.is_empty()
+            || self.connection_tracks.is_some()
     }
 
     /// Changes the head of a response, be it a server's or the proxy's own.
-    pub(crate) fn amend(&self, response: &mut Text) {
+    pub(crate) fn amend(&self, response: &mut Text, is_from_server: bool) {
+        self.count(response.status());
         let room = Room::around(response);
         if let Some(name) = &self.rules.request_id {
             response.set(name, self.visitor.id());
         }
         for Due { rule, request } in &self.due {
-            let before = rule.awaits_response.then(|| response.clone());
+            if rule.config.only_from_servers && !is_from_server {
+                continue;
+            }
+            let before = rule.recalls_request.then(|| response.clone());
             let facts = Facts::of(&self.visitor, request.as_ref(), before.as_ref());
             if !rule.awaits_response || rule.when.holds(&facts) {
-                let scope = Scope::new(&facts, &rule.when);
+                let scope = rule.scope(&facts);
                 edits::of_response(&rule.config.response_headers, &scope, room, response);
             }
         }
+    }
+
+    fn count(&self, status: u16) {
+        let what = match status {
+            400..=499 => Counted::ClientErrors,
+            // A client can cause these two at will.
+            ..400 | 501 | 505 => return,
+            _ => Counted::ServerErrors,
+        };
+        self.tracks.count(what);
+        self.connection_tracks.inspect(|tracks| tracks.borrow().count(what));
     }
 }

@@ -3,13 +3,17 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::SystemTime;
 
 use percent_encoding::percent_encode_byte;
-use stillwell_config::policy::{Piece, Place, Placeholder, Template};
+use smallvec::smallvec;
+use stillwell_config::policy::{Filter, Piece, Place, Placeholder, Template};
 
 use super::condition::Condition;
-use super::facts::Facts;
+use super::facts::{Facts, random_uuid};
 use super::path::{self, is_unreserved};
+use super::values::{self, Value, Values, number};
 use crate::failure::Failure;
 
 /// What a value is already, which decides what is left to escape.
@@ -50,11 +54,17 @@ pub(super) struct Scope<'s> {
     pub(super) facts: &'s Facts<'s>,
     when: &'s Condition,
     captures: OnceCell<Captures>,
+    /// Values are escaped only where the message could not hold them.
+    pub(super) is_verbatim: bool,
 }
 
 impl<'s> Scope<'s> {
     pub(super) fn new(facts: &'s Facts<'s>, when: &'s Condition) -> Self {
-        Self { facts, when, captures: OnceCell::new() }
+        Self { facts, when, captures: OnceCell::new(), is_verbatim: false }
+    }
+
+    pub(super) fn verbatim(self, is_verbatim: bool) -> Self {
+        Self { is_verbatim, ..self }
     }
 
     /// With other captures than those of the condition.
@@ -65,6 +75,9 @@ impl<'s> Scope<'s> {
     /// The configuration has seen to it that only this site's names can be in the URL's host. What
     /// is left is that a path could slide into the host's place.
     pub(super) fn location(&self, template: &Template) -> Result<Vec<u8>, Failure> {
+        if self.is_verbatim {
+            return Ok(self.render(template, Place::Header));
+        }
         let start = template.start_of_url();
         let mut location = self.render(template, start);
         if start == Place::Path {
@@ -86,11 +99,14 @@ impl<'s> Scope<'s> {
             let (value, spelling) = self.value(piece, place);
             // Two slashes would be those before a host that has turned out empty.
             let has_slash_to_spare = (place == Place::Path && spelling != Spelling::Literal)
+                && !self.is_verbatim
                 && (output.ends_with(b"/") && !output.ends_with(b"//"));
             let value = value.strip_prefix(b"/").filter(|_| has_slash_to_spare).unwrap_or(&value);
             output.reserve(value.len());
             for &byte in value {
-                if may_stay(byte, spelling, place) {
+                if may_stay(byte, spelling, place)
+                    || self.is_verbatim && byte > b' ' && !b"#\x7f".contains(&byte)
+                {
                     output.push(byte);
                 } else {
                     output.extend_from_slice(percent_encode_byte(byte).as_bytes());
@@ -98,6 +114,44 @@ impl<'s> Scope<'s> {
             }
         }
         output
+    }
+
+    /// Without any escapes, so it is not fit for a head.
+    pub(super) fn text(&self, template: &Template) -> Vec<u8> {
+        template
+            .0
+            .iter()
+            .flat_map(|piece| self.value(piece, Place::Header).0.into_owned())
+            .collect()
+    }
+
+    /// The last of [`Self::all`].
+    pub(super) fn last(&self, template: &Template) -> Option<Vec<u8>> {
+        self.all(template).pop().map(Cow::into_owned)
+    }
+
+    /// A placeholder that stands alone may have no value, or several.
+    pub(super) fn all<'v>(&'v self, template: &'v Template) -> Values<'v> {
+        match &template.0[..] {
+            [piece] => self.values(piece),
+            _ => smallvec![self.text(template).into()],
+        }
+    }
+
+    fn values<'v>(&'v self, piece: &'v Piece) -> Values<'v> {
+        let request = self.facts.request;
+        let is_known = match piece {
+            Piece::Named(family, name) => return values::named(*family, name, self.facts),
+            Piece::Filtered(bare, filters) => {
+                let apply = |values, filter| values::filtered(values, filter, self);
+                return filters.iter().fold(self.values(bare), apply);
+            }
+            Piece::Header(name) => request.is_some_and(|head| head.value(name).is_some()),
+            Piece::Value(Placeholder::Query) => request.is_some_and(|head| head.query().is_some()),
+            _ => false,
+        };
+        let (value, _) = self.value(piece, Place::Header);
+        if is_known || !value.is_empty() { smallvec![value] } else { Values::new() }
     }
 
     fn value<'v>(&'v self, piece: &'v Piece, place: Place) -> (Cow<'v, [u8]>, Spelling) {
@@ -112,6 +166,16 @@ impl<'s> Scope<'s> {
                 let captures = self.captures.get_or_init(|| self.when.captures(self.facts));
                 let group = captures.groups.get(*number).map(Vec::as_slice);
                 (group.unwrap_or_default().into(), captures.spelling)
+            }
+            Piece::Named(..) | Piece::Filtered(..) => {
+                let keeps_escapes = |filter: &Filter| {
+                    use Filter::{Lower, Part, Replace, Upper};
+                    matches!(filter, Lower | Upper | Part { .. } | Replace { .. })
+                };
+                let is_of_path = *piece.bare() == Piece::Value(Placeholder::Path)
+                    && piece.filters().iter().all(keeps_escapes);
+                let spelling = if is_of_path { Spelling::PartOfPath } else { Spelling::Plain };
+                (self.values(piece).pop().unwrap_or_default(), spelling)
             }
         }
     }
@@ -152,8 +216,34 @@ impl<'s> Scope<'s> {
                 visitor.origin.subject.as_ref().map_or("", |it| &it.distinguished_name).as_bytes()
             }
             Placeholder::User => visitor.user.as_bytes(),
+            Placeholder::Tls => {
+                if visitor.origin.is_tls {
+                    b"1"
+                } else {
+                    b"0"
+                }
+            }
+            Placeholder::Version => visitor.version.as_bytes(),
+            Placeholder::Status => return shown(facts.response.map(|it| it.status().to_string())),
+            Placeholder::Listener => visitor.venue.listener.as_bytes(),
+            Placeholder::Time
+            | Placeholder::Serial
+            | Placeholder::ProcessId
+            | Placeholder::Random
+            | Placeholder::Uuid => return (of_process(placeholder), Spelling::Plain),
         };
         (plain.into(), Spelling::Plain)
+    }
+}
+
+fn of_process(placeholder: Placeholder) -> Value<'static> {
+    static SERIAL: AtomicU32 = AtomicU32::new(0);
+    match placeholder {
+        Placeholder::Time => number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()),
+        Placeholder::Serial => number(SERIAL.fetch_add(1, Ordering::Relaxed)),
+        Placeholder::ProcessId => number(std::process::id()),
+        Placeholder::Random => number(rand::random::<u32>()),
+        _ => random_uuid().into(),
     }
 }
 
@@ -182,12 +272,14 @@ mod tests {
     use stillwell_runtime::net::Buffer;
 
     use super::*;
+    use crate::rules::Venue;
     use crate::rules::facts::Visitor;
     use crate::wire::Text;
 
     fn location(template: &str, target: &str, captured: &[u8]) -> Result<String, Failure> {
         let head = format!("GET {target} HTTP/1.1\r\nHost: Site.example:81\r\n\r\n");
-        let (head, visitor) = (Text(Buffer::from(head.as_bytes())), Visitor::new(Origin::UNKNOWN));
+        let (head, venue) = (Text(Buffer::from(head.as_bytes())), Venue::default());
+        let visitor = Visitor::new(Origin::UNKNOWN, &venue);
         let (facts, when) =
             (Facts::new(&visitor, &head), Condition::of_tcp(&policy::Condition::default()));
         let captures = Captures { groups: vec![captured.to_vec()], spelling: Spelling::Plain };

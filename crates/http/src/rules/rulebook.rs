@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use stillwell_config::policy::{self, Content, ErrorPage, Template};
+use stillwell_config::policy::{self, Compression, Content, ErrorPage, Family, Piece, Template};
 
 use super::auth::Gate;
 use super::condition::Condition;
+use super::facts::Facts;
 use super::rate::{Legacy, Limiter};
+use super::render::Scope;
 
 pub(super) struct Rulebook {
     pub(super) rules: Vec<Rule>,
     /// Some rule judges the path or rewrites it, so it must be in its normal form first.
     pub(super) needs_normal_path: bool,
     error_pages: Vec<ErrorPage>,
+    is_verbatim: bool,
 }
 
 pub(super) struct Rule {
@@ -21,6 +24,10 @@ pub(super) struct Rule {
     pub(super) limiter: Option<Arc<Limiter>>,
     pub(super) gate: Option<Gate>,
     pub(super) location: Option<Template>,
+    pub(super) compression: Option<Arc<Compression>>,
+    /// The index of the rule that it skips to.
+    pub(super) landing: Option<usize>,
+    is_verbatim: bool,
     pub(super) acts_on_request: bool,
     /// Its condition can't be judged before then.
     pub(super) awaits_response: bool,
@@ -33,6 +40,7 @@ impl Rulebook {
     pub(super) fn new(
         rules: &[policy::Rule],
         error_pages: &[ErrorPage],
+        is_verbatim: bool,
         before: Option<&Self>,
     ) -> Self {
         let before = before.map_or(&[][..], |book| &book.rules);
@@ -40,18 +48,24 @@ impl Rulebook {
         let gates: Vec<_> = before.iter().filter_map(|rule| rule.gate.as_ref()).collect();
         let rules_now = rules.iter().map(|rule| {
             let limiter = rule.rate_limit.map(|limit| legacy.limiter(&rule.when, limit));
-            Rule::new(rule, limiter, rule.basic_auth.as_ref().map(|it| Gate::new(it, &gates)))
+            let gate = rule.basic_auth.as_ref().map(|it| Gate::new(it, &gates));
+            let is_landing = |it: &policy::Rule| it.label.is_some() && it.label == rule.skip_to;
+            let landing = rules.iter().position(is_landing);
+            Rule { landing, ..Rule::new(rule, limiter, gate, is_verbatim) }
         });
         Self {
             rules: rules_now.collect(),
-            needs_normal_path: (rules.iter())
-                .any(|rule| rule.when.looks_at_path() || rule.target.changes_path()),
+            needs_normal_path: !is_verbatim
+                && (rules.iter())
+                    .any(|rule| rule.when.looks_at_path() || rule.target.changes_path()),
             error_pages: error_pages.to_vec(),
+            is_verbatim,
         }
     }
 
-    pub(super) fn is_made_of(&self, rules: &[policy::Rule], error_pages: &[ErrorPage]) -> bool {
-        self.rules.iter().map(|rule| &rule.config).eq(rules) && self.error_pages == error_pages
+    pub(super) fn is_made_of(&self, policy: &policy::BackendPolicy) -> bool {
+        self.rules.iter().map(|rule| &rule.config).eq(&policy.rules)
+            && (&self.error_pages, self.is_verbatim) == (&policy.error_pages, policy.verbatim)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -70,17 +84,33 @@ impl Rulebook {
 }
 
 impl Rule {
-    fn new(config: &policy::Rule, limiter: Option<Arc<Limiter>>, gate: Option<Gate>) -> Self {
-        let awaits_response = config.when.looks_at_response();
+    fn new(
+        config: &policy::Rule,
+        limiter: Option<Arc<Limiter>>,
+        gate: Option<Gate>,
+        is_verbatim: bool,
+    ) -> Self {
+        // A later rule may yet set the variable.
+        let is_variable = |it: &Piece| matches!(it.bare(), Piece::Named(Family::Variable, _));
+        let awaits_response = config.when.looks_at_response()
+            || !config.acts_on_request()
+                && config.when.compared().flat_map(Template::pieces).any(is_variable);
         Self {
             config: config.clone(),
-            when: Condition::of_http(&config.when),
+            when: Condition::of_http(&config.when, is_verbatim),
             limiter,
             gate,
             location: config.redirect.as_ref().map(policy::Redirect::template),
+            compression: config.compress.clone().map(Arc::new),
+            landing: None,
+            is_verbatim,
             acts_on_request: config.acts_on_request(),
             awaits_response,
             recalls_request: awaits_response || config.response_headers.has_placeholders(),
         }
+    }
+
+    pub(super) fn scope<'s>(&'s self, facts: &'s Facts<'s>) -> Scope<'s> {
+        Scope::new(facts, &self.when).verbatim(self.is_verbatim)
     }
 }

@@ -17,6 +17,7 @@ use stillwell_runtime::{Client, Driver, Greeted, Metric, Origin, Runtime, StartE
 use super::PROTOCOL;
 use crate::check::Checker;
 use crate::register::{Lasting, Register};
+use crate::source_memory::SourceMemory;
 use crate::transport::{Approach, Introduction};
 
 const RETRIES: Metric =
@@ -28,6 +29,7 @@ pub(super) type Backends = Register<Backend>;
 
 pub(super) struct Backend {
     pub(super) members: Balanced<Servers>,
+    pub(super) sources: SourceMemory,
     supervisor: Supervisor<Checker>,
 }
 
@@ -36,7 +38,8 @@ impl Lasting for Backend {
 
     fn new(runtime: &Runtime, name: &str, config: &tcp::Backend) -> Self {
         let members = Balanced::new(runtime, terms(name, config), Servers);
-        Self { supervisor: Supervisor::new(runtime, members.roster()), members }
+        let supervisor = Supervisor::new(runtime, members.roster());
+        Self { members, sources: SourceMemory::default(), supervisor }
     }
 
     fn apply(
@@ -52,6 +55,7 @@ impl Lasting for Backend {
             vec![Lane { identity, warm: 0, capacity: 1 }]
         });
         let probes = Checker::for_tcp(name, config)?;
+        self.sources.follow(config.balancing.sticky_source);
         self.supervisor.apply(runtime, &self.members, terms(name, config), lanes, probes)
     }
 
@@ -69,7 +73,7 @@ fn terms<'a>(name: &'a str, config: &'a tcp::Backend) -> Terms<'a> {
 impl Backend {
     /// Whether its choice of a server depends on where a client comes from.
     pub(super) fn needs_origin(&self) -> bool {
-        self.members.is_hashing()
+        self.members.is_hashing() || self.sources.is_on()
     }
 
     /// The connection is for [`Self::introduce`]. Dropping the future leaves the queue.

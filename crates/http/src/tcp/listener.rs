@@ -15,7 +15,7 @@ use strum::{IntoStaticStr, VariantArray};
 use super::backend::Backend;
 use super::ending::Ending;
 use super::{Backends, PROTOCOL};
-use crate::rules::{TcpRules, Verdict};
+use crate::rules::{Commons, TcpRules, Venue, Verdict};
 use crate::transport::Entrance;
 use crate::tunnel::Timeouts;
 
@@ -40,6 +40,7 @@ impl Listeners {
         rollout: &mut Rollout<'_>,
         section: &Section<tcp::Listener, tcp::Backend>,
         backends: &Backends,
+        commons: &Arc<Commons>,
     ) -> Result<(), StartError> {
         let mut by_name = BTreeMap::new();
         for (name, config) in &section.listener {
@@ -48,7 +49,8 @@ impl Listeners {
                 Some(listener) => Arc::clone(listener),
                 None => {
                     let before = before.map(Arc::as_ref);
-                    Arc::new(Listener::new(rollout.runtime(), name, config, backends, before)?)
+                    let venue = Venue { listener: name.clone(), commons: Arc::clone(commons) };
+                    Arc::new(Listener::new(rollout.runtime(), &venue, config, backends, before)?)
                 }
             };
             by_name.insert(name.clone(), listener);
@@ -69,6 +71,7 @@ pub(super) struct Listener {
     pub(super) bytes: Counters<Direction>,
     pub(super) endings: Counters<Ending>,
     pub(super) entrance: Option<Arc<Entrance>>,
+    pub(super) connection_rules: Option<TcpRules>,
     rules: Option<TcpRules>,
     /// `None` unless rules look at TLS that is not ended here.
     hello_timeout: Option<Duration>,
@@ -80,11 +83,12 @@ pub(super) struct Listener {
 impl Listener {
     fn new(
         runtime: &Runtime,
-        name: &str,
+        venue: &Venue,
         config: &tcp::Listener,
         backends: &Backends,
         before: Option<&Self>,
     ) -> Result<Self, StartError> {
+        let name = &venue.listener;
         let find = |backend: &str| {
             backends.get(backend).cloned().ok_or_else(|| StartError::UnknownBackend {
                 protocol: PROTOCOL,
@@ -102,13 +106,16 @@ impl Listener {
             .map(|name| Ok((name.to_owned(), find(name)?)));
         let idle = config.idle_timeout.unwrap_or(Duration::MAX);
         let labels = vec![("listener", name.to_owned())];
+        let (guards, old_guards) =
+            (&config.policy.connection_rules, before.and_then(|it| it.connection_rules.as_ref()));
         Ok(Self {
             config: config.clone(),
             timeouts: Timeouts { idle, half_closed: config.half_closed_timeout.unwrap_or(idle) },
             bytes: runtime.metrics().counters(BYTES, &labels, "direction"),
             endings: runtime.metrics().counters(CONNECTIONS, &labels, "ending"),
             entrance: Entrance::for_tcp(runtime, name, config, entrance)?,
-            rules: TcpRules::new(runtime, name, &config.policy, rules),
+            connection_rules: TcpRules::new(runtime, venue, guards, old_guards),
+            rules: TcpRules::new(runtime, venue, &config.policy.rules, rules),
             hello_timeout: config.reads_hello().then_some(config.hello_timeout),
             backend: config.listening.backend.as_deref().map(find).transpose()?,
             backends: named.collect::<Result<_, StartError>>()?,
@@ -122,16 +129,16 @@ impl Listener {
         self.config == *config && self.backends.iter().all(is_present)
     }
 
-    /// What had to be read to choose is left in `input`.
+    /// Gives the server that a rule prefers too. What had to be read to choose is left in `input`.
     pub(super) async fn route(
         &self,
         client: &mut Client,
         input: &mut Buffer,
-    ) -> Result<(&Backend, Origin), Ending> {
+    ) -> Result<(&Backend, Option<&str>, Origin), Ending> {
         let default = self.backend.as_deref().ok_or(Ending::NoBackend);
         let Some(rules) = &self.rules else {
             let origin = if default?.needs_origin() { client.origin() } else { Origin::default() };
-            return Ok((default?, origin));
+            return Ok((default?, None, origin));
         };
         let mut origin = client.origin();
         if let Some(timeout) = self.hello_timeout
@@ -139,12 +146,14 @@ impl Listener {
         {
             (origin.is_tls, origin.server_name) = (true, server_name);
         }
-        let backend = match rules.judge(&origin, Instant::now()) {
-            Verdict::Backend(name) => self.backends.get(name).ok_or(Ending::NoBackend)?,
-            Verdict::Default => default?,
+        let (backend, server) = match rules.judge(&origin, &client.card, Instant::now()) {
+            Verdict::Backend(name, server) => {
+                (&**self.backends.get(name).ok_or(Ending::NoBackend)?, server)
+            }
+            Verdict::Default => (default?, None),
             Verdict::Refuse => return Err(Ending::Denied),
         };
-        Ok((backend, origin))
+        Ok((backend, server, origin))
     }
 }
 

@@ -9,12 +9,16 @@ mod listener;
 mod record;
 mod session;
 
+use std::sync::Arc;
+
 use stillwell_config::{Section, tcp};
+use stillwell_runtime::balanced::Roster;
 use stillwell_runtime::{Rollout, StartError};
 
 use self::backend::Backends;
 pub(crate) use self::ending::Ending;
 use self::listener::Listeners;
+use crate::rules::Commons;
 
 pub(crate) const PROTOCOL: &str = "tcp";
 
@@ -29,11 +33,21 @@ impl Deployment {
         &mut self,
         rollout: &mut Rollout<'_>,
         section: &Section<tcp::Listener, tcp::Backend>,
+        watched: &[&str],
+        commons: &Arc<Commons>,
     ) -> Result<(), StartError> {
         let used = (section.listener.values())
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
-        self.backends.apply(rollout.runtime(), &section.backend, used)?;
+        self.backends.apply(
+            rollout.runtime(),
+            &section.backend,
+            used.chain(watched.iter().copied()),
+        )?;
         rollout.runtime().operations().apply_overrides();
-        self.listeners.apply(rollout, section, &self.backends)
+        self.listeners.apply(rollout, section, &self.backends, commons)
+    }
+
+    pub(crate) fn roster(&self, backend: &str) -> Option<&Arc<Roster>> {
+        Some(self.backends.get(backend)?.members.roster())
     }
 }

@@ -94,6 +94,9 @@ impl Session {
         if let Some(renewed) = self.client.renewed() {
             self.listener = renewed;
         }
+        if self.listener.connection_rules.as_ref().is_some_and(|it| !it.admit(&mut self.client)) {
+            return Err(Ending::Denied);
+        }
         let mut input = Buffer::new();
         let Some(entrance) = &self.listener.entrance else { return Ok(input) };
         if !recycled(entrance.enter(&mut self.client, &mut input)).await {
@@ -115,7 +118,7 @@ async fn open<'a>(
     mut input: Buffer,
     record: &mut Option<Box<Record>>,
 ) -> Result<Opened<'a>, Ending> {
-    let (backend, origin) = listener.route(client, &mut input).await?;
+    let (backend, server, origin) = listener.route(client, &mut input).await?;
     let (roster, now) = (backend.members.roster(), Instant::now());
     client.card.set_note(BackendName::of(roster.name()));
     client.card.begin(Activity::Waiting, now);
@@ -124,11 +127,17 @@ async fn open<'a>(
         record.server_name =
             origin.server_name.as_deref().or(client.stream.server_name()).map(str::to_owned);
     }
-    let mut journey = Journey::new(None, backend.members.hash_of_source(origin.source));
+    let source = backend.sources.source_of(&origin);
+    let home = source.and_then(|source| backend.sources.recall(source));
+    let mut journey = Journey::new(home, backend.members.hash_of_source(origin.source));
+    if let Some(slot) = server.and_then(|name| roster.usable_of(name).pop()) {
+        journey.prefer(slot);
+    }
     let mut departure = Departure::of_stream(now, !input.is_empty());
     let lease = connect(backend, client, &mut journey, &mut departure).await;
     record.iter_mut().for_each(|record| record.trail.retries = journey.repeats());
     let lease = lease?;
+    source.inspect(|&source| backend.sources.note(source, lease.key().server()));
     client.card.hold(lease.connection_id(), lease.since());
     client.card.begin(Activity::Tunnel, lease.since());
     if let Some(record) = record {

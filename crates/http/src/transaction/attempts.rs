@@ -38,6 +38,9 @@ impl Transaction<'_> {
         let mut leaning = backend.leaning(&mut head, request.needs_http1(), origin, affinity);
         backend.announce_close(&mut head, &leaning);
         self.says_unavailable = backend.says_unavailable();
+        if let Some(slot) = self.server {
+            leaning.prefer(slot);
+        }
         let mut upload = Upload::new(request, head.0, input, backend.may_replay())?;
         loop {
             let mut lease = self.checkout(backend, &mut leaning, &mut upload).await?;
@@ -53,10 +56,10 @@ impl Transaction<'_> {
                 }
                 return Err(Failure::Unreachable);
             }
-            let token = leaning.token;
+            let ticket = leaning.ticket;
             let stick = move |head: &mut Text| {
                 amend.inspect(|amend| amend(head));
-                backend.stick(head, slot, token);
+                backend.stick(head, slot, ticket);
             };
             let amend: Amend<'_> = if backend.is_sticky() { Some(&stick) } else { amend };
             let (started, mut stream, mut cut) = (Instant::now(), None, roster.cut_off(slot));

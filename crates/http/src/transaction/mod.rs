@@ -59,6 +59,8 @@ pub(crate) struct Transaction<'a> {
     says_unavailable: bool,
     /// `None` without an access log.
     record: Option<Box<Record>>,
+    /// The slot of the member that a rule prefers.
+    server: Option<usize>,
 }
 
 impl<'a> Transaction<'a> {
@@ -68,7 +70,7 @@ impl<'a> Transaction<'a> {
         let mut download = Download::default();
         download.traffic.received = caller.input.len() as u64;
         let record = listener.access_log.as_ref().map(|_| Record::new());
-        Self { caller, listener, download, is_head, says_unavailable: false, record }
+        Self { caller, listener, download, is_head, says_unavailable: false, record, server: None }
     }
 
     /// Serves the request that has begun in the caller's input.

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use stillwell_runtime::Activity;
 use stillwell_runtime::net::{Buffer, recycled};
@@ -23,7 +23,12 @@ impl Transaction<'_> {
         head: Text,
     ) -> impl Future<Output = Next> {
         recycled(async move {
-            let mut passage = Passage::new(rules, self.caller.origin);
+            let mut passage = Passage::new(rules, self.caller.origin, self.caller.badge.card);
+            passage.set_version(match request.version {
+                _ if self.caller.channel.is_http2() => "2.0",
+                Version::Http11 => "1.1",
+                Version::Http10 => "1.0",
+            });
             match self.follow(&mut passage, request, head).await {
                 Ok(next) => next,
                 Err(failure) => {
@@ -52,19 +57,37 @@ impl Transaction<'_> {
                 if request.is_chunked {
                     passage.guard_trailers(&mut request.body);
                 }
-                let amend: &dyn Fn(&mut Text) = &|response| passage.amend(response);
+                self.download.compressor = passage.compressor.take();
+                let roster = backend.members.roster();
+                self.server = passage.server.and_then(|name| roster.usable_of(name).pop());
+                let amend: &dyn Fn(&mut Text) = &|response| passage.amend(response, true);
                 let amend = passage.amends().then_some(amend);
                 return self.forward(backend, request, head, passage.origin(), amend).await;
             }
         };
+        if let Some(delay) = passage.delay {
+            self.hold_back(delay).await?;
+        }
         // A body that has all come with its head is no reason to close.
         let is_whole = request.body.relay(self.caller.input, &mut Buffer::new()).is_ok()
             && request.body.is_complete();
-        let kept = request.keep_alive && is_whole && !self.caller.badge.is_last();
+        let kept =
+            request.keep_alive && is_whole && !self.caller.badge.is_last() && !answer.is_silent();
         let kept = kept.then_some(request.version);
         self.answer_in(passage, &answer, kept);
         self.deliver().await?;
         Ok(if kept.is_some() { Next::Request } else { self.ending(&request) })
+    }
+
+    async fn hold_back(&mut self, delay: Duration) -> Result<(), Failure> {
+        let (Caller { channel, deadline, badge, .. }, now) = (&mut self.caller, Instant::now());
+        deadline.set_after(now, delay);
+        badge.begin(Activity::Active, now);
+        poll_fn(|context| match channel.poll_broken(context) {
+            Poll::Ready(()) => Poll::Ready(Err(Failure::ClientGone)),
+            Poll::Pending => deadline.poll(context).map(Ok),
+        })
+        .await
     }
 
     /// Rules wait only for a password to be hashed, in a queue that strangers can make long.
@@ -94,14 +117,18 @@ impl Transaction<'_> {
     /// No rule has seen a request that could not be read, but it still gets its id and its page.
     #[cold]
     pub(super) fn answer_unread(&mut self, rules: &Rules, answer: Answer<'_>) {
-        let (passage, caller) = (Passage::new(rules, self.caller.origin), self.caller.origin);
+        let caller = self.caller.origin;
+        let passage = Passage::new(rules, caller, self.caller.badge.card);
         self.record(|record| record.note_passage(&passage, caller));
         self.answer_in(&passage, &passage.with_error_page(answer), None);
     }
 
     fn answer_in(&mut self, passage: &Passage<'_>, answer: &Answer<'_>, kept: Option<Version>) {
+        if answer.is_silent() {
+            return;
+        }
         let mut head = answer.head(SystemTime::now(), kept);
-        passage.amend(&mut head);
+        passage.amend(&mut head, false);
         answer.write_after(head, !self.is_head, &mut self.download.output);
         self.count_answer(answer.status);
     }

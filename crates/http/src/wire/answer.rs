@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use http::StatusCode;
 use httpdate::HttpDate;
-use stillwell_config::policy::Content;
+use stillwell_config::policy::{Content, WholeResponse};
 use stillwell_runtime::net::Buffer;
 
 use super::syntax::write_field;
@@ -25,13 +25,23 @@ pub(crate) struct Answer<'a> {
     /// The one that its status calls for, such as Location.
     field: Option<(&'static str, Vec<u8>)>,
     body: Cow<'a, [u8]>,
+    /// Has the status line and the headers, in place of those above.
+    whole: Option<&'a WholeResponse>,
 }
 
 impl<'a> Answer<'a> {
     pub(crate) fn empty(status: u16) -> Self {
         let phrase = StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
         let (phrase, body) = (phrase.unwrap_or_default(), Cow::default());
-        Self { status, phrase, content_type: None, is_private: false, field: None, body }
+        Self {
+            status,
+            phrase,
+            content_type: None,
+            is_private: false,
+            field: None,
+            body,
+            whole: None,
+        }
     }
 
     /// `None` if the client can't be told.
@@ -62,9 +72,26 @@ impl<'a> Answer<'a> {
     }
 
     pub(crate) fn showing(self, content: &'a Content) -> Self {
-        let has_type = !content.bytes().is_empty() || content.content_type.is_some();
+        if let Some(whole) = content.whole() {
+            // Without its challenge, nobody could log in.
+            let field = self.field.filter(|_| self.status == 401);
+            let body = whole.body().into();
+            return Self { field, body, whole: Some(whole), ..Self::empty(whole.status) };
+        }
+        let has_type = !content.bytes().is_empty()
+            || content.template.is_some()
+            || content.content_type.is_some();
         let content_type = has_type.then(|| content.media_type());
         Self { content_type, body: content.bytes().into(), ..self }
+    }
+
+    pub(crate) fn with_body(self, body: Vec<u8>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    /// Whether the connection is to be closed instead.
+    pub(crate) fn is_silent(&self) -> bool {
+        self.whole.is_some_and(|whole| whole.text.is_empty())
     }
 
     /// Ends the connection. The answer to a HEAD request must be written without its body.
@@ -86,8 +113,11 @@ impl<'a> Answer<'a> {
         // HttpDate panics on a time before the epoch.
         let date = HttpDate::from(now.max(SystemTime::UNIX_EPOCH));
         let mut head = Buffer::new();
-        // A buffer takes any text.
-        let _ = write!(head, "HTTP/1.1 {status} {phrase}\r\nDate: {date}\r\n");
+        match self.whole {
+            Some(whole) => head.extend_from_slice(&whole.head),
+            // A buffer takes any text.
+            None => _ = write!(head, "HTTP/1.1 {status} {phrase}\r\nDate: {date}\r\n"),
+        }
         if let Some(content_type) = self.content_type {
             write_field("Content-Type", content_type.trim().as_bytes(), &mut head);
         }

@@ -63,6 +63,11 @@ impl Body {
         }
     }
 
+    /// From here on it gives only its content, for whoever frames that anew.
+    pub(crate) fn unframe(&mut self) {
+        self.in_chunks = false;
+    }
+
     /// Whether the receiver would take an orderly close, now, for the end of the body.
     pub(crate) fn would_look_whole(&self) -> bool {
         !self.in_chunks && self.bytes_left().is_none()

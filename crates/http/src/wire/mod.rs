@@ -23,7 +23,7 @@ pub(crate) use head::HeadScan;
 pub(crate) use request::{Request, skip_empty_lines};
 pub(crate) use response::{Arrival, Final, Response};
 pub(crate) use syntax::{write_field, write_number_line};
-pub(crate) use text::Text;
+pub(crate) use text::{Field, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {

@@ -1,6 +1,7 @@
 //! What a client is doing, and what it has been told to do.
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -37,6 +38,7 @@ pub struct Card {
     /// Since [`EPOCH`], in nanoseconds.
     connected: u64,
     note: Cell<Option<Rc<dyn Note>>>,
+    keepsake: OnceCell<Box<dyn Any>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize)]
@@ -91,6 +93,7 @@ impl Card {
             presence,
             connected: now.saturating_duration_since(epoch).as_nanos() as u64,
             note: Cell::new(None),
+            keepsake: OnceCell::new(),
         }
     }
 
@@ -151,6 +154,16 @@ impl Card {
         if self.subject.replace(subject) != subject {
             self.set_note(note());
         }
+    }
+
+    /// What its protocol keeps for as long as it is connected. There is room for one value.
+    pub fn keep<T: Any>(&self, first: impl FnOnce() -> T) -> Option<&T> {
+        self.keepsake.get_or_init(|| Box::new(first())).downcast_ref()
+    }
+
+    #[inline]
+    pub fn kept<T: Any>(&self) -> Option<&T> {
+        self.keepsake.get()?.downcast_ref()
     }
 
     /// Gives it [`Order::Leave`].

@@ -1,10 +1,13 @@
 //! The keys of a rule's `when`.
 
-use super::rule_forms::Statuses;
-use crate::native::forms::{Expression, HeaderName, Headers, Network, OneOrMore, OrUnset, Words};
+use super::file_forms::List;
+use super::rule_forms::{Placeholders, Statuses};
+use crate::native::forms::{
+    Choice, Expression, HeaderName, Headers, Network, OneOrMore, OrUnset, Words,
+};
 use crate::native::keys::{Table, Visitor};
 use crate::native::units::{Count, Flag};
-use crate::policy::{Condition, Fields, Message, Texts, is_token};
+use crate::policy::{Comparison, Condition, Fields, Message, Texts, is_token};
 
 /// The keys that compare `subject` as a whole, at its start, at its end, anywhere, and with a regex.
 macro_rules! comparisons {
@@ -97,11 +100,28 @@ impl<M: MessageKeys> Table for Condition<M> {
         texts(&mut self.sni, keys, comparisons!("sni"), [HOST, PART_OF_HOST, PART_OF_HOST]);
         keys.key("client_certificate", &mut self.client_certificate, OrUnset(Flag));
         keys.key("client_name", &mut self.client_name, OneOrMore(Words::LINE));
+        keys.optional_table("compare", &mut self.compare);
         keys.list("all", &mut self.all);
         keys.list("any", &mut self.any);
         let mut not = self.not.take().map(|not| *not);
         keys.optional_table("not", &mut not);
         self.not = not.map(Box::new);
+    }
+}
+
+impl Table for Comparison {
+    const IS_INLINE: bool = true;
+
+    fn blank() -> Self {
+        Self::default()
+    }
+
+    fn visit(&mut self, keys: &mut impl Visitor) {
+        keys.required("value", &mut self.value, Placeholders::LINE);
+        keys.key("by", &mut self.by, Choice::new());
+        keys.key("with", &mut self.with, OneOrMore(Words::ANY));
+        keys.key("with_file", &mut self.with_file, OrUnset(List));
+        keys.key("ignore_case", &mut self.ignore_case, Flag);
     }
 }
 

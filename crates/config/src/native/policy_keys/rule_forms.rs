@@ -1,18 +1,18 @@
 //! The kinds of value that only rules take.
 
-use std::io::Read;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
 use toml::de::DeValue;
 
+use super::file_forms;
 use crate::native::catalogue::schema::{self, Schema};
 use crate::native::forms::{Form, HeaderName, Words, quote};
 use crate::native::keys::Table;
 use crate::native::node::{Context, Failure, Node};
 use crate::native::units::{Count, Flag};
 use crate::native::{reader, writer};
-use crate::policy::{ContentFile, PasswordFile, Template};
+use crate::policy::{Filter, Piece, Template};
 
 /// A table as a value, where no fixed key leads to it.
 pub(super) struct Inline<T>(PhantomData<T>);
@@ -39,15 +39,30 @@ impl<T: Table + Clone> Form for Inline<T> {
     }
 }
 
-/// One line of text with placeholders.
-pub(super) struct Placeholders;
+/// Text with placeholders. The files that their filters name are read at once.
+pub(super) struct Placeholders(Words);
+
+impl Placeholders {
+    pub(super) const LINE: Self = Self(Words::LINE);
+    pub(super) const ANY: Self = Self(Words::ANY);
+}
 
 impl Form for Placeholders {
     type Value = Template;
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Template, Failure> {
-        let template = Words::LINE.read(node, context)?.parse::<Template>();
-        Ok(template.map_err(|help| node.problem("has an unknown placeholder").help(help))?)
+        let template = self.0.read(node, context)?.parse::<Template>();
+        let mut template =
+            template.map_err(|help| node.problem("has an unknown placeholder").help(help))?;
+        for piece in &mut template.0 {
+            let Piece::Filtered(_, filters) = piece else { continue };
+            for filter in filters {
+                if let Filter::Map(map) = filter {
+                    file_forms::read_map(map, node, context)?;
+                }
+            }
+        }
+        Ok(template)
     }
 
     fn write(&self, value: &Template) -> Option<String> {
@@ -163,65 +178,5 @@ impl Form for RequestId {
 
     fn schema(&self) -> Schema {
         schema::either([Flag.schema(), HeaderName.schema()])
-    }
-}
-
-/// The path of a file whose bytes are sent as they are.
-pub(super) struct BodyFile;
-
-impl BodyFile {
-    /// Each client that gets it has a copy until it has read it.
-    const MAX_SIZE: u64 = 1 << 20;
-}
-
-impl Form for BodyFile {
-    type Value = ContentFile;
-
-    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<ContentFile, Failure> {
-        let path = node.path(context)?;
-        let mut bytes = Vec::new();
-        let size = crate::files::open(&path)
-            .and_then(|file| file.take(Self::MAX_SIZE + 1).read_to_end(&mut bytes));
-        let fault = match size {
-            Err(error) => format!("cannot be read: {error}"),
-            Ok(size) if size as u64 > Self::MAX_SIZE => "is larger than 1 MiB".into(),
-            Ok(_) if bytes.starts_with(b"HTTP/1.") => "holds a whole response, not a body".into(),
-            Ok(_) => return Ok(ContentFile { path, bytes: bytes.into() }),
-        };
-        Err(node.problem(format!("names {path:?}, which {fault}")).into())
-    }
-
-    fn write(&self, value: &ContentFile) -> Option<String> {
-        Some(quote(value.path.display()))
-    }
-
-    fn schema(&self) -> Schema {
-        schema::filled_text()
-    }
-}
-
-/// The path of an htpasswd file, which is read at once.
-pub(super) struct Passwords;
-
-impl Form for Passwords {
-    type Value = PasswordFile;
-
-    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PasswordFile, Failure> {
-        let (path, text) = node.file(context)?;
-        PasswordFile::parse(&path, &text).map_err(|problems| {
-            // Several rules may name one file.
-            if context.in_other_files.iter().all(|known| known.file != path) {
-                context.in_other_files.extend(problems.0);
-            }
-            Failure::Reported
-        })
-    }
-
-    fn write(&self, value: &PasswordFile) -> Option<String> {
-        Some(quote(value.path.display()))
-    }
-
-    fn schema(&self) -> Schema {
-        schema::filled_text()
     }
 }

@@ -24,16 +24,26 @@ const RESERVED: [&str; 9] = [
 type When = Condition<Message>;
 
 impl Findings {
-    pub(super) fn actions(&mut self, key: &KeyPath, rule: &Rule) {
+    pub(super) fn actions(&mut self, key: &KeyPath, rule: &Rule, is_verbatim: bool) {
         if rule.when.looks_at_response() && rule.acts_on_request() {
             let message = "a rule that looks at the response can only change its headers";
             self.add(key.join("when"), message);
         }
-        if let Some(ending @ &("deny" | "redirect" | "respond")) = rule.endings().first()
+        if let Some(ending @ &("deny" | "close" | "redirect" | "respond")) = rule.endings().first()
             && rule.edits_request()
         {
             let message = format!("this rule changes a request that `{ending}` sends to no server");
             self.add(key.join(ending), message);
+        }
+        if rule.delay.is_some()
+            && rule.deny.is_none()
+            && rule.redirect.is_none()
+            && rule.respond.is_none()
+        {
+            self.add(key.join("delay"), "`delay` needs `deny`, `redirect` or `respond` beside it");
+        }
+        if rule.only_from_servers && rule.response_headers.is_empty() {
+            self.add(key.join("only_from_servers"), "this rule does not change a response");
         }
         self.header_edits(key, "request", &rule.request_headers, &rule.when);
         self.header_edits(key, "response", &rule.response_headers, &rule.when);
@@ -42,12 +52,14 @@ impl Findings {
             self.basic_auth(&key.join("basic_auth"), auth);
         }
         if let Some(redirect) = &rule.redirect {
-            self.redirect(&key.join("redirect"), redirect, &rule.when);
+            self.redirect(&key.join("redirect"), redirect, &rule.when, is_verbatim);
         }
         if let Some(respond) = &rule.respond {
             let (key, status) = (key.join("respond"), respond.status);
             self.content(&key, &respond.content);
-            if matches!(status, 204 | 205 | 304) && !respond.content.bytes().is_empty() {
+            if matches!(status, 204 | 205 | 304)
+                && (!respond.content.bytes().is_empty() || respond.content.template.is_some())
+            {
                 self.add(key, format!("a response with status {status} cannot have a body"));
             }
         }
@@ -88,15 +100,22 @@ impl Findings {
             ("strip_path_prefix", edits.strip_path_prefix.is_some()),
             ("replace_path", edits.replace_path.is_some()),
             ("set_path", edits.set_path.is_some()),
+            ("set_target", edits.set_target.is_some()),
         ]);
         self.at_most_one(rule, &rewrites);
         if let Some(replacement) = &edits.replace_path {
             self.replacement(rule.join("replace_path"), replacement);
+            if replacement.each_item {
+                self.add(rule.join("replace_path"), "only a header has items");
+            }
             self.path(rule.join("replace_path"), &replacement.with);
         }
         if let Some(path) = &edits.set_path {
             self.captures(rule.join("set_path"), path, when);
             self.path(rule.join("set_path"), path);
+        }
+        if let Some(target) = &edits.set_target {
+            self.captures(rule.join("set_target"), target, when);
         }
         if let Some(query) = &edits.set_query {
             self.captures(rule.join("set_query"), query, when);
@@ -118,7 +137,7 @@ impl Findings {
         }
     }
 
-    fn redirect(&mut self, key: &KeyPath, redirect: &Redirect, when: &When) {
+    fn redirect(&mut self, key: &KeyPath, redirect: &Redirect, when: &When, is_verbatim: bool) {
         let ways = those_set([
             ("location", redirect.location.is_some()),
             ("scheme", redirect.scheme.is_some()),
@@ -141,8 +160,8 @@ impl Findings {
                 Piece::Value(Scheme | Host | Authority | Sni | Destination | DestinationPort) => {
                     true
                 }
-                Piece::Capture(_) => captures_host,
-                Piece::Value(_) | Piece::Header(_) => false,
+                Piece::Capture(_) if captures_host => true,
+                _ => is_verbatim,
             }
         };
         let mut pieces = template.placed(template.start_of_url());
@@ -152,7 +171,7 @@ impl Findings {
         }
     }
 
-    fn replacement(&mut self, key: KeyPath, Replacement { regex, with }: &Replacement) {
+    fn replacement(&mut self, key: KeyPath, Replacement { regex, with, .. }: &Replacement) {
         let groups = regex.as_ref().map_or(0, |regex| regex.groups());
         if let Some(number) = with.last_capture().filter(|&number| number > groups) {
             self.add(key, format!("`regex` has no group for `{{{number}}}`"));
@@ -196,7 +215,9 @@ impl Findings {
     }
 
     pub(super) fn content(&mut self, table: &KeyPath, content: &Content) {
-        let bodies = [("body", content.body.is_some()), ("body_file", content.file.is_some())];
-        self.at_most_one(table, &those_set(bodies));
+        self.at_most_one(table, &content.sources());
+        if content.whole().is_some() && content.content_type.is_some() {
+            self.add(table.join("content_type"), "a whole response has its own headers");
+        }
     }
 }

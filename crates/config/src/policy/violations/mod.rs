@@ -1,10 +1,11 @@
 //! Routes and rules that can't work, or that would do nothing.
 
 mod actions;
+mod references;
 
 use std::collections::BTreeMap;
 
-use super::{Condition, ErrorPage, Message, Rule, TcpRule};
+use super::{BackendChoice, Condition, ErrorPage, Message, Rule, TcpRule, Unfit};
 use crate::rules::missing_backend;
 use crate::{Config, KeyPath, Listening, Violation, http};
 
@@ -13,16 +14,24 @@ pub(crate) fn violations(config: &Config) -> Vec<Violation> {
     for (name, listener) in &config.http.listener {
         let (table, policy) = (KeyPath::of(&["http", "listener", name]), &listener.policy);
         findings.http_listener(&table, listener);
-        findings.http_rules(&table, &policy.rules, &policy.error_pages);
-        let routes = policy.rules.iter().map(|rule| &rule.backend);
+        findings.connection_rules(&table, &policy.connection_rules, config);
+        findings.http_rules(&table, &policy.rules, policy.verbatim, config);
+        findings.error_pages(&table, &policy.error_pages);
+        let routes = policy.rules.iter().map(|rule| (&rule.backend, &rule.choose_backend));
         findings.routes("http", &table, routes, &config.http.backend);
+        for (rule, _) in in_list(&table, "rule", &policy.rules).filter(|it| it.1.server.is_some()) {
+            findings.add(rule.join("server"), "only a backend's rules can choose a server");
+        }
     }
     for (name, backend) in &config.http.backend {
         let (table, policy) = (KeyPath::of(&["http", "backend", name]), &backend.policy);
-        findings.http_rules(&table, &policy.rules, &policy.error_pages);
-        for (rule, _) in in_list(&table, "rule", &policy.rules).filter(|it| it.1.backend.is_some())
-        {
-            findings.add(rule.join("backend"), "only a listener's rules can choose a backend");
+        findings.http_rules(&table, &policy.rules, policy.verbatim, config);
+        findings.error_pages(&table, &policy.error_pages);
+        for (key, rule) in in_list(&table, "rule", &policy.rules) {
+            if rule.backend.is_some() || rule.choose_backend.is_some() {
+                findings.add(key.join("backend"), "only a listener's rules can choose a backend");
+            }
+            findings.server(key.join("server"), rule.server.as_deref(), &backend.pooling);
         }
     }
     for (name, listener) in &config.tcp.listener {
@@ -30,10 +39,12 @@ pub(crate) fn violations(config: &Config) -> Vec<Violation> {
         let denies_all = policy.rules.iter().any(|it| it.deny && it.when == Condition::default());
         let can_do_without = denies_all || policy.backends().count() > 0;
         findings.default_backend(&table, &listener.listening, can_do_without);
-        findings.tcp_rules(&table, &policy.rules, listener.entrance.tls.is_some());
-        let routes = policy.rules.iter().map(|rule| &rule.backend);
+        findings.connection_rules(&table, &policy.connection_rules, config);
+        findings.tcp_rules(&table, "rule", &policy.rules, listener.entrance.tls.is_some(), config);
+        let routes = policy.rules.iter().map(|rule| (&rule.backend, &rule.choose_backend));
         findings.routes("tcp", &table, routes, &config.tcp.backend);
     }
+    findings.tallies(config);
     findings.0
 }
 
@@ -44,6 +55,10 @@ fn in_list<T>(
 ) -> impl Iterator<Item = (KeyPath, T)> {
     let key = table.join(name);
     list.into_iter().enumerate().map(move |(index, element)| (key.element(index), element))
+}
+
+fn asks_for_certificate(rule: &TcpRule) -> bool {
+    rule.when.parts().iter().any(|it| it.client_certificate.is_some() || !it.client_name.is_empty())
 }
 
 #[derive(Default)]
@@ -92,31 +107,47 @@ impl Findings {
         &mut self,
         protocol: &str,
         table: &KeyPath,
-        routes: impl Iterator<Item = &'a Option<String>>,
+        routes: impl Iterator<Item = (&'a Option<String>, &'a Option<BackendChoice>)>,
         backends: &BTreeMap<String, B>,
     ) {
-        for (rule, wanted) in in_list(table, "rule", routes) {
+        for (rule, (wanted, choice)) in in_list(table, "rule", routes) {
             let wanted = wanted.as_deref();
             self.0.extend(wanted.and_then(|it| missing_backend(protocol, &rule, it, backends)));
+            for name in
+                choice.iter().flat_map(|it| &it.among).filter(|it| !backends.contains_key(*it))
+            {
+                self.add(
+                    rule.join("choose_backend"),
+                    format!("there is no `[{protocol}.backend.{name}]`"),
+                );
+            }
         }
     }
 
-    fn http_rules(&mut self, table: &KeyPath, rules: &[Rule], pages: &[ErrorPage]) {
+    fn http_rules(&mut self, table: &KeyPath, rules: &[Rule], is_verbatim: bool, config: &Config) {
         let mut last = None;
         for (key, rule) in in_list(table, "rule", rules) {
             self.condition(&key, &rule.when);
             self.message(&key, &rule.when);
-            self.actions(&key, rule);
+            self.actions(&key, rule, is_verbatim);
+            self.tallying(&key, &rule.tallying, config);
+            self.placeholders(&key, rule.templates(), config);
+            last = last.filter(|_| rule.label.is_none());
             if rule.acts_on_request() {
                 self.ending(&key, &rule.when, &rule.endings(), &mut last);
             } else if rule.response_headers.is_empty() {
                 self.no_action(key);
             }
         }
+        let jumps: Vec<_> = rules.iter().map(|rule| [&rule.label, &rule.skip_to]).collect();
+        self.labels(table, "rule", &jumps);
+    }
+
+    fn error_pages(&mut self, table: &KeyPath, pages: &[ErrorPage]) {
         let mut taken = Vec::new();
         for (key, page) in in_list(table, "error_page", pages) {
             self.content(&key, &page.content);
-            if page.content.body.is_none() && page.content.file.is_none() {
+            if page.content.sources().is_empty() {
                 self.add(key.clone(), "an error page needs a `body` or a `body_file`");
             }
             if let Some(status) = page.statuses.iter().find(|status| taken.contains(*status)) {
@@ -126,21 +157,51 @@ impl Findings {
         }
     }
 
-    fn tcp_rules(&mut self, table: &KeyPath, rules: &[TcpRule], ends_tls: bool) {
+    fn connection_rules(&mut self, table: &KeyPath, rules: &[TcpRule], config: &Config) {
+        self.tcp_rules(table, "connection_rule", rules, true, config);
+        for (key, rule) in in_list(table, "connection_rule", rules) {
+            if rule.backends().next().is_some() {
+                self.advise(key, "a connection rule cannot choose a backend", "make it a `rule`");
+            } else if rule.looks_at_tls() || asks_for_certificate(rule) {
+                self.advise(
+                    key.join("when"),
+                    "connection rules run before TLS",
+                    "make it a `rule`",
+                );
+            }
+        }
+    }
+
+    fn tcp_rules(
+        &mut self,
+        table: &KeyPath,
+        list: &str,
+        rules: &[TcpRule],
+        ends_tls: bool,
+        config: &Config,
+    ) {
         let mut last = None;
-        for (key, rule) in in_list(table, "rule", rules) {
+        for (key, rule) in in_list(table, list, rules) {
             self.condition(&key, &rule.when);
+            self.tallying(&key, &rule.tallying, config);
+            self.placeholders(&key, rule.templates(), config);
+            last = last.filter(|_| rule.label.is_none());
             self.ending(&key, &rule.when, &rule.endings(), &mut last);
-            let asks =
-                |it: &&Condition<()>| it.client_certificate.is_some() || !it.client_name.is_empty();
-            if !ends_tls && rule.when.parts().iter().any(asks) {
+            if !ends_tls && asks_for_certificate(rule) {
                 let message = "only a listener that ends TLS itself sees a client's certificate";
                 self.0.push(Violation::new(key.join("when"), message).related(table.join("tls")));
             }
-            if rule.endings().is_empty() && rule.rate_limit.is_none() {
+            if let Some(backend) = rule.backend.as_ref().and_then(|it| config.tcp.backend.get(it)) {
+                self.server(key.join("server"), rule.server.as_deref(), &backend.pooling);
+            } else if rule.server.is_some() && rule.backend.is_none() {
+                self.add(key.join("server"), "`server` needs a `backend` beside it");
+            }
+            if rule.endings().is_empty() && rule.rate_limit.is_none() && rule.tallying.is_empty() {
                 self.no_action(key);
             }
         }
+        let jumps: Vec<_> = rules.iter().map(|rule| [&rule.label, &rule.skip_to]).collect();
+        self.labels(table, list, &jumps);
     }
 
     fn no_action(&mut self, rule: KeyPath) {
@@ -172,6 +233,14 @@ impl Findings {
         }
         if when.parts()[1..].contains(&&Condition::default()) {
             self.add(rule.join("when"), "a condition in `all`, `any` or `not` is empty");
+        }
+        for comparison in when.parts().into_iter().filter_map(|part| part.compare.as_ref()) {
+            let Some(Err(Unfit { index, fault })) = comparison.matcher() else { continue };
+            let entry = match (index.checked_sub(comparison.with.len()), &comparison.with_file) {
+                (Some(index), Some(file)) => format!("entry {} of {:?}", index + 1, file.path),
+                _ => format!("value {} of `with`", index + 1),
+            };
+            self.add(rule.join("when"), format!("{entry} {fault}"));
         }
     }
 

@@ -31,6 +31,11 @@ impl Journey {
         Self { wish: Wish { home, hash, ..Wish::default() }, ..Self::default() }
     }
 
+    /// It goes to the member in `slot` if that can take it.
+    pub fn prefer(&mut self, slot: usize) {
+        self.wish.home = Some(Home::Slot(slot as u32));
+    }
+
     /// The attempts after its first, whether or not they were free.
     pub fn repeats(&self) -> u32 {
         self.retries + u32::from(self.has_replayed) + u32::from(self.farewells)

@@ -102,6 +102,14 @@ impl Roster {
         candidates.filter(|member| member.weight > 0 && !member.is_pending).count()
     }
 
+    /// The slots of the members of the server of this name that are up, whatever their weight.
+    pub fn usable_of(&self, server: &str) -> Vec<usize> {
+        let book = lock(&self.book);
+        let candidates = (0..book.members.len()).filter_map(|slot| book.candidate(slot));
+        let usable = candidates.filter(|member| !member.is_pending).map(|member| member.slot);
+        usable.filter(|&slot| book.members[slot].member.server().label() == server).collect()
+    }
+
     pub(crate) fn is_in_maintenance(&self, member: &Member) -> bool {
         lock(&self.book).standing(member.slot) == Some(Standing::Maintenance)
     }

@@ -1,0 +1,141 @@
+//! Compressing a response's body on its way to the client.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::mem;
+use std::sync::Arc;
+
+use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
+use stillwell_config::policy::{Compression, Encoding};
+use stillwell_runtime::net::Buffer;
+
+use crate::failure::Failure;
+use crate::wire::{Body, Final, Text};
+
+#[derive(Debug)]
+pub(crate) struct Compressor {
+    config: Arc<Compression>,
+    encoding: Encoding,
+    /// `None` unless a response is being compressed.
+    encoder: Option<Encoder>,
+}
+
+#[derive(Debug)]
+enum Encoder {
+    Gzip(GzEncoder<Vec<u8>>),
+    Zlib(ZlibEncoder<Vec<u8>>),
+    Raw(DeflateEncoder<Vec<u8>>),
+}
+
+impl Compressor {
+    /// `None` if the client takes none of the encodings.
+    pub(crate) fn for_request(config: &Arc<Compression>, request: &Text) -> Option<Box<Self>> {
+        let offers = request.elements("accept-encoding").filter_map(|offer| {
+            let mut parts = offer.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+            let wanted = parts.next()?;
+            let is_meant =
+                |it: &&Encoding| wanted == b"*" || wanted.eq_ignore_ascii_case(name(**it));
+            let liking = match parts.find_map(|part| part.strip_prefix(b"q=")) {
+                Some(number) => str::from_utf8(number).ok()?.parse().ok()?,
+                None => 1f32,
+            };
+            Some((*config.encodings.iter().find(is_meant)?, liking)).filter(|_| liking > 0.0)
+        });
+        let (encoding, _) =
+            offers.reduce(|best, next| if next.1 > best.1 { next } else { best })?;
+        Some(Box::new(Self { config: Arc::clone(config), encoding, encoder: None }))
+    }
+
+    /// Decides whether this response is compressed, and if so makes its head say that.
+    pub(super) fn begin(&mut self, head: &mut Text, response: &mut Final) {
+        self.encoder = None;
+        if !(200..=203).contains(&response.status)
+            || response.body.is_complete()
+            || response.is_stream
+            || !self.suits(head)
+        {
+            return;
+        }
+        if let Some(tag) = head.value("etag").filter(|tag| tag.starts_with(b"\"")) {
+            head.set("ETag", &[b"W/", tag].concat());
+        }
+        if !head.elements("vary").any(|name| name.eq_ignore_ascii_case(b"accept-encoding")) {
+            head.add("Vary", b"Accept-Encoding");
+        }
+        head.remove("content-length");
+        head.set("Transfer-Encoding", b"chunked");
+        head.add("Content-Encoding", name(self.encoding));
+        response.body.unframe();
+        let level = flate2::Compression::fast();
+        self.encoder = Some(match self.encoding {
+            Encoding::Gzip => Encoder::Gzip(GzEncoder::new(Vec::new(), level)),
+            Encoding::Deflate => Encoder::Zlib(ZlibEncoder::new(Vec::new(), level)),
+            Encoding::RawDeflate => Encoder::Raw(DeflateEncoder::new(Vec::new(), level)),
+        });
+    }
+
+    fn suits(&self, head: &Text) -> bool {
+        let kind = head.value("content-type").unwrap_or_default();
+        let is_of = |start: &str| {
+            kind.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start.as_bytes()))
+        };
+        let is_sound_tag =
+            |tag: &[u8]| matches!(tag.strip_prefix(b"W/").unwrap_or(tag), [b'"', .., b'"']);
+        (self.config.types.is_empty() || self.config.types.iter().any(|start| is_of(start)))
+            && !is_of("multipart")
+            && head.value("content-encoding").is_none()
+            && !head.elements("cache-control").any(|it| it.eq_ignore_ascii_case(b"no-transform"))
+            && head.values("etag").enumerate().all(|(index, tag)| index == 0 && is_sound_tag(tag))
+    }
+
+    /// Has `step` move some of `body`, and puts that in `output`. Nothing is held back, so a
+    /// response that comes slowly still reaches the client piece by piece.
+    #[inline(never)]
+    pub(super) fn pass(
+        &mut self,
+        body: &mut Body,
+        output: &mut Buffer,
+        step: impl FnOnce(&mut Body, &mut Buffer) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let Some(encoder) = &mut self.encoder else { return step(body, output) };
+        let mut plain = Buffer::new();
+        step(body, &mut plain)?;
+        let is_last = body.is_complete();
+        if plain.is_empty() && !is_last {
+            return Ok(());
+        }
+        let packed = encoder.pack(&plain, is_last).map_err(|_| Failure::BadResponse)?;
+        if !packed.is_empty() {
+            // A buffer takes any text.
+            let _ = write!(output, "{:x}\r\n", packed.len());
+            output.extend_from_slice(&packed);
+            output.extend_from_slice(b"\r\n");
+        }
+        if is_last {
+            output.extend_from_slice(b"0\r\n\r\n");
+            self.encoder = None;
+        }
+        Ok(())
+    }
+}
+
+impl Encoder {
+    fn pack(&mut self, plain: &[u8], is_last: bool) -> io::Result<Vec<u8>> {
+        macro_rules! pack {
+            ($encoder:ident) => {{
+                $encoder.write_all(plain)?;
+                if is_last { $encoder.try_finish() } else { $encoder.flush() }?;
+                Ok(mem::take($encoder.get_mut()))
+            }};
+        }
+        match self {
+            Self::Gzip(encoder) => pack!(encoder),
+            Self::Zlib(encoder) => pack!(encoder),
+            Self::Raw(encoder) => pack!(encoder),
+        }
+    }
+}
+
+fn name(encoding: Encoding) -> &'static [u8] {
+    if encoding == Encoding::Gzip { b"gzip" } else { b"deflate" }
+}
