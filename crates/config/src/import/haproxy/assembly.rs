@@ -1,8 +1,17 @@
 //! From the proxies to the draft.
 
-use super::proxy::{Mode, Proxy};
-use super::{Context, observing, rules};
-use crate::import::draft::{Item, Table};
+use std::collections::BTreeSet;
+
+use super::listeners::{self, Group};
+use super::proxy::{Kind, Mode, Proxy};
+use super::settings::{self, text_of};
+use super::{Context, backends, global, observing, resolvers, rules, values};
+use crate::import::directive;
+use crate::import::draft::{Item, Table, Value};
+use crate::import::report::{Fault, Report};
+
+/// A proxy, and the backends that its clients may be given.
+type Route<'p> = (&'p Proxy, Vec<&'p Proxy>);
 
 /// One proxy's share of the draft.
 pub(super) struct Parts<'p> {
@@ -11,60 +20,237 @@ pub(super) struct Parts<'p> {
     pub(super) protocol: Mode,
     /// What all of its listeners have. Nothing comes of it in a `backend`.
     pub(super) listener: Table,
-    /// A frontend has a listener for each set of `bind` lines that are alike but for the address.
+    /// A frontend has a listener for each set of `bind` lines that one can serve.
     pub(super) listener_names: Vec<String>,
     /// Nothing comes of it in a `frontend`, nor in a `listen` that has no server and that no other
     /// proxy leads to. It has the proxy's name.
     pub(super) backend: Table,
     /// One for each of the proxy's servers.
     pub(super) servers: Vec<Table>,
+    /// One for each of `listener_names`.
+    groups: Vec<Group<'p>>,
+    /// The frontends that lead to it.
+    fronts: Vec<&'p Proxy>,
 }
 
 pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
     let mut draft = std::mem::take(&mut context.global.draft);
-    let mut all: Vec<_> = proxies.iter().filter(|it| !it.is_disabled).map(Parts::of).collect();
+    global::finish(&context.global.settings, &mut draft);
+    resolvers::finish(proxies, &mut draft, context);
+    let routes: Vec<_> =
+        proxies.iter().map(|it| (it, backends_of(it, proxies, &mut context.job.report))).collect();
+    let mut all: Vec<Parts<'_>> = Vec::new();
+    for (proxy, backends) in &routes {
+        let leads_here =
+            |(_, backends): &&(_, Vec<&Proxy>)| backends.iter().any(|it| std::ptr::eq(*it, *proxy));
+        let fronts: Vec<_> = routes.iter().filter(leads_here).map(|(front, _)| *front).collect();
+        if !proxy.is_disabled || !fronts.is_empty() {
+            all.push(Parts::of(proxy, backends, fronts, proxies, context));
+        }
+    }
+    name_listeners(&mut all);
+    let has_several = all.iter().flat_map(|it| &it.groups).nth(1).is_some();
+    let limit = listeners::process_limit(context);
+    let is_own =
+        |it: &Parts<'_>| it.groups.is_empty() || it.listener.get("max_clients") == limit.as_ref();
+    if has_several || !all.iter().all(is_own) {
+        settings::put(&mut draft, "max_http_tcp_clients", limit.as_ref());
+    }
     rules::finish(&mut all, &mut draft, context);
     observing::finish(&mut all, &mut draft, context);
-    all.into_iter().for_each(|parts| parts.add_to(&mut draft));
+    for parts in all {
+        parts.add_to(&mut draft, proxies, &routes, &mut context.job.report);
+    }
     draft
 }
 
+/// Those that the clients of `front` may be given, each once.
+fn backends_of<'p>(front: &'p Proxy, proxies: &'p [Proxy], report: &mut Report) -> Vec<&'p Proxy> {
+    if !front.kind.has_front() || front.is_disabled {
+        return Vec::new();
+    }
+    let candidates = || proxies.iter().filter(|it| it.kind.has_back());
+    let mut found: Vec<&Proxy> = Vec::new();
+    if front.kind == Kind::Listen && front.default_backend.is_none() && !front.servers.is_empty() {
+        found.push(front);
+    }
+    for name in front.rules.backends().iter().chain(&front.default_backend) {
+        match candidates().find(|it| it.name == name.value) {
+            Some(backend) if front.mode == Mode::Http && backend.mode == Mode::Tcp => {
+                let fault = Fault::new(format!(
+                    "an HTTP frontend cannot use `{}`, which is in TCP mode",
+                    name.value
+                ));
+                report.error(&name.place, fault.help("give that backend `mode http`"));
+            }
+            Some(backend) if found.iter().any(|it| std::ptr::eq(*it, backend)) => {}
+            Some(backend) if found.first().is_some_and(|it| it.mode != backend.mode) => {
+                let what = "a frontend with backends in both modes";
+                let instead =
+                    "pass these clients to a frontend in HTTP mode, as the server of a TCP backend";
+                report.error(&name.place, Fault::unsupported(what, instead));
+            }
+            Some(backend) => found.push(backend),
+            None => {
+                let known = candidates().map(|it| it.name.as_str());
+                report.error(&name.place, directive::unknown("backend", &name.value, known));
+            }
+        }
+    }
+    found
+}
+
+/// The first has its frontend's name.
+fn name_listeners(all: &mut [Parts<'_>]) {
+    let mut taken: BTreeSet<_> = all.iter().map(|it| it.proxy.name.clone()).collect();
+    for parts in all {
+        for index in 0..parts.groups.len() {
+            let name =
+                values::unused_name(&parts.proxy.name, |name| index > 0 && taken.contains(name));
+            taken.insert(name.clone());
+            parts.listener_names.push(name);
+        }
+    }
+}
+
 impl<'p> Parts<'p> {
-    fn of(proxy: &'p Proxy) -> Self {
-        let mut listener = Table::new();
-        for bind in &proxy.binds {
-            listener.push("address", &bind.value, &bind.place);
+    fn of(
+        proxy: &'p Proxy,
+        backends: &[&Proxy],
+        fronts: Vec<&'p Proxy>,
+        proxies: &[Proxy],
+        context: &mut Context<'_, '_>,
+    ) -> Self {
+        let protocol = backends.first().map_or(proxy.mode, |backend| backend.mode);
+        let (mut listener, mut groups) = (Table::new(), Vec::new());
+        if proxy.kind.has_front() && !proxy.is_disabled {
+            if !proxy.has_bind_line {
+                context.job.report.notice(
+                    &proxy.place,
+                    format!("`{}` has no `bind` line, so it takes no client", proxy.name),
+                );
+            }
+            listener = listeners::common_keys(proxy, backends, protocol, context);
+            groups = listeners::groups(
+                proxy,
+                protocol,
+                backends.iter().any(|it| it.follows_port()),
+                context,
+            );
         }
         if let Some(backend) = &proxy.default_backend {
             listener.set("backend", &backend.value, &backend.place);
         } else if !proxy.servers.is_empty() {
             listener.imply("backend", &proxy.name);
         }
-        let servers = (proxy.servers.iter())
-            .map(|server| Table::new().with("name", &server.name).with("address", &server.address))
-            .collect();
-        let listener_names = proxy.binds.iter().take(1).map(|_| proxy.name.clone()).collect();
+        let (backend, servers) = backends::tables(proxy, &fronts, proxies, context);
         Self {
             proxy,
-            protocol: proxy.mode,
+            protocol,
             listener,
-            listener_names,
-            backend: Table::new(),
+            listener_names: Vec::new(),
+            backend,
             servers,
+            groups,
+            fronts,
         }
     }
 
-    fn add_to(mut self, draft: &mut Table) {
-        let (proxy, protocol) = (self.proxy, self.protocol.table());
-        let item = |table: Table| Item { value: table.into(), place: Some(proxy.place.clone()) };
-        for name in &self.listener_names {
-            draft.table(&[protocol, "listener"], None).put(name, item(self.listener.clone()));
+    fn add_to(
+        mut self,
+        draft: &mut Table,
+        proxies: &[Proxy],
+        routes: &[Route<'_>],
+        report: &mut Report,
+    ) {
+        let proxy = self.proxy;
+        let item = |mut table: Table| {
+            table.comment.clone_from(&proxy.description);
+            Item { value: table.into(), place: Some(proxy.place.clone()) }
+        };
+        for (group, name) in std::mem::take(&mut self.groups).into_iter().zip(&self.listener_names)
+        {
+            let mut listener = self.listener.clone();
+            let reroute = |table: &mut Table| reroute(table, group.port, proxies, routes);
+            reroute(&mut listener);
+            for_each_rule(&mut listener, |rule| {
+                if !reroute(rule) {
+                    rule.imply("deny", true);
+                }
+            });
+            refuse_the_rest(&mut listener, self.protocol, proxy);
+            group.complete(&mut listener);
+            draft.table(&[self.protocol.table(), "listener"], None).put(name, item(listener));
         }
-        for (table, server) in self.servers.into_iter().zip(&proxy.servers) {
-            self.backend.push("servers", table, &server.place);
+        if proxy.servers.is_empty() {
+            if proxy.mode == Mode::Http && (proxy.kind == Kind::Backend || !self.fronts.is_empty())
+            {
+                self.backend.imply("servers", Vec::<Table>::new());
+                refuse_the_rest(&mut self.backend, Mode::Http, proxy);
+                draft.table(&["http", "backend"], None).put(&proxy.name, item(self.backend));
+            }
+            return;
         }
-        if !proxy.servers.is_empty() {
-            draft.table(&[protocol, "backend"], None).put(&proxy.name, item(self.backend));
+        let ports = if proxy.follows_port() { ports_before(proxy, routes) } else { [None].into() };
+        for port in &ports {
+            let mut backend = self.backend.clone();
+            for (mut table, server) in self.servers.iter().cloned().zip(&proxy.servers) {
+                if let Some(address) = report.check(&server.place, server.address_for(*port)) {
+                    table.set("address", address, &server.place);
+                    backend.push("servers", table, &server.place);
+                }
+            }
+            let name = backend_name(proxy, port.filter(|_| ports.len() > 1));
+            draft.table(&[proxy.mode.table(), "backend"], None).put(&name, item(backend));
         }
+    }
+}
+
+/// Makes the `backend` key of a listener or a rule name what the draft has for clients of `port`.
+/// If that is nothing, as for a TCP backend without servers, it removes the key and gives `false`.
+fn reroute(table: &mut Table, port: Option<&str>, proxies: &[Proxy], routes: &[Route<'_>]) -> bool {
+    let Some(item) = table.get("backend").cloned() else { return true };
+    let is_meant = |it: &&Proxy| it.kind.has_back() && Some(&*it.name) == text_of(&item);
+    let Some(backend) = proxies.iter().find(is_meant) else { return true };
+    if backend.servers.is_empty() && backend.mode == Mode::Tcp {
+        table.remove("backend");
+        return false;
+    } else if backend.follows_port() && ports_before(backend, routes).len() > 1 {
+        table.put("backend", settings::recast(&item, backend_name(backend, port)));
+    }
+    true
+}
+
+/// Those on which the frontends listen that lead to `backend`.
+fn ports_before<'p>(backend: &Proxy, routes: &[Route<'p>]) -> BTreeSet<Option<&'p str>> {
+    let fronts = routes.iter().filter(|(_, all)| all.iter().any(|it| std::ptr::eq(*it, backend)));
+    fronts.flat_map(|(front, _)| &front.binds).map(|bind| bind.port.as_deref()).collect()
+}
+
+fn backend_name(backend: &Proxy, port: Option<&str>) -> String {
+    port.map_or_else(|| backend.name.clone(), |port| format!("{}:{port}", backend.name))
+}
+
+fn for_each_rule(table: &mut Table, mut change: impl FnMut(&mut Table)) {
+    let rules = table.entries.iter_mut().find(|(key, _)| key == "rule");
+    if let Some((_, Item { value: Value::List(rules), .. })) = rules {
+        for rule in rules {
+            if let Value::Table(rule) = &mut rule.value {
+                change(rule);
+            }
+        }
+    }
+}
+
+/// A listener or a backend that can do nothing with its clients must say so by a rule.
+fn refuse_the_rest(table: &mut Table, protocol: Mode, proxy: &Proxy) {
+    let mut has_use = table.get("backend").is_some();
+    for_each_rule(table, |rule| {
+        let denies_all = rule.get("deny").is_some() && rule.get("when").is_none();
+        has_use |= protocol == Mode::Http || rule.get("backend").is_some() || denies_all;
+    });
+    if !has_use {
+        let refusal = if protocol == Mode::Http { Value::Integer(503) } else { true.into() };
+        table.push("rule", Table::new().with("deny", refusal), &proxy.place);
     }
 }

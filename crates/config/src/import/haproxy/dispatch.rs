@@ -140,6 +140,14 @@ impl Statement<'_> {
         self.exactly("no argument").map(|[]| !self.is_negated)
     }
 
+    /// For a limit that is not supported, and that 0 turns off.
+    pub(super) fn only_if_zero(&self, instead: &str) -> Result<(), Fault> {
+        match self.one("a number")? {
+            "0" => Ok(()),
+            _ => Err(Fault::unsupported(format!("`{}`", self.name), instead)),
+        }
+    }
+
     pub(super) fn expects(&self, usage: &str) -> Fault {
         Fault::new(format!("`{}` takes {usage}", self.name))
     }

@@ -4,12 +4,25 @@
 //! it in [`Global`] or in a [`proxy::Proxy`]. Once all are read, [`assembly`] makes the draft of them.
 
 mod assembly;
+mod backends;
+mod balancing;
+mod binds;
+mod checks;
+mod ciphers;
 mod dispatch;
 mod global;
+mod listeners;
 mod observing;
 mod proxy;
+mod proxy_directives;
+mod resolvers;
 mod rules;
+mod server_options;
+mod servers;
+mod settings;
 mod syntax;
+mod timeouts;
+mod tls;
 mod values;
 
 use self::dispatch::Keyword;
@@ -17,7 +30,7 @@ use self::global::Global;
 use self::proxy::Kind;
 use self::syntax::{Section, Variables};
 use super::Job;
-use super::directive::{self, Directive, Row};
+use super::directive::{self, Directive, Row, honoured, not_needed, unsupported};
 use super::draft::Table;
 use super::report::Fault;
 use crate::ConfigFile;
@@ -26,8 +39,18 @@ use crate::ConfigFile;
 type SectionReader = fn(&Section, &mut Context<'_, '_>);
 
 const GLOBAL: &[&[Directive<global::Handler>]] = &[global::DIRECTIVES, observing::GLOBAL];
-const PROXY: &[&[Directive<Keyword>]] = &[proxy::DIRECTIVES, rules::PROXY, observing::PROXY];
-const SECTIONS: &[&[Directive<SectionReader>]] = &[rules::SECTIONS, observing::SECTIONS];
+const PROXY: &[&[Directive<Keyword>]] =
+    &[proxy_directives::DIRECTIVES, checks::DIRECTIVES, rules::PROXY, observing::PROXY];
+const SECTIONS: &[&[Directive<SectionReader>]] =
+    &[OTHER_SECTIONS, rules::SECTIONS, observing::SECTIONS];
+
+const OTHER_SECTIONS: &[Directive<SectionReader>] = &[
+    honoured(&["resolvers"], "`[dns]`, if a server uses it", resolvers::read),
+    not_needed(&["mailers"], "it does nothing without `email-alert`"),
+    unsupported(&["program"], "run the program as a service of its own"),
+    unsupported(&["fcgi-app"], "put a web server in front of the application"),
+    unsupported(&["crt-store", "acme"], "name each certificate's file after `crt`"),
+];
 
 /// What every handler may use.
 struct Context<'j, 'a> {
@@ -57,6 +80,12 @@ fn read_section(section: &Section, context: &mut Context<'_, '_>) {
     }
     for line in &section.lines {
         let noun = "`global` keyword";
+        if let [keyword, root] = &line.words[..]
+            && keyword == "chroot"
+        {
+            // The paths of servers' sockets start there.
+            context.global.settings.0.set(keyword, root, &line.place);
+        }
         if let Some((apply, it)) = dispatch::find(GLOBAL, noun, line, &mut context.job.report) {
             let outcome: Result<(), Fault> = apply(&it, context);
             context.job.report.check(it.place, outcome);
@@ -69,6 +98,12 @@ pub(super) fn manual() -> Vec<Row> {
     rows.extend(SECTIONS.iter().flat_map(|table| directive::rows("Section", table)));
     rows.extend(GLOBAL.iter().flat_map(|table| directive::rows("`global`", table)));
     rows.extend(PROXY.iter().flat_map(|table| directive::rows("Proxy", table)));
+    rows.extend(
+        [binds::OPTIONS, server_options::OPTIONS, checks::CONNECT]
+            .iter()
+            .flat_map(|it| it.manual()),
+    );
+    rows.extend(directive::rows("`resolvers`", resolvers::DIRECTIVES));
     rows.extend(rules::manual());
     rows.extend(observing::manual());
     rows

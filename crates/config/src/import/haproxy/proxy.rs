@@ -1,9 +1,12 @@
 //! The sections `defaults`, `frontend`, `backend` and `listen`.
 
-use super::dispatch::{self, Keyword, Setting, Side, Statement, back, either, front};
+use super::binds::Bind;
+use super::checks::Checks;
+use super::dispatch::{self, Setting, Side};
+pub(super) use super::servers::Server;
+use super::settings::Settings;
 use super::syntax::{Line, Section};
 use super::{Context, PROXY, observing, rules, values};
-use crate::import::directive::{Directive, honoured};
 use crate::import::draft::Place;
 use crate::import::report::Fault;
 
@@ -33,27 +36,17 @@ pub(super) struct Proxy {
     pub(super) is_disabled: bool,
     pub(super) description: Option<String>,
     pub(super) default_backend: Option<Setting<String>>,
-    pub(super) binds: Vec<Setting<String>>,
+    pub(super) binds: Vec<Bind>,
+    /// Even if none could be read.
+    pub(super) has_bind_line: bool,
     pub(super) servers: Vec<Server>,
+    pub(super) default_server: Settings,
+    /// What needs no more than its directive's name and a value.
+    pub(super) settings: Settings,
+    pub(super) checks: Checks,
     pub(super) rules: rules::State,
     pub(super) observing: observing::State,
 }
-
-#[derive(Clone)]
-pub(super) struct Server {
-    pub(super) name: String,
-    pub(super) place: Place,
-    pub(super) address: String,
-    /// Its own, or that of `default-server`.
-    pub(super) cookie: Option<Setting<String>>,
-}
-
-pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
-    honoured(&["mode"], "`[http.…]` or `[tcp.…]` tables", either(mode)),
-    honoured(&["bind"], "a listener's `address`", front(bind)),
-    honoured(&["server"], "one of `servers`", back(server)),
-    honoured(&["default_backend"], "a listener's `backend`", front(default_backend)),
-];
 
 /// All but `defaults`, in the file's order.
 pub(super) fn read_all(sections: &[Section], context: &mut Context<'_, '_>) -> Vec<Proxy> {
@@ -92,8 +85,9 @@ fn begin(kind: Kind, header: &Line, defaults: &[Proxy], context: &mut Context<'_
     if kind != Kind::Defaults {
         report.check(place, values::name(&name));
     }
-    let mut proxy = parent.map_or_else(|| Proxy::new(place), Proxy::clone);
+    let mut proxy = parent.map_or_else(|| Proxy::new(place, &context.global.server), Proxy::clone);
     (proxy.kind, proxy.name, proxy.place, proxy.description) = (kind, name, place.clone(), None);
+    proxy.checks = proxy.checks.inherited();
     proxy.rules = proxy.rules.inherited(kind);
     proxy.observing = proxy.observing.inherited(kind);
     match words {
@@ -138,7 +132,7 @@ impl Mode {
 }
 
 impl Proxy {
-    fn new(place: &Place) -> Self {
+    fn new(place: &Place, default_server: &Settings) -> Self {
         Self {
             kind: Kind::Defaults,
             name: String::new(),
@@ -148,10 +142,19 @@ impl Proxy {
             description: None,
             default_backend: None,
             binds: Vec::new(),
+            has_bind_line: false,
             servers: Vec::new(),
+            default_server: default_server.clone(),
+            settings: Settings::default(),
+            checks: Checks::default(),
             rules: rules::State::default(),
             observing: observing::State::default(),
         }
+    }
+
+    /// Whether a server's port depends on the one that a client connects to.
+    pub(super) fn follows_port(&self) -> bool {
+        self.servers.iter().any(|server| server.offset.is_some())
     }
 
     fn read(&mut self, line: &Line, context: &mut Context<'_, '_>) {
@@ -174,38 +177,4 @@ impl Proxy {
         let both = |has: fn(Kind) -> bool| has(self.kind) && has(other.kind);
         self.name == other.name && (both(Kind::has_front) || both(Kind::has_back))
     }
-}
-
-fn mode(proxy: &mut Proxy, it: &Statement<'_>, _: &mut Context<'_, '_>) -> Result<(), Fault> {
-    proxy.mode = match it.one("`http` or `tcp`")? {
-        "http" => Mode::Http,
-        "tcp" => Mode::Tcp,
-        _ => return Err(it.expects("`http` or `tcp`")),
-    };
-    Ok(())
-}
-
-fn bind(proxy: &mut Proxy, it: &Statement<'_>, _: &mut Context<'_, '_>) -> Result<(), Fault> {
-    proxy.binds.push(it.setting(it.one("an address")?.to_owned()));
-    Ok(())
-}
-
-fn server(proxy: &mut Proxy, it: &Statement<'_>, _: &mut Context<'_, '_>) -> Result<(), Fault> {
-    let [name, address, options @ ..] = it.arguments else {
-        return Err(it.expects("a name and an address"));
-    };
-    let cookie =
-        options.windows(2).find(|it| it[0] == "cookie").map(|pair| it.setting(pair[1].clone()));
-    let (name, address, place) = (name.clone(), address.clone(), it.place.clone());
-    proxy.servers.push(Server { name, place, address, cookie });
-    Ok(())
-}
-
-fn default_backend(
-    proxy: &mut Proxy,
-    it: &Statement<'_>,
-    _: &mut Context<'_, '_>,
-) -> Result<(), Fault> {
-    proxy.default_backend = Some(it.setting(it.one("a backend's name")?.to_owned()));
-    Ok(())
 }

@@ -99,6 +99,18 @@ pub(super) fn name(word: &str) -> Result<&str, Fault> {
     Ok(word)
 }
 
+/// `wanted`, with a number after it if it is taken.
+pub(super) fn unused_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{wanted}-{number}"));
+    let mut names = std::iter::once(wanted.to_owned()).chain(numbered);
+    names.find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+/// As the draft writes it.
+pub(super) fn unix_address(path: &str) -> String {
+    if path.starts_with('/') { path.to_owned() } else { format!("unix:{path}") }
+}
+
 /// `word` has been through [`super::syntax::Variables::expand`].
 pub(super) fn endpoint(word: &str) -> Result<Endpoint, Fault> {
     let (family, rest) =

@@ -1,0 +1,164 @@
+//! From a proxy's servers to a backend, whose servers are all reached in one way.
+
+use std::time::Duration;
+
+use super::proxy::{Mode, Proxy};
+use super::proxy_directives::CLOSING;
+use super::servers::Server;
+use super::settings::{self, Settings, common};
+use super::{Context, balancing, checks, timeouts, tls};
+use crate::import::draft::{Item, Table, Value};
+use crate::import::report::Fault;
+
+const PURGE_DELAY: Duration = Duration::from_secs(5);
+
+/// The backend's keys, and those of each server but its address. `fronts` lead to it.
+pub(super) fn tables(
+    proxy: &Proxy,
+    fronts: &[&Proxy],
+    proxies: &[Proxy],
+    context: &mut Context<'_, '_>,
+) -> (Table, Vec<Table>) {
+    let mut backend = Table::new();
+    let mut servers: Vec<_> = proxy.servers.iter().map(|it| own_keys(it, proxy)).collect();
+    if servers.is_empty() {
+        return (backend, servers);
+    }
+    let limit = if proxy.mode == Mode::Http { "max_requests" } else { "max_connections" };
+    for (server, table) in proxy.servers.iter().zip(&mut servers) {
+        let key = if server.options.is_on("strict-maxconn") { "max_connections" } else { limit };
+        settings::put(table, key, server.options.limit("maxconn"));
+    }
+    for key in ["max_requests", "max_connections"] {
+        hoist(&mut servers, key, &mut backend, &format!("{key}_per_server"));
+    }
+    timeouts::add_to_backend(proxy, &mut backend);
+    balancing::add_keys(proxy, &mut backend);
+    add_approach(proxy, &mut backend, &mut servers, context);
+    if proxy.mode == Mode::Http {
+        backend.imply("unreachable_status", 503);
+        add_reuse(proxy, fronts, &mut backend);
+    }
+    checks::add_keys(proxy, proxies, &mut backend, &mut servers, context);
+    (backend, servers)
+}
+
+fn own_keys(server: &Server, proxy: &Proxy) -> Table {
+    let (options, mut table) = (&server.options, Table::new().with("name", &server.name));
+    options.copy("weight", &mut table, "weight");
+    if options.is_on("backup") {
+        table.imply("backup", true);
+    }
+    if options.is_on("disabled") || proxy.is_disabled {
+        table.imply("state", "maintenance");
+    }
+    table
+}
+
+/// Moves a `key` that all `servers` have alike to `table`.
+pub(super) fn hoist<'t>(
+    servers: impl IntoIterator<Item = &'t mut Table>,
+    key: &str,
+    table: &mut Table,
+    new_key: &str,
+) {
+    let servers: Vec<_> = servers.into_iter().collect();
+    if let Some(item) = common(servers.iter().map(|it| it.get(key))).cloned() {
+        table.put(new_key, item);
+        servers.into_iter().for_each(|server| _ = server.remove(key));
+    }
+}
+
+fn add_approach(
+    proxy: &Proxy,
+    backend: &mut Table,
+    servers: &mut [Table],
+    context: &mut Context<'_, '_>,
+) {
+    let each: Vec<_> = proxy.servers.iter().map(|it| approach(it, proxy.mode, context)).collect();
+    if let Some((server, _)) = proxy.servers.iter().zip(&each).find(|(_, it)| **it != each[0]) {
+        let what = "a server whose TLS, protocol or PROXY header differs from the first one's";
+        let instead = "give all servers of a backend the same, or move this one to another";
+        context.job.report.error(&server.place, Fault::unsupported(what, instead));
+    }
+    backend.entries.extend(each[0].entries.clone());
+    if backend.get("tls").is_some() {
+        for (server, table) in proxy.servers.iter().zip(&mut *servers) {
+            settings::put(table, "server_name", tls::server_name(&server.options));
+        }
+        hoist(servers, "server_name", backend.table(&["tls"], None), "server_name");
+    }
+}
+
+fn approach(
+    Server { options, place, .. }: &Server,
+    mode: Mode,
+    context: &mut Context<'_, '_>,
+) -> Table {
+    let (mut keys, offered) = (Table::new(), tls::protocols(options, "alpn"));
+    if let Some(version) = proxy_version(options) {
+        keys.set("send_proxy", version, place);
+    }
+    if options.is_on("ssl") {
+        let mut tls = tls::of_server(options, place, context);
+        if mode == Mode::Tcp && !offered.is_empty() {
+            tls.set("alpn", offered.clone(), place);
+        }
+        keys.set("tls", tls, place);
+    }
+    let protocol = match (options.text("proto"), &offered[..]) {
+        _ if mode == Mode::Tcp => return keys,
+        (Some("h2"), _) => "http2",
+        _ if !options.is_on("ssl") => "auto",
+        (None, ["h2"]) => "http2",
+        (None, _) if offered.contains(&"h2") => "auto",
+        _ => "http1",
+    };
+    keys.with("protocol", protocol)
+}
+
+pub(super) fn proxy_version(options: &Settings) -> Option<&'static str> {
+    let versions = [("send-proxy-v2", "v2"), ("send-proxy", "v1")];
+    versions.into_iter().find(|(name, _)| options.is_on(name)).map(|(_, version)| version)
+}
+
+fn add_reuse(proxy: &Proxy, fronts: &[&Proxy], backend: &mut Table) {
+    let options = || proxy.servers.iter().map(|server| &server.options);
+    let least = |name: &str| -> Option<&Item> {
+        let limits =
+            options().filter_map(|it| it.limit(name)).filter(|it| it.value != Value::Flag(false));
+        limits.min_by_key(|it| if let Value::Integer(count) = it.value { count } else { 0 })
+    };
+    let closes = |it: &Proxy| it.settings.text(CLOSING).is_some_and(|it| it != "http-keep-alive");
+    let may_multiplex = match backend.get("protocol").and_then(settings::text_of) {
+        Some("auto") => backend.get("tls").is_some(),
+        protocol => protocol == Some("http2"),
+    };
+    if closes(proxy) || fronts.iter().any(|it| closes(it)) {
+        backend.imply("max_requests_per_connection", 1);
+        if !may_multiplex {
+            return;
+        }
+    } else {
+        settings::put(backend, "max_requests_per_connection", least("max-reuse"));
+    }
+    let delays = options().filter_map(|it| it.limit("pool-purge-delay")).map(Some);
+    settings::put(backend, "idle_timeout", timeouts::shortest(delays));
+    if backend.get("send_proxy").is_some() {
+        return;
+    }
+    let has_no_pool =
+        options().any(|it| it.is_zero("pool-max-conn") || it.is_zero("pool-purge-delay"));
+    if has_no_pool || proxy.settings.text("http-reuse") == Some("never") {
+        backend.imply("reuse", "never");
+    } else {
+        if balancing::retries_all(proxy) {
+            backend.imply("reuse", "always");
+        } else {
+            proxy.settings.copy("http-reuse", backend, "reuse");
+        }
+        settings::put(backend, "max_idle_per_server", least("pool-max-conn"));
+        backend.imply("reuse", "safe").imply("idle_timeout", PURGE_DELAY);
+    }
+    backend.imply("replay_stale", true);
+}
