@@ -104,6 +104,9 @@ impl Supervisor<'_> {
             };
             let (outcome, ending) = match command {
                 ProcessCommand::Reload => (self.reload().await, None),
+                ProcessCommand::Set { listener, name, value } => {
+                    (self.set(&listener, &name, &value).await, None)
+                }
                 ProcessCommand::Upgrade => self.upgrade(None).await,
                 ProcessCommand::Stop => {
                     (Ok("draining".to_owned()), Some(Ending::Stopped(Stop::Drain)))

@@ -6,10 +6,10 @@ use stillwell_runtime::Purpose;
 use stillwell_runtime::log::Logs;
 use tracing::{info, warn};
 
-use super::{PidFile, Supervisor, manager};
+use super::{PidFile, Recipe, Supervisor, manager};
 use crate::proxy;
 
-impl Supervisor<'_> {
+impl<'a> Supervisor<'a> {
     pub(super) async fn reload(&mut self) -> Result<String> {
         manager::reloading();
         let outcome = self.read_and_apply().await;
@@ -25,13 +25,24 @@ impl Supervisor<'_> {
         outcome.map(|()| "reloaded".to_owned())
     }
 
+    /// The files are not read again, so an edit to them still waits for its reload.
+    pub(super) async fn set(&mut self, listener: &str, name: &str, value: &str) -> Result<String> {
+        self.adopt(self.recipe.with_setting(listener, name, value)?).await?;
+        info!(%listener, ?name, ?value, "changed a setting until the next reload");
+        Ok("set".to_owned())
+    }
+
     async fn read_and_apply(&mut self) -> Result<()> {
-        let recipe = self.source.read()?;
+        self.adopt(self.source.read()?).await
+    }
+
+    async fn adopt(&mut self, recipe: Recipe<'a>) -> Result<()> {
         let (config, watch) = recipe.follow(&self.purposes());
         self.apply(config?).await?;
         let known: Vec<_> = self.recipe.notices().iter().map(|it| &it.message).collect();
         let new = recipe.notices().into_iter().filter(|it| !known.contains(&&it.message));
         new.for_each(|notice| info!("{notice}"));
+        self.proxy.runtime.operations().publish_settings(recipe.settings());
         (self.recipe, self.watch) = (recipe, watch);
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! Where the configuration comes from, and when the files that it names have changed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use stillwell_config::{Config, ConfigFiles, Files, Flags, Notice};
+use anyhow::{Result, bail};
+use stillwell_config::{Config, ConfigFiles, Files, Flags, Notice, Setting};
 use stillwell_runtime::Purpose;
 
 /// Makes a configuration from the command line, given the sockets that there already are.
@@ -36,6 +37,22 @@ impl Recipe<'_> {
         match self {
             Self::Files(files) => files.notices().collect(),
             Self::Arguments(_) => Vec::new(),
+        }
+    }
+
+    /// By listener.
+    pub(super) fn settings(&self) -> BTreeMap<String, Vec<Setting>> {
+        match self {
+            Self::Files(files) => files.settings(),
+            Self::Arguments(_) => BTreeMap::new(),
+        }
+    }
+
+    /// The same, but for one of the settings of `listener`.
+    pub(super) fn with_setting(&self, listener: &str, name: &str, value: &str) -> Result<Self> {
+        match self {
+            Self::Files(files) => Ok(Self::Files(files.with_setting(listener, name, value))),
+            Self::Arguments(_) => bail!("this process runs no file"),
         }
     }
 

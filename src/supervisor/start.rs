@@ -83,6 +83,7 @@ impl<'a> Supervisor<'a> {
         // Before the admin listener answers, or an upgrade would make `/readyz` flicker.
         runtime.lifecycle().enter(Phase::Serving);
         proxy.parts.apply(&mut rollout, &config)?;
+        runtime.operations().publish_settings(recipe.settings());
         runtime.adopt_verdicts(&verdicts);
         rollout.finish().await;
         Ok(Self {

@@ -92,6 +92,9 @@ fn about_auth(listener: &Listener) -> Option<String> {
         (Auth::Trust, Some(address)) if !requires_certificate => Some(format!(
             "has `auth = \"trust\"`: anybody who can reach {address} can log in as any user"
         )),
+        (Auth::Any, Some(address)) if !requires_certificate => Some(format!(
+            "has `auth = \"any\"`: anybody who can reach {address} can log in as a forced user"
+        )),
         (Auth::Password, Some(address)) if !requires_tls => Some(format!(
             "has `auth = \"password\"`: passwords cross the network to {address} unencrypted; \
              use `auth = \"scram-sha-256\"`"

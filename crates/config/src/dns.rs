@@ -8,13 +8,14 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::{KeyPath, Violation};
 
-/// How servers' names are resolved. What is `None` comes from `/etc/resolv.conf`.
+/// How servers' names are resolved. What is `None` comes from `resolv_conf`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dns {
     pub nameservers: Option<Vec<SocketAddr>>,
     pub search: Option<Vec<String>>,
     /// A name with at least this many dots is tried as it is before the search domains.
     pub ndots: Option<u32>,
+    pub resolv_conf: PathBuf,
     /// `None` means that there is none.
     pub hosts_file: Option<PathBuf>,
     /// How long one name server may take over one question.
@@ -38,6 +39,7 @@ impl Default for Dns {
             nameservers: None,
             search: None,
             ndots: None,
+            resolv_conf: Self::RESOLV_CONF.into(),
             hosts_file: Some(Self::HOSTS_FILE.into()),
             timeout: Duration::from_secs(2),
             min_ttl: Duration::from_secs(1),
@@ -49,6 +51,7 @@ impl Default for Dns {
 
 impl Dns {
     pub const PORT: u16 = 53;
+    pub(crate) const RESOLV_CONF: &str = "/etc/resolv.conf";
     pub(crate) const HOSTS_FILE: &str = "/etc/hosts";
 
     pub(crate) fn violations(&self, table: &KeyPath) -> Vec<Violation> {

@@ -46,7 +46,7 @@ pub use admin::Admin;
 pub use common::{Listening, Pooling, Server, SocketFile, TcpOptions, WhenFull};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use files::Files;
-pub use import::{Dialect, Flags, Notice};
+pub use import::{Dialect, Flags, Notice, Setting};
 pub use loading::{ConfigFile, ConfigFiles, Conversion};
 pub use log::{Log, LogLevel};
 pub use model::{Config, Section};

@@ -1,15 +1,18 @@
 //! From files in any of the four formats to one model.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::import::{Environment, Import};
 use crate::text::Text;
 use crate::{
-    Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Process, Surroundings, merge, native,
+    Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Process, Setting, Surroundings, merge,
+    native,
 };
 
 /// A configuration's text as it was at one moment.
+#[derive(Clone)]
 pub struct ConfigFile {
     pub(crate) path: PathBuf,
     pub(crate) text: Text,
@@ -22,6 +25,7 @@ pub struct ConfigFiles {
 }
 
 /// What stands alone: one file, or all of HAProxy's.
+#[derive(Clone)]
 enum Part {
     Native(ConfigFile),
     Imported(Import),
@@ -45,8 +49,7 @@ impl ConfigFile {
     }
 
     fn load_in(&self, variable: Environment<'_>) -> Result<Config, Diagnostics> {
-        let copy = Self { path: self.path.clone(), text: self.text.clone() };
-        ConfigFiles::of(vec![copy], &Flags::default(), Some(variable)).load_in(variable)
+        ConfigFiles::of(vec![self.clone()], &Flags::default(), Some(variable)).load_in(variable)
     }
 }
 
@@ -78,6 +81,23 @@ impl ConfigFiles {
     /// What foreign files say that is not needed here, or has another effect.
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {
         self.imports().flat_map(|import| &import.notices)
+    }
+
+    /// Those of each `pgbouncer.ini`, by the name of its listener.
+    pub fn settings(&self) -> BTreeMap<String, Vec<Setting>> {
+        self.imports().filter_map(Import::settings).collect()
+    }
+
+    /// The same text, but for one of the [`Self::settings`] of `listener`. Loading it tells whether
+    /// that can have this value.
+    pub fn with_setting(&self, listener: &str, name: &str, value: &str) -> Self {
+        let mut parts = self.parts.clone();
+        for part in &mut parts {
+            if let Part::Imported(import) = part {
+                import.set(listener, name, value, &self.flags);
+            }
+        }
+        Self { parts, flags: self.flags.clone() }
     }
 
     /// Whether a foreign file asks its program to go into the background.

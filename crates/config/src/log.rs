@@ -35,6 +35,7 @@ pub struct Output {
     /// A Unix datagram socket, or one for UDP.
     pub syslog_address: Address,
     pub syslog_facility: Facility,
+    pub syslog_tag: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +77,7 @@ impl Default for Output {
             format: Format::Text,
             syslog_address: Address::Unix("/dev/log".into()),
             syslog_facility: Facility::Daemon,
+            syslog_tag: "stillwell".to_owned(),
         }
     }
 }
@@ -92,6 +94,7 @@ impl Output {
             Self { destination: Destination::Syslog, .. } => return None,
             _ if self.syslog_address != usual.syslog_address => "syslog_address",
             _ if self.syslog_facility != usual.syslog_facility => "syslog_facility",
+            _ if self.syslog_tag != usual.syslog_tag => "syslog_tag",
             _ => return None,
         };
         let message = format!("`{key}` needs `destination = \"syslog\"`");

@@ -1,13 +1,13 @@
 //! Rules that make sure that a listener has what its way of authenticating needs.
 
 use crate::hba::Check;
-use crate::postgres::{Auth, Backend, Listener};
+use crate::postgres::{Auth, Backend, Listener, Section};
 use crate::{KeyPath, Violation};
 
 pub(crate) fn of_listener(
     table: &KeyPath,
     listener: &Listener,
-    backend: Option<&Backend>,
+    section: &Section,
 ) -> Vec<Violation> {
     let mut broken = Vec::new();
     for (key, is_set) in
@@ -18,7 +18,20 @@ pub(crate) fn of_listener(
             broken.push(Violation::new(table.join(key), message).related(table.join("auth")));
         }
     }
-    let needs = Needs { table, listener, backend };
+    let others = section.tables_of_listener(listener).backends();
+    let mut backends = listener.listening.backend.as_deref().into_iter().chain(others);
+    // A backend that is missing is a mistake of its own.
+    let has_lookup =
+        backends.any(|it| section.backend.get(it).is_none_or(|it| it.auth_user.is_some()));
+    let lets_nobody_in = listener.users.is_none() && !has_lookup && listener.socket_admin.is_none();
+    if lets_nobody_in && listener.known_users_only {
+        let message = "`known_users_only` needs a `users_file` or an `auth_user`";
+        broken.push(
+            Violation::new(table.join("known_users_only"), message)
+                .related(table.join("users_file")),
+        );
+    }
+    let needs = Needs { table, listener, lets_nobody_in };
     match (listener.auth.method(), &listener.hba) {
         (Some(method), _) => {
             let subject = format!("`auth = \"{method}\"`");
@@ -74,20 +87,18 @@ pub(crate) fn of_backend(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
 struct Needs<'a> {
     table: &'a KeyPath,
     listener: &'a Listener,
-    backend: Option<&'a Backend>,
+    /// It knows no user, and has no way to find one.
+    lets_nobody_in: bool,
 }
 
 impl Needs<'_> {
     fn unmet(&self, check: &Check, key: &str, subject: &str) -> Option<Violation> {
-        let Self { table, listener, backend } = self;
+        let Self { table, listener, lets_nobody_in } = *self;
         let needs = |what: &str, related| {
             Violation::new(table.join(key), format!("{subject} needs {what}"))
                 .related(table.join(related))
         };
-        if check.method.needs_secret()
-            && listener.users.is_none()
-            && backend.is_some_and(|backend| backend.auth_user.is_none())
-        {
+        if check.method.needs_secret() && lets_nobody_in {
             return Some(needs("a `users_file`", "users_file").help(
                 "name one, give the backend an `auth_user` to look users up, \
                  or use `server` to let the server check passwords",

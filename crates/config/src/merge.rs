@@ -3,12 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::postgres::{Scope, Section};
 use crate::{Config, Diagnostic, Diagnostics, KeyPath};
 
 /// Each part is valid alone. A problem is reported at the file that brings it about.
 pub(crate) fn merge(parts: Vec<(&Path, Config)>) -> Result<Config, Diagnostics> {
     let (mut whole, mut problems) = (Config::default(), Vec::new());
     let first = parts.first().map_or(Path::new(""), |&(file, _)| file);
+    for (file, Config { postgres, .. }) in parts.iter().filter(|_| parts.len() > 1) {
+        let has_tables = !(postgres.database.is_empty() && postgres.user.is_empty());
+        if has_tables && postgres.listener.values().all(|listener| listener.scope.is_some()) {
+            let message = "this file has tables of databases or users, but no listener for them";
+            let problem = Diagnostic::new(file, None, message);
+            problems.push(problem.with_help("they apply only to the listeners of their own file"));
+        }
+    }
     let mut parts = parts.into_iter();
     if let Some((_, config)) = parts.next() {
         whole = config;
@@ -54,15 +63,31 @@ impl Clashes {
         self.agree("`group`", &mut whole.process.group, process.group);
         self.agree("`[admin]`", &mut whole.admin, admin);
         self.agree("`[dns]`", &mut whole.dns, dns);
-        self.unite(&["postgres", "listener"], &mut whole.postgres.listener, postgres.listener);
-        self.unite(&["postgres", "backend"], &mut whole.postgres.backend, postgres.backend);
-        self.unite(&["postgres", "database"], &mut whole.postgres.database, postgres.database);
-        self.unite(&["postgres", "user"], &mut whole.postgres.user, postgres.user);
+        self.absorb_postgres(&mut whole.postgres, postgres);
         self.unite(&["http", "listener"], &mut whole.http.listener, http.listener);
         self.unite(&["http", "backend"], &mut whole.http.backend, http.backend);
         self.unite(&["tcp", "listener"], &mut whole.tcp.listener, tcp.listener);
         self.unite(&["tcp", "backend"], &mut whole.tcp.backend, tcp.backend);
         self.unite(&["tally"], &mut whole.tally, tally);
+    }
+
+    /// A file's tables of databases and users are for its own listeners. The first to have such a
+    /// listener keeps them where they are, and each later one gets a scope.
+    fn absorb_postgres(&mut self, whole: &mut Section, mut part: Section) {
+        let own = Scope { database: part.database, user: part.user };
+        let is_taken = whole.listener.values().any(|listener| listener.scope.is_none());
+        let mut unscoped = part.listener.iter_mut().filter(|(_, it)| it.scope.is_none()).peekable();
+        match unscoped.peek().map(|(name, _)| (*name).clone()) {
+            None => {}
+            Some(name) if is_taken => {
+                unscoped.for_each(|(_, listener)| listener.scope = Some(name.clone()));
+                self.unite(&["postgres", "scope"], &mut part.scope, [(name, own)].into());
+            }
+            Some(_) => (whole.database, whole.user) = (own.database, own.user),
+        }
+        self.unite(&["postgres", "listener"], &mut whole.listener, part.listener);
+        self.unite(&["postgres", "backend"], &mut whole.backend, part.backend);
+        self.unite(&["postgres", "scope"], &mut whole.scope, part.scope);
     }
 
     fn agree<T: Default + PartialEq>(&mut self, what: &str, known: &mut T, new: T) {

@@ -215,12 +215,13 @@ fn missing_need(table: &KeyPath, backend: &Backend) -> Option<Violation> {
 pub(crate) fn of_pool_modes(section: &Section) -> impl Iterator<Item = Violation> {
     let is_shared = |mode: Option<PoolMode>| mode.is_some_and(|mode| mode != PoolMode::Session);
     let is_idle = move |name: &String, backend: &Backend| {
-        let mut databases = (section.database.values())
+        let tables = section.tables_of_backend(name);
+        let mut databases = (tables.databases.values())
             .filter(|database| database.backend.as_ref().is_none_or(|own| own == name));
         backend.routing.route_reads
             && backend.pool_mode == PoolMode::Session
             && !databases.any(|database| is_shared(database.pool_mode))
-            && !section.user.values().any(|user| is_shared(user.pool_mode))
+            && !tables.users.values().any(|user| is_shared(user.pool_mode))
     };
     section.backend.iter().filter(move |(name, backend)| is_idle(name, backend)).map(|(name, _)| {
         let table = KeyPath::of(&["postgres", "backend", name]);

@@ -1,7 +1,8 @@
 //! A set of interchangeable connections, as the workers see it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
@@ -19,6 +20,8 @@ pub struct Key<T: Cargo> {
     server: usize,
     reach: Arc<SharedReach>,
     identity: T::Identity,
+    /// In milliseconds, and 0 for the pool's.
+    queue_timeout: AtomicU64,
     /// Raised while checkouts and releases must go through the ledger. Padded away from the
     /// reference count, which every new client changes.
     pub(crate) summons: CachePadded<Summons>,
@@ -34,7 +37,17 @@ impl<T: Cargo> Key<T> {
         workers: usize,
     ) -> Self {
         let shards = (0..workers).map(|_| CachePadded::new(Shard::new())).collect();
-        Self { id, server, reach, identity, summons: CachePadded::new(Summons::new()), shards }
+        let (queue_timeout, summons) = (AtomicU64::new(0), CachePadded::new(Summons::new()));
+        Self { id, server, reach, identity, queue_timeout, summons, shards }
+    }
+
+    /// For its waiters, in place of the pool's.
+    pub fn queue_timeout(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.queue_timeout.load(Relaxed))).filter(|it| !it.is_zero())
+    }
+
+    pub fn set_queue_timeout(&self, timeout: Option<Duration>) {
+        self.queue_timeout.store(timeout.map_or(0, |it| it.as_millis() as u64), Relaxed);
     }
 
     pub fn server(&self) -> usize {

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
-use stillwell_config::postgres::{OtherDatabases, Section};
+use stillwell_config::postgres::{OTHERS, OtherDatabases, Section};
 use stillwell_runtime::{Rollout, Runtime, StartError};
 
 use crate::PROTOCOL;
 use crate::console::Console;
 use crate::listener::Listener;
-use crate::server::{Register, Rules, Servers, Setting, Sites, Tables};
+use crate::server::{Rules, Servers, Setting, Sites, Tables};
+
+type ByScope<T> = BTreeMap<Option<String>, Arc<T>>;
 
 #[derive(Default)]
 pub struct Deployment {
@@ -18,8 +20,7 @@ pub struct Deployment {
     /// Backends that a reload has removed, and whose clients may hold connections yet. One that
     /// comes back is the same, or its budgets would be there twice.
     removed: BTreeMap<String, Weak<Servers>>,
-    rules: Option<Arc<Rules>>,
-    register: Arc<Register>,
+    rules: ByScope<Rules>,
     listeners: BTreeMap<String, Arc<Listener>>,
 }
 
@@ -37,39 +38,33 @@ impl Deployment {
         }
         let console = Arc::clone(self.console.get_or_insert_with(|| Console::start(runtime)));
         console.configure(section);
-        let tables = Arc::new(Tables::new(section));
-        let kept = self.rules.clone().filter(|rules| rules.tables == tables);
-        let tables = kept.as_ref().map_or(tables, |rules| Arc::clone(&rules.tables));
+        let tables = self.tables(section);
         let changed = self.apply_backends(runtime, section, &tables)?;
         runtime.operations().declare_databases(PROTOCOL, databases(section));
         runtime.operations().apply_overrides();
-        let rules = match kept {
-            Some(rules) => rules,
-            None => Arc::new(Rules::new(tables, &self.register, |name| {
-                self.backends.get(name).cloned()
-            })?),
-        };
-        self.rules = Some(Arc::clone(&rules));
-        let mut by_database = section.database.values().filter_map(|it| it.backend.as_deref());
-        let is_any_changed = by_database.any(|backend| changed.contains(&backend));
+        self.apply_rules(tables)?;
         let (mut listeners, mut credentials) = (BTreeMap::new(), BTreeMap::new());
         for (name, config) in &section.listener {
-            let backend = config.listening.backend.as_deref().unwrap_or_default();
-            let servers = self.backends.get(backend).ok_or_else(|| StartError::UnknownBackend {
-                protocol: PROTOCOL,
-                part: "listener",
-                name: name.clone(),
-                backend: backend.to_owned(),
-            })?;
+            let (tables, backend) = (section.tables_of_listener(config), &config.listening.backend);
+            let rules = &self.rules[&tables.scope.map(str::to_owned)];
+            let servers = backend.as_ref().map(|backend| {
+                self.backends.get(backend).cloned().ok_or_else(|| StartError::UnknownBackend {
+                    protocol: PROTOCOL,
+                    part: "listener",
+                    name: name.clone(),
+                    backend: backend.clone(),
+                })
+            });
+            let servers = servers.transpose()?;
             let old = self.listeners.get(name);
-            let is_changed = is_any_changed || changed.contains(&backend);
+            let is_changed =
+                tables.backends().chain(backend.as_deref()).any(|it| changed.contains(&it));
             let is_same =
-                |old: &&Arc<Listener>| old.config == *config && Arc::ptr_eq(&old.rules, &rules);
+                |old: &&Arc<Listener>| old.config == *config && Arc::ptr_eq(&old.rules, rules);
             let listener = match old.filter(|_| !is_changed).filter(is_same) {
                 Some(same) => Arc::clone(same),
                 None => {
-                    let (servers, rules, console) =
-                        (Arc::clone(servers), Arc::clone(&rules), Arc::clone(&console));
+                    let (rules, console) = (Arc::clone(rules), Arc::clone(&console));
                     let new = Listener::new(
                         runtime,
                         name,
@@ -79,9 +74,9 @@ impl Deployment {
                         console,
                         old.map(|it| &**it),
                     )?;
-                    credentials.extend(
-                        old.into_iter().flat_map(|old| new.users.changes(&old.config, config)),
-                    );
+                    let changes =
+                        old.into_iter().flat_map(|old| new.users.changes(&old.config, config));
+                    credentials.entry(tables.scope).or_insert_with(BTreeMap::new).extend(changes);
                     Arc::new(new)
                 }
             };
@@ -89,9 +84,36 @@ impl Deployment {
             listeners.insert(name.clone(), listener);
         }
         self.listeners = listeners;
-        if !credentials.is_empty() {
-            self.backends.values().for_each(|servers| servers.replace_credentials(&credentials));
+        for (name, servers) in &self.backends {
+            let changes = credentials.get(&section.tables_of_backend(name).scope);
+            changes.filter(|it| !it.is_empty()).inspect(|it| servers.replace_credentials(it));
         }
+        Ok(())
+    }
+
+    /// Those that have not changed are the ones in use.
+    fn tables(&self, section: &Section) -> ByScope<Tables> {
+        let each = section.all_tables().map(|config| {
+            let (scope, new) = (config.scope.map(str::to_owned), Arc::new(Tables::new(config)));
+            let kept = self.rules.get(&scope).map(|rules| &rules.tables).filter(|&it| *it == new);
+            (scope, kept.cloned().unwrap_or(new))
+        });
+        each.collect()
+    }
+
+    fn apply_rules(&mut self, tables: ByScope<Tables>) -> Result<(), StartError> {
+        let mut all = ByScope::new();
+        for (scope, tables) in tables {
+            let rules = match self.rules.get(&scope) {
+                Some(same) if Arc::ptr_eq(&same.tables, &tables) => Arc::clone(same),
+                old => {
+                    let find = |name: &str| self.backends.get(name).cloned();
+                    Arc::new(Rules::new(tables, old.map(|it| &**it), find)?)
+                }
+            };
+            all.insert(scope, rules);
+        }
+        self.rules = all;
         Ok(())
     }
 
@@ -100,7 +122,7 @@ impl Deployment {
         &mut self,
         runtime: &Runtime,
         section: &'s Section,
-        tables: &Arc<Tables>,
+        tables: &ByScope<Tables>,
     ) -> Result<Vec<&'s str>, StartError> {
         // First, so that no server has the failover commands of two backends at any time.
         for (name, servers) in
@@ -116,6 +138,7 @@ impl Deployment {
                 self.backends.get(name).cloned().or_else(|| self.removed.remove(name)?.upgrade());
             let mut listeners = section.listener.values();
             let is_default = listeners.any(|it| it.listening.backend.as_ref() == Some(name));
+            let tables = &tables[&section.tables_of_backend(name).scope.map(str::to_owned)];
             let setting =
                 Setting { config, tables, is_default, site: sites.of(config, known.as_deref()) };
             let (is_changed, servers) = match known {
@@ -131,13 +154,16 @@ impl Deployment {
 
 /// Each backend with each database that can reach it, or with `None` if any can.
 fn databases(section: &Section) -> Vec<(String, Option<String>)> {
-    let defaults = section.listener.values().filter_map(|it| it.listening.backend.as_ref());
-    let defaults: BTreeSet<_> = defaults.collect();
-    let reached = section.database.iter().flat_map(|(name, database)| {
-        let backends =
-            database.backend.as_ref().map_or_else(|| defaults.clone(), |own| [own].into());
-        backends.into_iter().map(|backend| (backend.clone(), Some(name.clone())))
-    });
-    let open = section.listener.values().filter(|it| it.other_databases == OtherDatabases::Allow);
-    reached.chain(open.filter_map(|it| Some((it.listening.backend.clone()?, None)))).collect()
+    let mut reached = BTreeSet::new();
+    for listener in section.listener.values() {
+        let (tables, default) = (section.tables_of_listener(listener), &listener.listening.backend);
+        let backend =
+            |name| tables.database(name).and_then(|it| it.backend.clone()).or(default.clone());
+        let named = tables.databases.keys().filter(|name| *name != OTHERS);
+        reached.extend(named.filter_map(|name| Some((backend(name)?, Some(name.clone())))));
+        if listener.other_databases == OtherDatabases::Allow {
+            reached.extend(backend(OTHERS).map(|backend| (backend, None)));
+        }
+    }
+    reached.into_iter().collect()
 }

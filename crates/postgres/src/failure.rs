@@ -30,6 +30,8 @@ pub(crate) enum Reason {
     QueryTimeout,
     IdleTransactionTimeout,
     IdleClientTimeout,
+    TransactionTimeout,
+    ForbiddenMessage,
     PreparedLimit,
     InsecureTransport,
     NotAllowed,
@@ -54,11 +56,15 @@ pub(crate) enum Reason {
 impl Reason {
     fn sqlstate(self) -> &'static str {
         match self {
-            Self::ClientProtocol | Self::TlsHandshake | Self::ServerProtocol => "08P01",
+            Self::ClientProtocol
+            | Self::TlsHandshake
+            | Self::ServerProtocol
+            | Self::ForbiddenMessage => "08P01",
             Self::Unsupported | Self::OpenTransaction | Self::StaleStatement => "0A000",
             Self::LoginTimeout | Self::QueryTimeout | Self::Cancelled => "57014",
             Self::IdleTransactionTimeout => "25P03",
             Self::IdleClientTimeout => "57P05",
+            Self::TransactionTimeout => "25P04",
             Self::Draining | Self::Killed => "57P01",
             Self::Disabled | Self::ConsoleCommand => "55000",
             Self::PreparedLimit => "54000",

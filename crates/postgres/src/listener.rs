@@ -43,7 +43,9 @@ pub(crate) struct Listener {
     pub(crate) tls: Option<Arc<tls::Entrance>>,
     pub(crate) users: Arc<Users>,
     /// For a database that names no backend of its own.
-    pub(crate) servers: Arc<Servers>,
+    pub(crate) servers: Option<Arc<Servers>>,
+    /// Whether it refuses any message for its kind or size.
+    pub(crate) screens_requests: bool,
     pub(crate) rules: Arc<Rules>,
     pub(crate) console: Arc<Console>,
     pub(crate) transactions: Counter,
@@ -59,7 +61,7 @@ impl Listener {
         runtime: &Runtime,
         name: &str,
         config: &config::Listener,
-        servers: Arc<Servers>,
+        servers: Option<Arc<Servers>>,
         rules: Arc<Rules>,
         console: Arc<Console>,
         old: Option<&Self>,
@@ -81,6 +83,7 @@ impl Listener {
             tls,
             users: users.unwrap_or_else(|| Arc::new(Users::new(config))),
             servers,
+            screens_requests: !config.simple_queries || config.max_message_size.is_some(),
             rules,
             console,
             transactions: metrics.counter(TRANSACTIONS, &labels),

@@ -1,5 +1,6 @@
 //! The settings that a client has made, and the values that a server reports.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::iter;
 use std::sync::{Arc, LazyLock};
@@ -38,6 +39,15 @@ impl Settings {
             }
             _ => is_utf8(name, value),
         })
+    }
+
+    /// With those of `defaults` that it lacks.
+    pub(crate) fn over(&self, defaults: &Self) -> Cow<'_, Self> {
+        if defaults.is_empty() {
+            return Cow::Borrowed(self);
+        }
+        let lacking = defaults.iter().filter(|(name, _)| self.get(name).is_none());
+        Cow::Owned(lacking.chain(self.iter()).collect())
     }
 
     pub(crate) fn size(&self) -> usize {

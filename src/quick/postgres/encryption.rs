@@ -52,9 +52,9 @@ impl Encryption {
             ca: load(self.roots.as_deref().filter(|_| !uses_system))?,
             certificate: load(self.certificate.as_deref())?,
             key: load(self.key.as_deref())?,
-            server_name: None,
             negotiation: self.negotiation.unwrap_or_default(),
             channel_binding: self.channel_binding.unwrap_or_default(),
+            ..BackendTls::default()
         })
     }
 }

@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 
 pub use self::dialect::Dialect;
 use self::draft::Table;
+use self::pgbouncer::Ini;
+pub use self::pgbouncer::Setting;
 pub use self::report::Notice;
 use self::report::Report;
 use crate::log::Destination;
@@ -64,6 +66,9 @@ impl Flags {
         process.user = self.user.clone().or(process.user.take());
         let is_silenced = self.is_quiet && log.output.destination == Destination::Stderr;
         log.level = if is_silenced { LogLevel::Error } else { self.log_level.unwrap_or(log.level) };
+        for listener in config.postgres.listener.values_mut().filter(|_| self.is_quiet) {
+            listener.listening.access_log.take_if(|it| it.destination == Destination::Stderr);
+        }
     }
 }
 
@@ -82,6 +87,7 @@ pub(crate) struct Job<'a> {
 }
 
 /// What one importer made of its files.
+#[derive(Clone)]
 pub(crate) struct Import {
     pub(crate) dialect: Dialect,
     /// The first of its files.
@@ -90,6 +96,14 @@ pub(crate) struct Import {
     pub(crate) is_daemon: bool,
     problems: Vec<Diagnostic>,
     rendering: Rendering,
+    /// Kept so that the console can change a setting without the files being read again.
+    ini: Option<Ini>,
+}
+
+impl<'a> Job<'a> {
+    fn new(name: String, flags: &'a Flags, environment: Option<Environment<'a>>) -> Self {
+        Self { flags, environment, name, report: Report::default(), is_daemon: false }
+    }
 }
 
 impl Import {
@@ -106,9 +120,12 @@ impl Import {
             0 => dialect.program().to_owned(),
             _ => format!("{}-{}", dialect.program(), earlier + 1),
         };
-        let mut job = Job { flags, environment, name, report: Report::default(), is_daemon: false };
+        let mut job = Job::new(name, flags, environment);
+        let mut ini = None;
         let draft: Table = match dialect {
-            Dialect::PgBouncer => pgbouncer::import(files[0], &mut job),
+            Dialect::PgBouncer => {
+                pgbouncer::import(ini.insert(Ini::read(files[0], &mut job)), &mut job)
+            }
             Dialect::Pgpool => pgpool::import(files[0], &mut job),
             Dialect::Haproxy => haproxy::import(files, &mut job),
         };
@@ -116,7 +133,24 @@ impl Import {
         let was_repaired = files.iter().any(|file| file.text.was_repaired());
         let rendering = Rendering::of(&draft, was_repaired);
         let file = files[0].path.clone();
-        Self { dialect, file, notices, is_daemon: job.is_daemon, problems, rendering }
+        Self { dialect, file, notices, is_daemon: job.is_daemon, problems, rendering, ini }
+    }
+
+    /// Those of a `pgbouncer.ini`, with the name of its listener.
+    pub(crate) fn settings(&self) -> Option<(String, Vec<Setting>)> {
+        self.ini.as_ref().map(|ini| (ini.listener().to_owned(), ini.settings()))
+    }
+
+    /// Changes one of its [`Self::settings`], if `listener` is its own. A problem with that is
+    /// reported when it is loaded.
+    pub(crate) fn set(&mut self, listener: &str, name: &str, value: &str, flags: &Flags) {
+        let Some(ini) = self.ini.as_mut().filter(|ini| ini.listener() == listener) else { return };
+        let mut job = Job::new(listener.to_owned(), flags, None);
+        if let Some(changed) = job.report.check(&Ini::origin(), ini.with_setting(name, value)) {
+            *ini = changed;
+        }
+        self.rendering = Rendering::of(&pgbouncer::import(ini, &mut job), false);
+        (self.problems, self.notices) = job.report.finish();
     }
 
     /// Reads the files that it names anew.

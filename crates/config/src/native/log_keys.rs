@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::catalogue::schema::{self, Schema};
-use super::forms::{Choice, Form, Socket, quote};
+use super::forms::{Choice, Form, Name, Socket, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::units::Flag;
@@ -32,6 +32,7 @@ impl Table for Output {
         keys.key("format", &mut self.format, Choice::new());
         keys.key("syslog_address", &mut self.syslog_address, Socket);
         keys.key("syslog_facility", &mut self.syslog_facility, Choice::new());
+        keys.key("syslog_tag", &mut self.syslog_tag, Name);
     }
 }
 

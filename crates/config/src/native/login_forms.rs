@@ -1,10 +1,15 @@
-//! The kinds of value that only the keys about authentication take.
+//! The kinds of value that only the keys about logins take.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::catalogue::schema::{self, Schema};
+use toml::de::DeValue;
+use toml_writer::ToTomlKey;
+
+use super::catalogue::schema::{self, Schema, json};
 use super::forms::{Form, quote};
 use super::node::{Context, Failure, Node};
+use super::writer;
 use crate::Diagnostics;
 use crate::hba::{HbaFile, IdentFile};
 use crate::postgres::UsersFile;
@@ -57,5 +62,40 @@ impl Form for Verbatim {
 
     fn schema(&self) -> Schema {
         schema::filled_text()
+    }
+}
+
+/// A table of a server's settings, by their names in lower case.
+pub(super) struct Settings;
+
+impl Form for Settings {
+    type Value = BTreeMap<String, String>;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Self::Value, Failure> {
+        let DeValue::Table(entries) = node.value else {
+            let help = "write `{ timezone = \"UTC\" }`";
+            return Err(node.wrong_type("a table of settings").help(help).into());
+        };
+        let mut settings = BTreeMap::new();
+        for (key, value) in entries {
+            let name = key.get_ref().to_ascii_lowercase();
+            let is_word = |next: char| next.is_alphanumeric() || "_.$".contains(next);
+            if name.is_empty() || !name.chars().all(is_word) {
+                return Err(node.problem("has a key that is no name of a setting").into());
+            }
+            let value = Verbatim.read(&Node::new(node.path.join(&name), value), context)?;
+            settings.insert(name, value);
+        }
+        Ok(settings)
+    }
+
+    fn write(&self, settings: &Self::Value) -> Option<String> {
+        let pairs =
+            settings.iter().map(|(name, it)| format!("{} = {}", name.to_toml_key(), quote(it)));
+        (!settings.is_empty()).then(|| writer::braces(pairs))
+    }
+
+    fn schema(&self) -> Schema {
+        json!({ "type": "object", "additionalProperties": Verbatim.schema() })
     }
 }

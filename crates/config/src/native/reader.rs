@@ -112,6 +112,7 @@ impl Visitor for Reader<'_, '_> {
         }
         for (name, value) in entries {
             let node = Node::new(parent.path.join(name.get_ref()), value);
+            self.context.places.insert(node.path.clone(), node.span.clone());
             if let Some(rule) = T::broken_rule(name.get_ref()) {
                 let problem = Problem::new(name.span(), format!("invalid name for a {kind}"));
                 self.context.fail(node.path.clone(), problem.help(rule));

@@ -18,6 +18,7 @@ use crate::{Config, Diagnostic, KeyPath};
 /// A list that would make its line longer gets a line for each element.
 const WIDTH: usize = 100;
 
+#[derive(Clone)]
 pub(crate) struct Rendering {
     text: Text,
     /// A range comes before those that contain it.

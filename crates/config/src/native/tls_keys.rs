@@ -23,7 +23,8 @@ const PROTOCOLS: OneOrMore<Words> = OneOrMore(Words(|name| {
 
 impl Table for ListenerTls {
     fn blank() -> Self {
-        Self { mode: TlsMode::default(), certificate: no_file(), key: no_file(), ca: None }
+        let (mode, (min_version, algorithms)) = (TlsMode::default(), Default::default());
+        Self { mode, certificate: no_file(), key: no_file(), ca: None, min_version, algorithms }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
@@ -31,6 +32,8 @@ impl Table for ListenerTls {
         keys.required("certificate_file", &mut self.certificate, Pem);
         keys.required("key_file", &mut self.key, Pem);
         keys.key("ca_file", &mut self.ca, OrUnset(Pem));
+        keys.key("min_version", &mut self.min_version, Choice::new());
+        algorithms(&mut self.algorithms, keys);
     }
 }
 
@@ -47,6 +50,8 @@ impl Table for BackendTls {
         keys.key("server_name", &mut self.server_name, OrUnset(Name));
         keys.key("negotiation", &mut self.negotiation, Choice::new());
         keys.key("channel_binding", &mut self.channel_binding, Choice::new());
+        keys.key("min_version", &mut self.min_version, Choice::new());
+        algorithms(&mut self.algorithms, keys);
     }
 }
 

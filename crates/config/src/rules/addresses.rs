@@ -23,7 +23,7 @@ impl<'a> Paths<'a> {
             paths.backends.insert(KeyPath::of(&[protocol, "listener", name]), tables);
         };
         for (name, it) in &postgres.listener {
-            let others = postgres.database.values().filter_map(|it| it.backend.as_deref());
+            let others = postgres.tables_of_listener(it).backends();
             listener("postgres", name, &it.listening, others.collect());
         }
         for (name, it) in &http.listener {

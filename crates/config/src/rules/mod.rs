@@ -31,8 +31,7 @@ impl Config {
         for (name, listener) in &self.postgres.listener {
             let backends = &self.postgres.backend;
             let table = rules.listener("postgres", name, &listener.listening, backends);
-            let backend = listener.listening.backend.as_ref().and_then(|name| backends.get(name));
-            rules.broken.extend(login_rules::of_listener(&table, listener, backend));
+            rules.broken.extend(login_rules::of_listener(&table, listener, &self.postgres));
             rules
                 .broken
                 .extend(listener.tls.iter().flat_map(|tls| tls.violations(&table.join("tls"))));
@@ -60,8 +59,10 @@ impl Config {
             rules.at_most(&table, minimum, ("pool_size", Some(backend.pool_size)));
         }
         rules.broken.extend(routing::of_pool_modes(&self.postgres));
-        for (name, database) in &self.postgres.database {
-            rules.database(name, database, &self.postgres);
+        rules.broken.extend(postgres::violations::of_section(&self.postgres));
+        for tables in self.postgres.all_tables() {
+            let kind = postgres::violations::path(tables).join("database");
+            tables.databases.iter().for_each(|(name, it)| rules.database(kind.join(name), it));
         }
         for (name, backend) in &self.http.backend {
             let minimum = ("min_connections_per_server", backend.min_connections_per_server);
@@ -117,23 +118,7 @@ impl<'a> Rules<'a> {
         table
     }
 
-    fn database(&mut self, name: &str, database: &postgres::Database, section: &postgres::Section) {
-        let table = KeyPath::of(&["postgres", "database", name]);
-        if name == "*" {
-            let help = "a database without a table goes to its listener's `backend`";
-            self.broken
-                .push(Violation::new(table.clone(), "`*` is not a wildcard here").help(help));
-        }
-        if let Some(backend) = &database.backend {
-            self.broken.extend(missing_backend("postgres", &table, backend, &section.backend));
-        }
-        if database.password.is_some() && database.user.is_none() {
-            let violation =
-                Violation::new(table.clone(), format!("`[{table}]` has a password, but no `user`"));
-            self.broken.push(
-                violation.help("name the user that servers are to see").related(table.join("user")),
-            );
-        }
+    fn database(&mut self, table: KeyPath, database: &postgres::Database) {
         let minimum = ("min_pool_size", database.min_pool_size.unwrap_or(0));
         self.at_most(&table, minimum, ("pool_size", database.pool_size));
         self.at_most(&table, minimum, ("max_connections", database.max_connections));

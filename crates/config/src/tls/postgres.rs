@@ -2,7 +2,7 @@
 
 use strum::{Display, EnumString, VariantNames};
 
-use super::PemFile;
+use super::{Algorithms, PemFile, Version};
 use crate::{KeyPath, Violation};
 
 /// libpq's `sslmode`, from the weakest to the strongest.
@@ -47,15 +47,18 @@ pub struct ListenerTls {
     pub key: PemFile,
     /// Signs clients' certificates. Without it, none is asked for.
     pub ca: Option<PemFile>,
+    pub min_version: Version,
+    pub algorithms: Algorithms,
 }
 
 impl ListenerTls {
     pub(crate) fn violations(&self, table: &KeyPath) -> Option<Violation> {
-        (self.mode >= TlsMode::VerifyCa && self.ca.is_none()).then(|| {
+        let lacks_authority = (self.mode >= TlsMode::VerifyCa && self.ca.is_none()).then(|| {
             let message = format!("`mode = \"{}\"` needs a `ca_file`", self.mode);
             let help = "name the authority that signs clients' certificates";
             Violation::new(table.join("mode"), message).related(table.join("ca_file")).help(help)
-        })
+        });
+        lacks_authority.or_else(|| self.algorithms.violation(self.min_version, table))
     }
 }
 
@@ -71,6 +74,8 @@ pub struct BackendTls {
     pub server_name: Option<String>,
     pub negotiation: Negotiation,
     pub channel_binding: ChannelBinding,
+    pub min_version: Version,
+    pub algorithms: Algorithms,
 }
 
 impl BackendTls {
@@ -104,8 +109,11 @@ impl BackendTls {
                 "channel binding needs TLS, and the mode is `disable`",
             ),
         ];
-        rules.into_iter().filter(|(is_broken, ..)| *is_broken).map(|(_, [key, other], message)| {
-            Violation::new(table.join(key), message).related(table.join(other))
-        })
+        let broken = rules.into_iter().filter(|(is_broken, ..)| *is_broken).map(
+            |(_, [key, other], message)| {
+                Violation::new(table.join(key), message).related(table.join(other))
+            },
+        );
+        broken.chain(self.algorithms.violation(self.min_version, table))
     }
 }

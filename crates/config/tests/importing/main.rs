@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod pgbouncer;
 mod pgpool;
 mod sample;
 

@@ -34,12 +34,8 @@ impl Acceptor {
         let identity = files::identity(&tls.certificate, &tls.key)?;
         let end_point = certificate::end_point(identity.end_entity_cert()?);
         let check = tls.ca.as_ref().map(|ca| ClientCheck::new(ca, None, false)).transpose()?;
-        let mut config = config(
-            SingleCertAndKey::from(identity),
-            check,
-            Version::Tls12,
-            &Algorithms::default(),
-        )?;
+        let mut config =
+            config(SingleCertAndKey::from(identity), check, tls.min_version, &tls.algorithms)?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Self { config: Arc::new(config), end_point, place: Place::Aside })
     }

@@ -35,13 +35,8 @@ impl Connector {
             _ => Verification::Require,
         };
         let identity = tls.certificate.as_ref().zip(tls.key.as_ref());
-        let mut config = config(
-            verification,
-            tls.ca.as_ref(),
-            identity,
-            Version::Tls12,
-            &Algorithms::default(),
-        )?;
+        let mut config =
+            config(verification, tls.ca.as_ref(), identity, tls.min_version, &tls.algorithms)?;
         config.alpn_protocols = vec![protocol.to_vec()];
         Ok(Self { config: Arc::new(config), place: Place::Aside })
     }

@@ -40,7 +40,9 @@ impl<T: Cargo> Ledger<T> {
             None => {}
         }
         let Waiter { key, since, .. } = self.waiters[ticket.0];
-        if call.now.saturating_duration_since(since) < self.settings.terms.queue_timeout {
+        let timeout =
+            self.keys[key].key.queue_timeout().unwrap_or(self.settings.terms.queue_timeout);
+        if call.now.saturating_duration_since(since) < timeout {
             return Polled::Waiting(ticket);
         }
         let timed_out =

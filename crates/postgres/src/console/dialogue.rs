@@ -210,7 +210,7 @@ impl Portal {
         let columns = statement.columns().unwrap_or_default();
         rows.by_ref().take(limit).for_each(|row| self.formats.write(columns, row, out));
         match rows.len() {
-            0 => to_client::command_complete(out, statement.tag()),
+            0 => to_client::command_complete(out, &statement.tag()),
             _ => to_client::bare(out, server::PORTAL_SUSPENDED),
         }
     }

@@ -13,7 +13,10 @@ impl Layout {
     /// The database that a client has asked for, and the user that servers see.
     pub(super) fn pool_of<'a>(&'a self, client: &'a ClientRow) -> Option<(&'a str, &'a str)> {
         let database = client.database.as_deref()?;
-        let forced = self.0.database.get(database).and_then(|table| table.user.as_deref());
+        let tables = self.0.listener.get(&client.listener).map(|it| self.0.tables_of_listener(it));
+        let forced = tables
+            .and_then(|tables| tables.database(database))
+            .and_then(|table| table.user.as_deref());
         Some((database, forced.or(client.user.as_deref())?))
     }
 
@@ -23,22 +26,23 @@ impl Layout {
         database: &str,
         user: Option<&str>,
     ) -> Option<PoolMode> {
-        let of_user = user.and_then(|user| self.0.user.get(user)?.pool_mode);
+        let tables = self.0.tables_of_backend(backend);
+        let of_user = user.and_then(|user| tables.user(user)?.pool_mode);
         of_user
-            .or_else(|| self.0.database.get(database)?.pool_mode)
+            .or_else(|| tables.database(database)?.pool_mode)
             .or_else(|| Some(self.0.backend.get(backend)?.pool_mode))
     }
 
     /// A listener's and a backend's settings under PgBouncer's names. Each with its default, and
     /// the key that it comes from.
     pub(super) fn settings(&self, listener: &str, backend: &str) -> Vec<Setting> {
-        let Some(own) = self.0.listener.get(listener).zip(self.0.backend.get(backend)) else {
-            return Vec::new();
-        };
+        let Some(listener) = self.0.listener.get(listener) else { return Vec::new() };
         let no_servers: [stillwell_config::Server; 0] = [];
-        let defaults =
-            values(&config::Listener::new(Vec::new(), ""), &config::Backend::new(no_servers));
-        let pairs = values(own.0, own.1).into_iter().zip(defaults);
+        let usual = config::Backend::new(no_servers);
+        let defaults = values(&config::Listener::new(Vec::new(), ""), &usual);
+        let pairs = values(listener, self.0.backend.get(backend).unwrap_or(&usual))
+            .into_iter()
+            .zip(defaults);
         pairs
             .map(|((name, key, value), (.., default))| Setting { name, key, value, default })
             .collect()
@@ -79,7 +83,7 @@ fn values(
         ("pool_mode", "pool_mode", backend.pool_mode.to_string()),
         ("query_timeout", "query_timeout", seconds(listener.query_timeout)),
         ("query_wait_timeout", "queue_timeout", seconds(Some(pooling.queue_timeout))),
-        ("reserve_pool_size", "", "0".to_owned()),
+        ("reserve_pool_size", "reserve_pool_size", backend.reserve_pool_size.to_string()),
         ("server_connect_timeout", "connect_timeout", seconds(Some(pooling.connect_timeout))),
         ("server_idle_timeout", "idle_timeout", seconds(pooling.idle_timeout)),
         ("server_lifetime", "max_lifetime", seconds(pooling.max_lifetime)),

@@ -27,7 +27,7 @@ use tokio::task::JoinSet;
 
 use self::layout::Layout;
 use self::pgbouncer::Readings;
-use self::statement::{Statement, View};
+use self::statement::{Order, Statement, View};
 use self::table::Row;
 use crate::PROTOCOL;
 use crate::cancel::Forwarder;
@@ -56,6 +56,7 @@ const HELP: &str = "
 \tENABLE database
 \tKILL [database]
 \tKILL_CLIENT id
+\tSET key = value
 \tRELOAD
 \tSHUTDOWN";
 
@@ -86,6 +87,7 @@ pub(crate) enum Role {
 pub(crate) struct Asker {
     role: Role,
     listener: String,
+    /// Empty if its listener leads to none.
     backend: String,
     /// The place, among its backend's servers, of the one in use.
     server: Option<usize>,
@@ -105,19 +107,28 @@ impl Role {
         match (is_in(&listener.admin_users), is_in(&listener.stats_users)) {
             (true, _) => Self::Admin,
             (_, true) => Self::Observer,
+            _ if listener.auth == config::Auth::Any => Self::Observer,
             _ => Self::Tenant,
         }
     }
 }
 
 impl Asker {
-    pub(crate) fn new(role: Role, listener: &Listener, servers: &Servers, visit: &Visit) -> Self {
-        let place = |slot| servers.edition().slots.iter().position(|&listed| listed == slot);
+    pub(crate) fn new(
+        role: Role,
+        listener: &Listener,
+        servers: Option<&Servers>,
+        visit: &Visit,
+    ) -> Self {
+        let place = |servers: &Servers| {
+            let slot = servers.in_use()?;
+            servers.edition().slots.iter().position(|&listed| listed == slot)
+        };
         Self {
             role,
             listener: listener.name.clone(),
-            backend: servers.backend.name().to_owned(),
-            server: servers.in_use().and_then(place),
+            backend: servers.map_or("", |servers| servers.backend.name()).to_owned(),
+            server: servers.and_then(place),
             database: visit.database().to_owned(),
             user: visit.user().to_owned(),
         }
@@ -146,8 +157,7 @@ impl Console {
 
     /// Whether a client that asks this listener for that database means the console.
     pub(crate) fn is_meant(listener: &config::Listener, database: &[u8]) -> bool {
-        database == DATABASE.as_bytes()
-            && !(listener.admin_users.is_empty() && listener.stats_users.is_empty())
+        database == DATABASE.as_bytes() && listener.has_console()
     }
 
     /// Dropping the future undoes a pause that has not taken hold.
@@ -172,6 +182,15 @@ impl Console {
         match (statement, asker.role) {
             (Statement::Show(View::Pgpool(view)), _) => {
                 Ok(Answer::Rows(view.rows(self, &layout, asker).await))
+            }
+            (Statement::Order(Order::Set(..)), Role::Observer | Role::Admin)
+                if self.operations.settings(&asker.listener).is_none() =>
+            {
+                Err(Failure::new(
+                    Reason::Unsupported,
+                    "the console changes only a pgbouncer.ini's settings",
+                )
+                .with_hint("Change the configuration file, and run RELOAD."))
             }
             (_, Role::Tenant) | (Statement::Order(_), Role::Observer) => {
                 Err(Failure::new(Reason::NotAllowed, "admin access needed")

@@ -30,6 +30,13 @@ pub(super) async fn run(
             }
             return run(Command::Kill { client }).await;
         }
+        Order::Set(name, value) => {
+            let outcome = operations.set(&asker.listener, [&name, &value], &by).await;
+            return outcome.map(drop).map_err(|refusal| {
+                let failure = Failure::new(Reason::ConsoleCommand, "SET failed");
+                failure.with_sqlstate("08P01").with_detail(refusal.to_string())
+            });
+        }
         Order::Reload => return run(Command::Reload {}).await,
         Order::Shutdown => return run(Command::Stop {}).await,
     };

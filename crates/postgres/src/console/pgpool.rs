@@ -200,7 +200,7 @@ async fn connections(console: &Console, layout: &Layout, asker: &Asker) -> Vec<R
     let (clients, servers) = (clients(console, asker).await, console.servers(&asker.backend));
     let holders: HashMap<_, _> =
         clients.iter().filter_map(|client| Some((client.connection?, client))).collect();
-    let table = layout.0.database.get(&asker.database);
+    let table = layout.0.tables_of_backend(&asker.backend).database(&asker.database);
     let user = table.and_then(|table| table.user.as_ref()).unwrap_or(&asker.user);
     let is_shown = |it: &&ConnectionRow| {
         let is_own =

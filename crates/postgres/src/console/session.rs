@@ -23,6 +23,8 @@ pub(crate) struct Operator {
     pub(crate) user: Vec<u8>,
     /// The most that its login has earned. A reload may lower its role, but not raise it.
     pub(crate) ceiling: Role,
+    /// It has come in as the `socket_admin`.
+    pub(crate) is_owner: bool,
     pub(crate) cancels: Registration,
     /// Whatever it has sent beyond the last message taken.
     pub(crate) inbox: Buffer,
@@ -64,8 +66,9 @@ impl Operator {
             // A reload may have taken its rights away.
             renewed = client.renewed().or(renewed);
             let listener = renewed.as_deref().unwrap_or(first);
-            let role = Self::role(listener, &self.user)?.min(self.ceiling);
-            let asker = Asker::new(role, listener, &listener.servers, visit);
+            let role = Self::role(listener, &self.user, self.is_owner)?.min(self.ceiling);
+            let servers = listener.servers.as_ref().or_else(|| listener.rules.first_backend());
+            let asker = Asker::new(role, listener, servers.map(|it| &**it), visit);
             let perform = async |statement| self.perform(listener, statement, asker.clone()).await;
             if let Some(failure) = dialogue.take((message.tag, &message.body), out, perform).await {
                 listener.note(client, &failure);
@@ -107,8 +110,9 @@ impl Operator {
     }
 
     /// Fails for a user who has no business in the console.
-    pub(crate) fn role(listener: &Listener, user: &[u8]) -> Result<Role, Failure> {
+    pub(crate) fn role(listener: &Listener, user: &[u8], is_owner: bool) -> Result<Role, Failure> {
         match Role::of(&listener.config, user) {
+            _ if is_owner && Self::is_socket_admin(listener, user) => Ok(Role::Admin),
             Role::Tenant => {
                 let user = String::from_utf8_lossy(user);
                 let message = format!("user \"{user}\" may not use the console");
@@ -117,6 +121,10 @@ impl Operator {
             }
             role => Ok(role),
         }
+    }
+
+    pub(crate) fn is_socket_admin(listener: &Listener, user: &[u8]) -> bool {
+        listener.config.socket_admin.as_ref().is_some_and(|name| name.as_bytes() == user)
     }
 
     async fn perform(

@@ -1,5 +1,6 @@
 //! The consoles' language.
 
+use std::borrow::Cow;
 use std::iter;
 
 use strum::{EnumString, IntoStaticStr};
@@ -38,6 +39,8 @@ pub(crate) enum Order {
     /// On one database, or on all.
     On(Verb, Option<String>),
     KillClient(u64),
+    /// A setting of a pgbouncer.ini, and its value.
+    Set(String, String),
     Reload,
     Shutdown,
 }
@@ -76,9 +79,8 @@ impl Statement {
             ("SET", [name, _, ..]) if DRIVERS_SETTINGS.iter().any(|known| is(name, known)) => {
                 Self::Set
             }
-            ("SET", _) => {
-                return Err(Failure::new(Reason::Unsupported, "the console changes no setting")
-                    .with_hint("Change the configuration file, and run RELOAD."));
+            ("SET", [name, to, value]) if *to == "=" || is(to, "to") => {
+                Self::Order(Order::Set((*name).to_owned(), (*value).to_owned()))
             }
             ("RELOAD", []) => Self::Order(Order::Reload),
             ("SHUTDOWN", []) => Self::Order(Order::Shutdown),
@@ -100,15 +102,16 @@ impl Statement {
     }
 
     /// Of its CommandComplete.
-    pub(super) fn tag(&self) -> &'static str {
-        match self {
+    pub(super) fn tag(&self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Self::Order(Order::Set(name, value)) => return format!("SET {name}={value}").into(),
             Self::Help | Self::Show(_) => "SHOW",
             Self::Set => "SET",
             Self::Order(Order::On(verb, _)) => verb.into(),
             Self::Order(Order::KillClient(_)) => "KILL_CLIENT",
             Self::Order(Order::Reload) => "RELOAD",
             Self::Order(Order::Shutdown) => "SHUTDOWN",
-        }
+        })
     }
 
     pub(super) fn columns(&self) -> Option<&'static str> {

@@ -44,6 +44,9 @@ pub(crate) struct Vouched {
     digests: Mutex<HashMap<Whose, [u8; 32]>>,
 }
 
+/// It has no target if its listener has no backend.
+type Operating<'a> = Visitor<'a, Option<Target>>;
+
 /// A backend and a user.
 type Whose = (String, Vec<u8>);
 
@@ -56,7 +59,8 @@ pub(super) async fn enter(
     visit: &Visit,
 ) -> Result<Admitted, Halt> {
     let (user, seats) = (&startup.names.user, &listener.console.reserved_seats);
-    let role = Operator::role(listener, user).ok();
+    let is_owner = is_owner(listener, client, user);
+    let role = Operator::role(listener, user, is_owner).ok();
     let seat = role.and_then(|_| Arc::clone(seats).try_acquire_owned().ok());
     if seat.is_some() {
         let timeout = listener.config.login_timeout.min(RESERVED_LOGIN_TIMEOUT);
@@ -69,18 +73,50 @@ pub(super) async fn enter(
     let login = async {
         let mut channel = Channel::new(stream);
         channel.inbox = inbox;
-        let proof = judge(listener, &mut channel, startup, peer).await?;
+        let proof = judge(listener, &mut channel, startup, peer).await;
+        let proof = if is_owner { None } else { Some(proof?) };
         let target = Target::of_console(listener, user);
         log_in(&mut Visitor { listener, channel, peer, startup, visit, target }, proof).await
     };
     Ok(Admitted::Console(Box::new(deadline.bound(login).await??), seat))
 }
 
-/// Whether the user is listed is told only to a client that has shown who it is.
-async fn log_in(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Operator, Halt> {
-    let (listener, user) = (visitor.listener, &visitor.startup.names.user);
+/// Whether it is the `socket_admin`, and runs as this process's own system user.
+fn is_owner(listener: &Listener, client: &Client, user: &[u8]) -> bool {
+    // Behind a proxy, the process at the other end is not the client.
+    Operator::is_socket_admin(listener, user)
+        && listener.config.listening.proxies.header_senders().is_none()
+        && client.stream.peer_user_id() == Some(rustix::process::geteuid().as_raw())
+}
+
+/// Whether the user is listed is told only to a client that has shown who it is. The owner of the
+/// process has no `proof` to give.
+async fn log_in(visitor: &mut Operating<'_>, proof: Option<Proof>) -> Result<Operator, Halt> {
+    let (listener, user, is_owner) =
+        (visitor.listener, &visitor.startup.names.user, proof.is_none());
     let is_proved = match proof {
-        Proof::None => listener.config.auth != Auth::Trust,
+        Some(proof) => prove(visitor, proof).await?,
+        None => true,
+    };
+    let role = Operator::role(listener, user, is_owner)?;
+    let is_trusted = is_proved || visitor.peer.is_local() || listener.config.trust_remote_admins;
+    let ceiling = if is_trusted { role } else { Role::Observer };
+    let mut reports = Reports::default();
+    REPORTS.iter().try_for_each(|report| reports.hear(report.as_bytes()))?;
+    let application =
+        visitor.startup.settings.iter().filter(|(name, _)| name == b"application_name");
+    let (cancels, inbox) = visitor.greet(&reports.guess_with(&application.collect())).await?;
+    Ok(Operator { user: user.clone(), ceiling, is_owner, cancels, inbox })
+}
+
+/// Tells whether it counts as proved from any host.
+async fn prove(visitor: &mut Operating<'_>, proof: Proof) -> Result<bool, Halt> {
+    let (listener, user) = (visitor.listener, &visitor.startup.names.user);
+    Ok(match proof {
+        Proof::None => {
+            visitor.check_user().await?;
+            !matches!(listener.config.auth, Auth::Trust | Auth::Any)
+        }
         Proof::Secret(exchange) => visitor.prove(exchange).await.map(|_| true)?,
         Proof::Server | Proof::Passthrough if listener.users.has(user) => {
             let in_clear = || visitor.check_privacy().map(|()| Exchange::Cleartext);
@@ -88,23 +124,19 @@ async fn log_in(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Operator, Hal
             visitor.prove(exchange).await.map(|_| true)?
         }
         Proof::Server | Proof::Passthrough => ask_server(visitor, proof).await?,
-    };
-    let role = Operator::role(listener, user)?;
-    let ceiling = if is_proved || visitor.peer.is_local() { role } else { Role::Observer };
-    let mut reports = Reports::default();
-    REPORTS.iter().try_for_each(|report| reports.hear(report.as_bytes()))?;
-    let application =
-        visitor.startup.settings.iter().filter(|(name, _)| name == b"application_name");
-    let (cancels, inbox) = visitor.greet(&reports.guess_with(&application.collect())).await?;
-    Ok(Operator { user: user.clone(), ceiling, cancels, inbox })
+    })
 }
 
 /// Tells whether it took a password.
-async fn ask_server(visitor: &mut Visitor<'_>, proof: Proof) -> Result<bool, Halt> {
+async fn ask_server(visitor: &mut Operating<'_>, proof: Proof) -> Result<bool, Halt> {
     let (listener, user) = (visitor.listener, &visitor.startup.names.user);
-    let (servers, names) = (Arc::clone(&visitor.target.servers), visitor.target.as_user(user));
+    let Some(target) = &visitor.target else {
+        visitor.check_privacy()?;
+        return visitor.prove(Exchange::Cleartext).await.map(|_| true);
+    };
+    let (servers, names) = (Arc::clone(&target.servers), target.as_user(user));
     let claim = Claim { servers: &servers, names: &names, ttl: listener.config.auth_cache_ttl };
-    let is_kept = !claim.ttl.is_zero() && Operator::role(listener, user).is_ok();
+    let is_kept = !claim.ttl.is_zero() && Operator::role(listener, user, false).is_ok();
     let whose = is_kept.then(|| (servers.backend.name().to_owned(), user.clone()));
     let vouched = &listener.console.vouched;
     if proof == Proof::Passthrough && !vouched.has_password(whose.as_ref()) {

@@ -29,13 +29,17 @@ impl Passenger<'_> {
         if old_ca != new_ca && self.stream.client_certificate().is_some() {
             return false;
         }
-        let [old_rules, new_rules] = [&old.config, &new.config]
-            .map(|it| (it.auth, &it.hba, &it.ident, it.tls.as_ref().map(|tls| tls.mode)));
+        let [old_rules, new_rules] = [&old.config, &new.config].map(|it| {
+            (it.auth, it.known_users_only, &it.hba, &it.ident, it.tls.as_ref().map(|tls| tls.mode))
+        });
         if (old_rules, old_secret) == (new_rules, new_secret) {
             return true;
         }
         match self.proof(new).await {
             None => false,
+            Some(Proof::None) if new.config.known_users_only => {
+                new_secret.is_some() || old_secret.is_none() && old.config.known_users_only
+            }
             Some(Proof::None) => true,
             Some(Proof::Secret(_)) if old_secret != new_secret => false,
             proof => self.proof(old).await == proof,
@@ -60,8 +64,9 @@ impl Passenger<'_> {
                 Proof::None => Some(true),
                 Proof::Secret(_) if listener.users.has(user) => Some(true),
                 Proof::Secret(_) => {
-                    let (credential, lookups) = (vouched?, servers.verifier.lookups()?);
-                    let found = lookups.find(servers, listener, names.clone()).await.ok()?;
+                    let (credential, lookups) = (vouched?, target.directory().verifier.lookups()?);
+                    let found =
+                        lookups.find(target.directory(), listener, names.clone()).await.ok()?;
                     fits(&credential, found.entry(user, &listener.users), user).await
                 }
                 Proof::Passthrough if claim.needs_no_password().await.ok()? => Some(true),

@@ -20,10 +20,11 @@ pub(super) async fn log_in(
 ) -> Result<(Arc<Pool>, Greeted, Seat), Halt> {
     let arrived = Instant::now();
     let proved = match proof {
-        Proof::None => None,
+        Proof::None if !visitor.listener.config.known_users_only => None,
         _ => recycled(authenticate(visitor, proof)).await?,
     };
-    let (fixed, settings) = part_fixed(&visitor.startup.settings);
+    let given = visitor.settings(&Settings::default());
+    let (fixed, settings) = part_fixed(&given);
     let pool =
         visitor.target.servers.pools.enter(&visitor.target.names, &visitor.target.terms, fixed);
     // A client's own credential is of no use to a user that is forced on it.
@@ -59,7 +60,15 @@ pub(super) async fn log_in(
             return Err(failure.into());
         }
     };
-    if pool.account.is_guess(settings) {
+    if pool.terms().connect_query.is_some() {
+        let all = visitor.settings(&pool.presets());
+        let (_, all) = part_fixed(&all);
+        profile = pool.account.profile(&all).unwrap_or_else(|| Profile {
+            told: profile.told.guess_with(&all),
+            settings: Arc::new(all.into_owned()),
+        });
+    }
+    if pool.account.is_guess(&profile.settings) {
         visitor
             .channel
             .unless_closed(recycled(session::vet_startup(&pool, &mut profile)))
@@ -72,8 +81,10 @@ pub(super) async fn log_in(
 
 /// Gives the credential that the client has proved, unless its account has it already.
 async fn authenticate(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Option<Proved>, Halt> {
-    if let Proof::Secret(exchange) = proof {
-        return visitor.prove(exchange).await.map(Some);
+    match proof {
+        Proof::None => return visitor.check_user().await,
+        Proof::Secret(exchange) => return visitor.prove(exchange).await.map(Some),
+        Proof::Server | Proof::Passthrough => {}
     }
     let servers = Arc::clone(&visitor.target.servers);
     let names = visitor.target.as_user(&visitor.startup.names.user);

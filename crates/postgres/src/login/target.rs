@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stillwell_config::postgres::OtherDatabases;
+use stillwell_config::postgres::{Auth, OtherDatabases};
 
 use super::{Credential, Names};
 use crate::failure::{Failure, Reason};
@@ -11,6 +11,7 @@ use crate::server::{Pool, Servers, Terms};
 
 pub(crate) struct Target {
     pub(crate) servers: Arc<Servers>,
+    directory: Option<Arc<Servers>>,
     /// As the servers know them.
     pub(crate) names: Names,
     /// Set if the database names the user, who may then be another than the client.
@@ -24,21 +25,46 @@ pub(super) struct Forced {
 
 impl Target {
     pub(crate) fn of(listener: &Listener, asked: &Names) -> Result<Self, Failure> {
-        let (rules, mut names) = (&listener.rules, asked.clone());
-        let (mut servers, mut forced) = (&listener.servers, None);
+        let (rules, config) = (&listener.rules, &listener.config);
+        let is_served = config.other_databases == OtherDatabases::Allow
+            || rules.names_database(&asked.database);
         let database = rules.database(&asked.database);
+        let servers = database.and_then(|it| it.servers.as_ref()).or(listener.servers.as_ref());
+        let servers =
+            servers.filter(|_| is_served).ok_or_else(|| unknown_database(&asked.database))?;
+        let mut target = Self::plain(servers, asked.clone());
         if let Some(database) = database {
-            servers = database.servers.as_ref().unwrap_or(servers);
-            names.database.clone_from(&database.dbname);
+            target.names.database.clone_from(database.dbname.as_ref().unwrap_or(&asked.database));
+            target.directory.clone_from(&database.directory);
+            target.terms.connect_query.clone_from(&database.connect_query);
             if let Some(user) = &database.user {
-                names.user.clone_from(user);
-                forced = Some(Forced { password: database.password.clone() });
+                target.names.user.clone_from(user);
+                target.forced = Some(Forced { password: database.password.clone() });
+                target.terms.forces_user = true;
             }
-        } else if listener.config.other_databases == OtherDatabases::Refuse {
-            return Err(unknown_database(&asked.database));
         }
-        let terms = Terms { database: asked.database.clone(), forces_user: forced.is_some() };
-        Ok(Self { servers: Arc::clone(servers), names, forced, terms })
+        if config.auth == Auth::Any && target.forced.is_none() {
+            return Err(Failure::new(Reason::NotAllowed, "this database has no user of its own")
+                .with_hint(
+                    "With auth = \"any\", a database's table must name the user that servers see.",
+                ));
+        }
+        Ok(target)
+    }
+
+    fn plain(servers: &Arc<Servers>, names: Names) -> Self {
+        let terms = Terms {
+            database: names.database.clone(),
+            forces_user: false,
+            connect_query: None,
+            is_round_robin: servers.edition().config.round_robin,
+        };
+        Self { servers: Arc::clone(servers), directory: None, names, forced: None, terms }
+    }
+
+    /// Where its users are looked up.
+    pub(super) fn directory(&self) -> &Arc<Servers> {
+        self.directory.as_ref().unwrap_or(&self.servers)
     }
 
     /// Whether `pool` has its backend, names and terms, under whichever configuration.
@@ -54,14 +80,12 @@ impl Target {
     }
 
     /// The console's users are checked where others are looked up, or in the database that every
-    /// server has.
-    pub(super) fn of_console(listener: &Listener, user: &[u8]) -> Self {
-        let servers = Arc::clone(&listener.servers);
+    /// server has. `None` for a listener without a backend.
+    pub(super) fn of_console(listener: &Listener, user: &[u8]) -> Option<Self> {
+        let servers = listener.servers.as_ref()?;
         let database =
             servers.edition().config.auth_database.as_deref().unwrap_or("postgres").into();
-        let names = Names { database, user: user.to_vec() };
-        let terms = Terms { database: names.database.clone(), forces_user: false };
-        Self { servers, names, forced: None, terms }
+        Some(Self::plain(servers, Names { database, user: user.to_vec() }))
     }
 
     /// The client's own user in the target's database, which is what it has to prove.

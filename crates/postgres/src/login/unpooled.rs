@@ -20,12 +20,13 @@ pub(super) async fn log_in(
     kind: Kind,
 ) -> Result<(Link, Seat), Halt> {
     let startup = visitor.startup;
-    let parameters = parameters(&startup.settings, kind)?;
+    let settings = visitor.settings(&Settings::default());
+    let parameters = parameters(&settings, kind)?;
     let (servers, names) = (Arc::clone(&visitor.target.servers), visitor.target.names.clone());
     let mut credentials = Vec::new();
     let mut checked = None;
     match proof {
-        Proof::None => {}
+        Proof::None => credentials.extend(visitor.check_user().await?.map(|it| it.credential)),
         Proof::Secret(exchange) => credentials.push(visitor.prove(exchange).await?.credential),
         Proof::Server | Proof::Passthrough => {
             let own = visitor.target.as_user(&startup.names.user);

@@ -1,5 +1,6 @@
 //! A client between its startup packet and its welcome.
 
+use std::borrow::Cow;
 use std::future::poll_fn;
 use std::mem;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use stillwell_config::postgres::UnencryptedLogins;
 use stillwell_runtime::net::{Buffer, Peer};
 
 use super::challenge::Challenge;
+use super::lookup::Found;
 use super::policy::Exchange;
 use super::startup::Startup;
 use super::target::Target;
@@ -19,7 +21,7 @@ use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::replication::Kind;
 use crate::server::Seat;
-use crate::settings::Reports;
+use crate::settings::{Reports, Settings};
 use crate::visit::Visit;
 use crate::wire::tag::authentication;
 use crate::wire::{Channel, ChannelError, to_client};
@@ -27,13 +29,14 @@ use crate::wire::{Channel, ChannelError, to_client};
 /// Where the users of physical replication are looked up, since it has no database.
 const MAINTENANCE_DATABASE: &[u8] = b"postgres";
 
-pub(super) struct Visitor<'a> {
+/// A client of the console may have no target.
+pub(super) struct Visitor<'a, T = Target> {
     pub(super) listener: &'a Listener,
     pub(super) channel: Channel<'a>,
     pub(super) peer: Peer,
     pub(super) startup: &'a Startup,
     pub(super) visit: &'a Visit,
-    pub(super) target: Target,
+    pub(super) target: T,
 }
 
 /// What a client has shown to be its user's credential.
@@ -43,20 +46,15 @@ pub(super) struct Proved {
     pub(super) as_of: Option<Instant>,
 }
 
-impl Visitor<'_> {
+impl<T> Visitor<'_, T>
+where
+    for<'t> &'t T: Into<Option<&'t Target>>,
+{
     pub(super) async fn prove(&mut self, exchange: Exchange) -> Result<Proved, Halt> {
         let (users, user) = (&self.listener.users, &self.startup.names.user);
-        let (entry, as_of) = match &self.target.servers.verifier.lookups() {
-            Some(lookups) if !users.has(user) => {
-                let mut names = self.target.as_user(user);
-                if self.startup.replication == Some(Kind::Physical) {
-                    names.database = MAINTENANCE_DATABASE.to_vec();
-                }
-                let found = lookups.find(&self.target.servers, self.listener, names);
-                let found = self.channel.unless_closed(Box::pin(found)).await??;
-                (found.entry(user, users), Some(found.at))
-            }
-            _ => (users.entry(user), None),
+        let (entry, as_of) = match self.look_up(users.has(user)).await? {
+            Some(found) => (found.entry(user, users), Some(found.at)),
+            None => (users.entry(user), None),
         };
         let mut challenge = Challenge { channel: &mut self.channel, user };
         let credential = match exchange {
@@ -65,6 +63,34 @@ impl Visitor<'_> {
             Exchange::Scram => challenge.scram(entry, users).await,
         };
         Ok(Proved { credential: credential?, as_of })
+    }
+
+    /// For a client that shows no password. Gives what a lookup has found that servers may take.
+    pub(super) async fn check_user(&mut self) -> Result<Option<Proved>, Halt> {
+        let (listener, user) = (self.listener, &self.startup.names.user);
+        let entry = || listener.config.users.as_ref()?.entries.get(str::from_utf8(user).ok()?);
+        if !listener.config.known_users_only || entry().is_some() {
+            return Ok(None);
+        }
+        let Some(found) = self.look_up(false).await?.filter(|found| found.is_listed) else {
+            let message = format!("user \"{}\" is not known", String::from_utf8_lossy(user));
+            let hint = "It is not in the listener's users_file, and no lookup has found it.";
+            return Err(Failure::new(Reason::NotAllowed, message).with_hint(hint).into());
+        };
+        Ok(found.credential().map(|credential| Proved { credential, as_of: Some(found.at) }))
+    }
+
+    /// `None` if nobody looks users up, or this one `is_in_file`.
+    async fn look_up(&mut self, is_in_file: bool) -> Result<Option<Found>, Halt> {
+        let target: Option<&Target> = (&self.target).into();
+        let Some(target) = target.filter(|_| !is_in_file) else { return Ok(None) };
+        let Some(lookups) = target.directory().verifier.lookups() else { return Ok(None) };
+        let mut names = target.as_user(&self.startup.names.user);
+        if self.startup.replication == Some(Kind::Physical) {
+            names.database = MAINTENANCE_DATABASE.to_vec();
+        }
+        let found = lookups.find(target.directory(), self.listener, names);
+        Ok(Some(self.channel.unless_closed(Box::pin(found)).await??))
     }
 
     /// For a server to check.
@@ -104,11 +130,6 @@ impl Visitor<'_> {
         self.peer.is_local() || self.channel.stream.is_tls()
     }
 
-    /// What the configuration has for the user that servers see.
-    pub(super) fn configured_credential(&self) -> Option<&Arc<Credential>> {
-        self.target.credential(self.listener)
-    }
-
     /// Taken last of all, so that a stranger can neither hold one nor learn that there is none.
     pub(super) fn take_seat(&self) -> Result<Seat, Failure> {
         self.listener.rules.take_seat(&self.startup.names)
@@ -126,9 +147,35 @@ impl Visitor<'_> {
         out.extend_from_slice(reports.messages());
         let key = cancels.key();
         to_client::backend_key_data(out, &key);
+        self.listener.config.login_notice.iter().for_each(|text| to_client::notice(out, text, ""));
         to_client::ready_and_idle(out);
         self.channel.flush().await.map_err(ChannelError::from)?;
         self.visit.note_welcome(key.process, reports);
         Ok((cancels, mem::take(&mut self.channel.inbox)))
+    }
+}
+
+impl<'a> Visitor<'a> {
+    /// What the configuration has for the user that servers see.
+    pub(super) fn configured_credential(&self) -> Option<&Arc<Credential>> {
+        self.target.credential(self.listener)
+    }
+
+    /// Its startup parameters, then `presets`, and then its database's, the first that has each.
+    pub(super) fn settings(&self, presets: &Settings) -> Cow<'a, Settings> {
+        const APPLICATION: &[u8] = b"application_name";
+        let (listener, own) = (self.listener, &self.startup.settings);
+        let mut settings = match listener.rules.database(&self.startup.names.database) {
+            Some(database) => own.over(&presets.over(&database.settings)),
+            None => own.over(presets),
+        };
+        if listener.config.address_in_application_name {
+            let name =
+                [own.get(APPLICATION).unwrap_or(b"app"), format!(" - {}", self.peer).as_bytes()]
+                    .concat();
+            let others = settings.iter().filter(|&(known, _)| known != APPLICATION);
+            settings = Cow::Owned(others.chain([(APPLICATION, &name[..])]).collect());
+        }
+        settings
     }
 }

@@ -27,6 +27,7 @@ pub(super) struct Upkeep {
     /// What is wanted of each listed server, by its slot, and since when.
     pub(super) states: BTreeMap<usize, (ServerState, SystemTime)>,
     ageing: Option<Task>,
+    reserve: Option<Task>,
 }
 
 /// A task of the control thread, which ends when this is dropped.
@@ -144,6 +145,9 @@ impl Servers {
             let ageing = Watches::age_every(Arc::downgrade(&site.watches), interval);
             upkeep.ageing = Some(Task::spawn(runtime, ageing));
         }
+        let tend = || Task::spawn(runtime, Self::tend_reserves(Arc::downgrade(self)));
+        upkeep.reserve = edition.has_reserve().then(|| upkeep.reserve.take().unwrap_or_else(tend));
+        self.course.is_round_robin.store(config.round_robin, Ordering::Relaxed);
         self.follow_names(runtime, slots);
         let is_monitored = config.cluster.monitor.is_some();
         if !is_monitored {

@@ -30,6 +30,9 @@ pub(super) struct Course {
     /// There is no other to try.
     pub(super) is_lone: AtomicBool,
     pub(super) is_monitored: AtomicBool,
+    /// Clients go to all of the servers instead.
+    pub(super) is_round_robin: AtomicBool,
+    turn: AtomicUsize,
 }
 
 /// A server that has not served a checkout, and why.
@@ -69,7 +72,10 @@ impl Servers {
     ) -> Result<Lease<'a>, Failure> {
         let mut setback = None;
         if !self.course.is_monitored() {
-            let (server, want) = (self.course.current(), self.course.want(when_down));
+            let is_round_robin = self.course.is_round_robin.load(Ordering::Relaxed);
+            let server =
+                if is_round_robin { self.next_in_turn(pool) } else { self.course.current() };
+            let want = self.course.want(when_down);
             match self.backend.checkout(pool.key(server), want, deadline).await {
                 Ok(lease) => return Ok(lease),
                 Err(CheckoutError::Dial(error)) if self.has_more_to_try(&error) => {
@@ -79,6 +85,18 @@ impl Servers {
             }
         }
         recycled(self.search(pool, when_down, deadline, setback)).await
+    }
+
+    /// A server to which `pool` has an idle connection, or else the next to be given a new one.
+    #[inline(never)]
+    fn next_in_turn(&self, pool: &Pool) -> usize {
+        let (open, turn) = (self.open.load(), &self.course.turn);
+        if open.is_empty() {
+            return self.lobby;
+        }
+        let ahead = open.iter().cycle().skip(turn.load(Ordering::Relaxed) % open.len());
+        let idle = ahead.take(open.len()).copied().find(|&server| pool.has_idle_at(server));
+        idle.unwrap_or_else(|| open[turn.fetch_add(1, Ordering::Relaxed) % open.len()])
     }
 
     fn has_more_to_try(&self, error: &DialError<Failure>) -> bool {
@@ -100,7 +118,7 @@ impl Servers {
                 wait.follow(when_down).await?
             } else {
                 if !std::mem::replace(&mut wait.has_begun, true) {
-                    wait.deadline.set_after(Instant::now(), self.backend.config().queue_timeout);
+                    wait.deadline.set_after(Instant::now(), pool.queue_timeout());
                 }
                 recycled(self.fail_over(pool, when_down, wait.deadline, setback.take())).await?
             };
@@ -165,7 +183,7 @@ impl Servers {
     }
 
     pub(crate) fn has_idle(&self, pool: &Pool) -> bool {
-        self.in_use().is_some_and(|server| self.backend.census_of(pool.key(server)).idle != 0)
+        self.in_use().is_some_and(|server| pool.has_idle_at(server))
     }
 
     /// Whether a checkout would find a connection idle, or might dial one.

@@ -10,8 +10,8 @@ use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::{CloseReason, Fault};
 use stillwell_runtime::{Driver as _, Greeted, PoolName};
 
-use super::BySlot;
 use super::identity::Identity;
+use super::{BySlot, prelude};
 use crate::cluster::{Cluster, Tether};
 use crate::failure::{Failure, Reason};
 use crate::lock;
@@ -166,11 +166,17 @@ impl stillwell_runtime::Driver for Driver {
             self.log_in(server, identity, stream, stands_in).await
         };
         let Admitted { welcome, tether } = self.admit(server, &mut stream, false, log_in).await?;
-        identity.is_accepted.store(true, Ordering::Relaxed);
         lock(identity.reached.get(server)).extend(welcome.cancel_key.issuer.as_deref());
         account.learn_defaults_from(self.stands_in(tether.as_deref()), &welcome.reports, started);
         let mut connection = Connection::new(welcome.cancel_key, welcome.reports);
         connection.tether = tether;
+        if let Some(query) = &identity.terms.connect_query {
+            let presets =
+                Box::pin(prelude::run(&mut stream, query, &mut connection.reports)).await?;
+            connection.note_presets(&presets);
+            *lock(&identity.presets) = presets;
+        }
+        identity.is_accepted.store(true, Ordering::Relaxed);
         Ok(Greeted::Exclusive(stream, connection))
     }
 
@@ -184,6 +190,10 @@ impl stillwell_runtime::Driver for Driver {
 
     fn name(identity: &Arc<Identity>) -> PoolName {
         identity.name()
+    }
+
+    fn note_reconnect(identity: &Arc<Identity>) {
+        *lock(&identity.reconnected) = Some(Instant::now());
     }
 
     fn process(connection: &Connection) -> Option<u32> {

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use stillwell_config::postgres::{self as config, PoolMode, Section};
-use stillwell_runtime::pool::{Budget, KeyLimits};
+use stillwell_config::postgres::{self as config, OTHERS, PoolMode, Timeouts};
 
 use super::identity::Identity;
 use super::site::Site;
@@ -40,11 +40,19 @@ pub(crate) struct Edition {
 }
 
 impl Tables {
-    pub(crate) fn new(section: &Section) -> Self {
+    pub(crate) fn new(config: config::Tables<'_>) -> Self {
         Self {
-            databases: section.database.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
-            users: section.user.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
+            databases: config.databases.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
+            users: config.users.iter().map(|(name, it)| (cut(name), it.clone())).collect(),
         }
+    }
+
+    pub(super) fn database(&self, name: &[u8]) -> Option<&config::Database> {
+        self.databases.get(name).or_else(|| self.databases.get(OTHERS.as_bytes()))
+    }
+
+    pub(super) fn user(&self, name: &[u8]) -> Option<&config::User> {
+        self.users.get(name).or_else(|| self.users.get(OTHERS.as_bytes()))
     }
 }
 
@@ -72,6 +80,8 @@ impl Edition {
         let table = self.database(identity).unwrap_or(&plain);
         table.backend.as_ref().map_or(self.is_default, |name| name == backend)
             && table.dbname.as_deref().map_or_else(|| asked.clone(), cut) == names.database
+            && self.config.round_robin == identity.terms.is_round_robin
+            && table.connect_query.as_deref() == identity.terms.connect_query.as_deref()
             && table.user.as_deref().map(cut).as_ref()
                 == identity.terms.forces_user.then_some(&names.user)
     }
@@ -91,13 +101,31 @@ impl Edition {
             .unwrap_or(self.config.pool_size)
     }
 
-    pub(super) fn limits(&self, backend: &str, identity: &Identity) -> KeyLimits {
+    pub(super) fn reserve(&self, identity: &Identity) -> u32 {
+        self.choose(identity, |user| user.reserve_pool_size, |database| database.reserve_pool_size)
+            .unwrap_or(self.config.reserve_pool_size)
+    }
+
+    pub(super) fn has_reserve(&self) -> bool {
+        let of_users = self.tables.users.values().filter_map(|it| it.reserve_pool_size);
+        let of_databases = self.tables.databases.values().filter_map(|it| it.reserve_pool_size);
+        of_users.chain(of_databases).chain([self.config.reserve_pool_size]).any(|size| size > 0)
+    }
+
+    /// `None` is the backend's.
+    pub(super) fn queue_timeout(&self, identity: &Identity) -> Option<Duration> {
+        self.choose(identity, |user| user.queue_timeout, |database| database.queue_timeout)
+    }
+
+    /// `None` if its user's table has none.
+    pub(super) fn timeouts(&self, identity: &Identity) -> Option<Timeouts> {
+        self.user(identity).map(|user| user.timeouts).filter(|it| *it != Timeouts::default())
+    }
+
+    pub(super) fn warm(&self, backend: &str, identity: &Identity) -> u32 {
         let warm = self.choose(identity, |_| None, |database| database.min_pool_size);
         let is_kept_warm = identity.fixed.is_empty() && self.leads_to(backend, identity);
-        KeyLimits {
-            budget: Budget { connections: Some(self.size(identity)) },
-            warm: if is_kept_warm { warm.unwrap_or(self.config.min_pool_size) } else { 0 },
-        }
+        if is_kept_warm { warm.unwrap_or(self.config.min_pool_size) } else { 0 }
     }
 
     /// The `max_connections` of its database and of its user.
@@ -119,10 +147,10 @@ impl Edition {
     }
 
     fn database(&self, identity: &Identity) -> Option<&config::Database> {
-        self.tables.databases.get(&identity.terms.database)
+        self.tables.database(&identity.terms.database)
     }
 
     fn user(&self, identity: &Identity) -> Option<&config::User> {
-        self.tables.users.get(&identity.account.names.user)
+        self.tables.user(&identity.account.names.user)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use stillwell_runtime::PoolName;
 
@@ -29,6 +30,10 @@ pub(crate) struct Identity {
     pub(super) fixed: Settings,
     /// A server has let a connection in with these settings.
     pub(super) is_accepted: AtomicBool,
+    /// The settings that its `connect_query` last left.
+    pub(super) presets: Mutex<Settings>,
+    /// When an operator last had its connections replaced.
+    pub(super) reconnected: Mutex<Option<Instant>>,
     /// For each server, the addresses at which its connections may be.
     pub(super) reached: BySlot<Mutex<HashSet<SocketAddr>>>,
 }
@@ -40,6 +45,9 @@ pub(crate) struct Terms {
     pub(crate) database: Name,
     /// That table names the user.
     pub(crate) forces_user: bool,
+    pub(crate) connect_query: Option<Arc<str>>,
+    /// Its connections to all servers share one `pool_size`.
+    pub(crate) is_round_robin: bool,
 }
 
 impl Terms {
@@ -50,6 +58,11 @@ impl Terms {
 }
 
 impl Identity {
+    pub(super) fn new(account: Arc<Account>, terms: Terms, fixed: Settings) -> Self {
+        let (is_accepted, presets, reconnected, reached) = Default::default();
+        Self { account, terms, fixed, is_accepted, presets, reconnected, reached }
+    }
+
     pub(super) fn name(&self) -> PoolName {
         self.terms.pool_name(&self.account.names.user)
     }

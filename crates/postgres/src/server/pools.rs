@@ -59,8 +59,7 @@ impl Family {
             None if terms.forces_user => Arc::new(Account::new(self.account.names.clone())),
             None => Arc::clone(&self.account),
         };
-        let (terms, (is_accepted, reached)) = (terms.clone(), Default::default());
-        let stock = Stock::new(Identity { account, terms, fixed, is_accepted, reached });
+        let stock = Stock::new(Identity::new(account, terms.clone(), fixed));
         self.stocks.push((Arc::new(stock), Vec::new()));
         self.stocks.len() - 1
     }

@@ -10,7 +10,7 @@ use crate::lock;
 use crate::login::Names;
 use crate::sql::Name;
 
-/// There is one, which lasts through reloads.
+/// There is one for each scope, which lasts through reloads.
 #[derive(Default)]
 pub(crate) struct Register(Mutex<Counts>);
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use stillwell_config::{Address, Server};
 use stillwell_runtime::names::Name;
 use stillwell_runtime::net::Stream;
-use stillwell_runtime::pool::{Group, GroupKind};
+use stillwell_runtime::pool::{Budget, Group, GroupKind, KeyLimits};
 use stillwell_runtime::{Backend, Key, Runtime};
 
 use super::changes::Task;
@@ -25,6 +25,8 @@ pub(super) struct Stations {
     /// For the listed servers that need resolving, each with the task that follows it.
     names: BTreeMap<usize, (Name, Task)>,
     closed: BTreeSet<usize>,
+    /// How much of its reserve each pool has been given, by [`Self::pool_name`].
+    pub(super) reserves: BTreeMap<Vec<u8>, u32>,
 }
 
 impl Stations {
@@ -49,6 +51,21 @@ impl Stations {
         slots
     }
 
+    /// The same for all keys that share one `pool_size`. `None` for the lobby.
+    pub(super) fn pool_name(&self, server: usize, identity: &Identity) -> Option<Vec<u8>> {
+        let (names, asked) = (&identity.account.names, &identity.terms.database);
+        let address = self.addresses.get(&server)?.to_string();
+        let address = if identity.terms.is_round_robin { "" } else { &address };
+        Some([&names.database[..], &names.user, asked, address.as_bytes()].join(&0))
+    }
+
+    /// Its `pool_size`, and what it has been given of its reserve.
+    fn size(&self, edition: &Edition, server: usize, identity: &Identity) -> u32 {
+        let name = self.pool_name(server, identity);
+        let given = name.and_then(|name| self.reserves.get(&name).copied()).unwrap_or(0);
+        edition.size(identity) + given.min(edition.reserve(identity))
+    }
+
     pub(super) fn addresses(&self) -> &BTreeMap<usize, Address> {
         &self.addresses
     }
@@ -59,8 +76,9 @@ impl Servers {
     pub(super) fn make_key(&self, server: usize, identity: &Arc<Identity>) -> Arc<Key<Driver>> {
         let (stations, edition) = (lock(&self.stations), self.edition());
         let groups = self.groups(&stations, &edition, server, identity);
-        let limits = edition.limits(&self.name, identity);
+        let limits = self.limits(&stations, &edition, server, identity);
         let key = self.backend.key_in(server, Arc::clone(identity), limits, &groups);
+        key.set_queue_timeout(edition.queue_timeout(identity));
         if stations.closed.contains(&server) {
             self.backend.suspend(&key);
         }
@@ -70,10 +88,25 @@ impl Servers {
     /// Gives every key the limits of the latest edition.
     pub(super) fn apply_limits(&self) {
         let (stations, edition) = (lock(&self.stations), self.edition());
-        for key in self.backend.reports().into_iter().map(|report| report.key) {
-            self.groups(&stations, &edition, key.server(), key.identity());
-            self.backend.set_key_limits(&key, edition.limits(&self.name, key.identity()));
-        }
+        self.backend.reports().iter().for_each(|it| self.limit(&stations, &edition, &it.key));
+    }
+
+    pub(super) fn limit(&self, stations: &Stations, edition: &Edition, key: &Key<Driver>) {
+        let (server, identity) = (key.server(), key.identity());
+        self.groups(stations, edition, server, identity);
+        self.backend.set_key_limits(key, self.limits(stations, edition, server, identity));
+        key.set_queue_timeout(edition.queue_timeout(identity));
+    }
+
+    fn limits(
+        &self,
+        stations: &Stations,
+        edition: &Edition,
+        server: usize,
+        identity: &Identity,
+    ) -> KeyLimits {
+        let budget = Budget { connections: Some(stations.size(edition, server, identity)) };
+        KeyLimits { budget, warm: edition.warm(&self.name, identity) }
     }
 
     /// Those of a key, with the limits of `edition`. It is in them even where there is no limit, since
@@ -86,13 +119,11 @@ impl Servers {
         server: usize,
         identity: &Identity,
     ) -> Vec<Group> {
-        let Some(address) = stations.addresses.get(&server) else { return Vec::new() };
-        let (names, asked, address) =
-            (&identity.account.names, &identity.terms.database, address.to_string());
-        let pool = [&names.database[..], &names.user, asked, address.as_bytes()].join(&0);
+        let Some(pool) = stations.pool_name(server, identity) else { return Vec::new() };
+        let (names, asked) = (&identity.account.names, &identity.terms.database);
         let [of_database, of_user] = edition.shared_limits(identity);
         let limits = [
-            (GroupKind::Pool, &pool, Some(edition.size(identity))),
+            (GroupKind::Pool, &pool, Some(stations.size(edition, server, identity))),
             (GroupKind::Database, asked, of_database),
             (GroupKind::User, &names.user, of_user),
         ];

@@ -69,7 +69,7 @@ impl Stock {
 
     /// Has its warm minimum dialled on the servers `in_use`, if it has ever asked for a connection.
     pub(super) fn warm_up(&self, servers: &Servers, in_use: &[usize]) {
-        let warm = servers.edition().limits(&servers.name, &self.identity).warm;
+        let warm = servers.edition().warm(&servers.name, &self.identity);
         if warm > 0 && self.keys_in_use().next().is_some() {
             for &server in in_use {
                 self.key(servers, server);

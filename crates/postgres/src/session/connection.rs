@@ -134,6 +134,13 @@ impl Connection {
         self.catalog = catalog;
     }
 
+    /// For a new connection. Its first client's replay begins by undoing them.
+    pub(crate) fn note_presets(&mut self, presets: &Settings) {
+        if !presets.is_empty() {
+            self.applied = Applied::Unknown;
+        }
+    }
+
     /// The server has run DISCARD ALL for Stillwell.
     pub(super) fn note_discarded(&mut self) {
         self.applied = Applied::Defaults;

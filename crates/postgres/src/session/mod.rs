@@ -106,7 +106,7 @@ pub(crate) fn run(
         let mut roaming = footing.pool.servers().cluster().is_some().then(Box::<Roaming>::default);
         loop {
             let is_in_block = roaming.as_deref().is_some_and(Roaming::is_in_block);
-            phase(is_in_block).start(&footing.listener.config, &mut client.deadline);
+            phase(is_in_block).start(&footing.listener.config, &footing.pool, &mut client.deadline);
             session.visit.stand_at(if is_in_block {
                 Activity::IdleInTransaction
             } else {

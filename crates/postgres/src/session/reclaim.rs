@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::time::{Duration, Instant};
 
+use stillwell_config::postgres::PoolMode;
 use stillwell_runtime::net::{Buffer, Deadline};
 use stillwell_runtime::pool::CloseReason;
 
@@ -41,10 +42,15 @@ impl Remains<'_> {
         if connection.pins.has(Cause::Hidden) || connection.traces.flags.contains(Flags::HIDES) {
             return self.lease.close(CloseReason::NotReusable);
         }
-        let mut discard = Buffer::new();
-        to_server::query(&mut discard, "DISCARD ALL");
-        if errands::run(servers, &mut self.lease, discard, |_, _| ()).await.is_err() {
-            return self.lease.close(CloseReason::ResetFailed);
+        let own = self.pool.edition.config.reset_query.as_deref();
+        for sql in
+            own.filter(|_| self.pool.mode == PoolMode::Session).into_iter().chain(["DISCARD ALL"])
+        {
+            let mut request = Buffer::new();
+            to_server::query(&mut request, sql);
+            if errands::run(servers, &mut self.lease, request, |_, _| ()).await.is_err() {
+                return self.lease.close(CloseReason::ResetFailed);
+            }
         }
         self.lease.state.note_discarded();
         self.lease.release();

@@ -24,7 +24,7 @@ pub(super) async fn report(
     let Session { upstream, state, visit, .. } = session;
     visit.turn_to(Activity::Active);
     let role = Role::of(&listener.config, visit.user().as_bytes());
-    let asker = Asker::new(role, listener, pool.servers(), visit);
+    let asker = Asker::new(role, listener, Some(pool.servers()), visit);
     let perform = async |statement| listener.console.perform(statement, asker.clone()).await;
     let mut dialogue = Dialogue::new(status);
     while let Ok(Some(header)) = upstream.next() {

@@ -6,17 +6,44 @@ use stillwell_config::postgres::PoolMode;
 
 use super::Lore;
 use super::statements::{Statements, Store};
+use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
 use crate::server::Pool;
 use crate::sql::Flags;
+use crate::wire::Header;
+use crate::wire::tag::client;
 
 pub(super) struct Terms<'a> {
     pub(super) mode: PoolMode,
     pub(super) probes_always: bool,
     pub(super) copies_per_connection: usize,
     pub(super) bytes_per_client: usize,
+    /// `None` if the listener takes every request.
+    pub(super) screen: Option<Screen>,
     pub(super) store: &'a Arc<Store>,
     pub(super) lore: &'a Lore,
+}
+
+/// The requests that a listener takes.
+#[derive(Clone, Copy)]
+pub(super) struct Screen {
+    takes_queries: bool,
+    largest: u32,
+}
+
+impl Screen {
+    #[cold]
+    pub(super) fn pass(self, header: Header) -> Result<(), Failure> {
+        let (message, key) = if header.tag == client::QUERY && !self.takes_queries {
+            ("the simple query protocol is not allowed", "simple_queries")
+        } else if Header::SIZE + header.length > self.largest as usize {
+            ("the message is too large", "max_message_size")
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(Reason::ForbiddenMessage, message)
+            .with_hint(format!("The pooler's listener has the key {key}.")))
+    }
 }
 
 impl<'a> Terms<'a> {
@@ -40,6 +67,10 @@ impl<'a> Terms<'a> {
             probes_always: pool.probes_always,
             copies_per_connection: pool.copies_per_connection as usize,
             bytes_per_client: listener.config.max_prepared_bytes_per_client,
+            screen: listener.screens_requests.then(|| Screen {
+                takes_queries: listener.config.simple_queries,
+                largest: listener.config.max_message_size.map_or(u32::MAX, |size| size as u32),
+            }),
             store: &servers.statements,
             lore: pool.lore(),
         }

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 pub(crate) use figures::{Figure, Figures, Statistics};
-pub(crate) use orders::{KILL_GRACE, killed, left_behind};
+pub(crate) use orders::{KILL_GRACE, gone_stale, killed, left_behind};
 use stillwell_runtime::net::prefetch;
 use stillwell_runtime::operations::{ClientRow, Seconds};
 use stillwell_runtime::{Activity, Card, Note};

@@ -28,7 +28,7 @@ impl Visit {
         context: &mut Context<'_>,
         deadline: &mut Deadline,
     ) -> Poll<Failure> {
-        let is_new = self.record.figures()[Figure::Transactions] < FEW_TRANSACTIONS;
+        let is_new = self.transactions() < FEW_TRANSACTIONS;
         deadline.set_after(if is_new { self.card.since() } else { self.card.connected() }, GRACE);
         deadline.poll(context).map(|()| {
             terminated(Reason::Draining)
@@ -38,6 +38,10 @@ impl Visit {
                 )
                 .with_hint("Connect again.")
         })
+    }
+
+    pub(crate) fn transactions(&self) -> u64 {
+        self.record.figures()[Figure::Transactions]
     }
 
     /// For a wait that may be given up at any point.
@@ -75,6 +79,16 @@ pub(crate) fn left_behind() -> Failure {
         .with_detail(
             "This database now leads elsewhere, and this session's login is not known to hold \
              there. No transaction was open, and nothing sent after the last reply has run.",
+        )
+        .with_hint("Connect again.")
+}
+
+#[cold]
+pub(crate) fn gone_stale() -> Failure {
+    terminated(Reason::Draining)
+        .with_detail(
+            "This session's server connection is being replaced. No transaction was open, and \
+             nothing sent after the last reply has run.",
         )
         .with_hint("Connect again.")
 }

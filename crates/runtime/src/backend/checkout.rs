@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use stillwell_net::{Deadline, prefetch};
 use stillwell_pool::{self as pool, Accept, CloseReason, Polled, Ticket, Wait, Want};
@@ -69,7 +69,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                 backend.stats.waits.count(wait);
                 self.ticket = Some((ticket, now));
                 if !self.inherits_deadline {
-                    self.deadline.set_after(now, backend.config().queue_timeout);
+                    self.deadline.set_after(now, self.queue_timeout());
                 }
                 ready!(self.deadline.poll(context));
                 self.poll_queue(context, Instant::now())
@@ -100,7 +100,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                         }));
                     }
                     // A reload may have raised the timeout during the wait.
-                    self.deadline.set_after(since, self.backend.config().queue_timeout);
+                    self.deadline.set_after(since, self.queue_timeout());
                     now = Instant::now();
                     continue;
                 }
@@ -109,6 +109,10 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
             return Poll::Ready(granted);
         }
         Poll::Pending
+    }
+
+    fn queue_timeout(&self) -> Duration {
+        self.key.queue_timeout().unwrap_or_else(|| self.backend.config().queue_timeout)
     }
 
     /// Brings the connection to this worker, and closes it if the server has ended it.

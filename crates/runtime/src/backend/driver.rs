@@ -57,6 +57,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// `identity` has passed to another address, so what was learned under it no longer holds.
     fn renew(&self, _identity: &Self::Identity) {}
 
+    /// An operator has asked that the connections of `identity` be replaced.
+    fn note_reconnect(_identity: &Self::Identity) {}
+
     /// What to send before closing, if the close is to be orderly. The connection then stays in the
     /// budgets until the server has closed its end, so they hold as the server counts too.
     fn farewell(&self, _state: &Self::State, _reason: CloseReason) -> Option<&'static [u8]> {

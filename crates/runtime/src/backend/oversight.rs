@@ -187,6 +187,7 @@ impl<D: Driver> Pooled for Backend<D> {
     fn reconnect(&self, chosen: &dyn Fn(&str, &PoolName) -> bool) {
         for KeyReport { key, .. } in self.pool.reports(Instant::now()) {
             if self.label(&key).is_some_and(|server| chosen(&server, &D::name(key.identity()))) {
+                D::note_reconnect(key.identity());
                 self.retire(&key, Duration::ZERO);
             }
         }

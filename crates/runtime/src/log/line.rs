@@ -34,21 +34,22 @@ impl Style {
             Destination::Stdout => takes_colour(&io::stdout()),
             _ => false,
         };
-        let syslog = (output.destination == Destination::Syslog)
-            .then(|| (output.syslog_facility, syslog_header(&output.syslog_address)));
+        let syslog = (output.destination == Destination::Syslog).then(|| {
+            (output.syslog_facility, syslog_header(&output.syslog_address, &output.syslog_tag))
+        });
         Self { format: output.format, has_colour, syslog }
     }
 }
 
 /// The local socket takes the C library's form, which is all that journald reads, and the network
 /// RFC 5424. Both leave the time to the line itself.
-fn syslog_header(address: &Address) -> String {
+fn syslog_header(address: &Address, tag: &str) -> String {
     if let Address::Unix(_) = address {
-        return format!("stillwell[{}]: ", process::id());
+        return format!("{tag}[{}]: ", process::id());
     }
     let system = rustix::system::uname();
     let host = system.nodename().to_str().ok().filter(|name| escape::is_word(name.as_bytes()));
-    format!("1 - {} stillwell {} - - ", host.unwrap_or("-"), process::id())
+    format!("1 - {} {tag} {} - - ", host.unwrap_or("-"), process::id())
 }
 
 /// A line that is being written. Names are trusted, and values are not.

@@ -56,7 +56,7 @@ pub(super) async fn search<T, F: Future<Output = Result<T, Miss>>>(
     dns: &Dns,
     ask: impl Fn(SocketAddr, Question) -> F,
 ) -> Result<T, Miss> {
-    let mut search = Search::new(dns, &read(Path::new(system::RESOLV_CONF)).await?);
+    let mut search = Search::new(dns, &read(&dns.resolv_conf).await?);
     let mut worst = Miss::NotFound;
     for full_name in search.full_names(name) {
         let question = Question { is_source: source == Some(&full_name), full_name };

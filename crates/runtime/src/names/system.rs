@@ -6,8 +6,6 @@ use std::{fs, io};
 
 use stillwell_config::dns::Dns;
 
-pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
-
 /// Whom to ask, and for which full names.
 #[derive(Debug, PartialEq)]
 pub(super) struct Search {

@@ -10,6 +10,7 @@ mod process;
 mod resolve;
 mod rows;
 mod run;
+mod settings;
 mod steer;
 mod target;
 mod wait;
@@ -28,6 +29,7 @@ pub use process::{ProcessCommand, Reply};
 pub use rows::{
     ClientRow, ConnectionRow, ListenerRow, PoolRow, Seconds, ServerRow, SocketRow, Status,
 };
+use stillwell_config::Setting;
 pub use target::Target;
 use tokio::runtime::Handle;
 pub use words::{legible, roughly};
@@ -59,6 +61,8 @@ struct Inner {
     /// Those that the configuration names, by protocol.
     databases: Mutex<BTreeMap<&'static str, Vec<Target>>>,
     tracker: Arc<Mutex<Tracker>>,
+    /// By listener.
+    settings: Mutex<BTreeMap<String, Vec<Setting>>>,
 }
 
 impl Operations {
@@ -79,6 +83,7 @@ impl Operations {
             applying: Mutex::default(),
             databases: Mutex::default(),
             tracker: Arc::default(),
+            settings: Mutex::default(),
         }));
         operations.start_explaining();
         operations

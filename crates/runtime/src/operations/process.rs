@@ -4,9 +4,15 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::Refusal;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProcessCommand {
     Reload,
+    /// Changes one setting of the foreign file that a listener comes from, until the next reload.
+    Set {
+        listener: String,
+        name: String,
+        value: String,
+    },
     Upgrade,
     Stop,
 }

@@ -52,7 +52,12 @@ impl Operations {
     }
 
     /// The main thread logs what comes of it.
-    async fn ask(&self, command: ProcessCommand, name: &str, by: &str) -> Result<String, Refusal> {
+    pub(super) async fn ask(
+        &self,
+        command: ProcessCommand,
+        name: &str,
+        by: &str,
+    ) -> Result<String, Refusal> {
         info!(command = name, by, "an operator asks");
         self.0.requests.ask(command).await
     }

@@ -1,14 +1,56 @@
-//! The format of `pgbouncer`.
+//! PgBouncer's `pgbouncer.ini`.
+//!
+//! `syntax` gives its lines, and `settings` and `parameters` say what each name is. A name that
+//! stands for one key becomes it there. The rest are composed by the module for their subject.
 
+mod addresses;
+mod backends;
+mod console;
+mod databases;
+mod definition;
+mod entries;
+mod listener;
+mod parameters;
+mod process;
+mod settings;
+mod syntax;
+mod tls;
+mod values;
+
+pub use self::console::Setting;
+use self::definition::Values;
+pub(super) use self::syntax::Ini;
+use self::syntax::Section;
 use super::Job;
-use super::directive::Row;
+use super::directive::{self, Row};
 use super::draft::Table;
-use crate::ConfigFile;
 
-pub(super) fn import(_: &ConfigFile, _: &mut Job<'_>) -> Table {
-    Table::new()
+pub(super) fn import(ini: &Ini, job: &mut Job<'_>) -> Table {
+    let (report, mut draft) = (&mut job.report, Table::new());
+    let settings = Values::of_settings(ini, report);
+    let [databases, users, peers] = [Section::Databases, Section::Users, Section::Peers]
+        .map(|section| entries::read(ini, section, report));
+    let mut listener = listener::table(&settings, &peers, report);
+    let mut postgres = Table::new();
+    let routes = databases::Routes { settings: &settings, entries: &databases, job: &job.name };
+    let has_names = routes.draft(&mut postgres, &mut listener, report);
+    databases::draft_users(&settings, &users, &mut postgres, report);
+    process::draft(&settings, has_names, &mut draft, &mut listener, report);
+    *postgres.table(&["listener", &job.name], None) = listener;
+    draft.imply("postgres", postgres);
+    draft
 }
 
 pub(super) fn manual() -> Vec<Row> {
-    Vec::new()
+    let tables = [
+        ("`[pgbouncer]`", settings::ALL),
+        ("`[databases]`", &[parameters::OF_DATABASE][..]),
+        ("`[users]`", &[parameters::OF_USER]),
+        ("`[peers]`", &[parameters::OF_PEER]),
+    ];
+    let each = tables.into_iter().flat_map(|(scope, tables)| {
+        let definitions = tables.iter().copied().flatten();
+        definitions.flat_map(|it| directive::rows(scope, std::slice::from_ref(&it.directive)))
+    });
+    each.chain(directive::rows("a value", &definition::REFUSED)).collect()
 }

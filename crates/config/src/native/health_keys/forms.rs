@@ -180,14 +180,14 @@ impl<T: Display> Form for Each<T> {
 }
 
 /// It is read at every lookup. Only the system's own may be missing.
-pub(super) struct HostsFile;
+pub(super) struct SystemFile(pub(super) &'static str);
 
-impl Form for HostsFile {
+impl Form for SystemFile {
     type Value = PathBuf;
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
         match node.string("a path in quotes", context)?.as_str() {
-            Dns::HOSTS_FILE => Ok(Path::new(Dns::HOSTS_FILE).to_owned()),
+            usual if usual == self.0 => Ok(Path::new(usual).to_owned()),
             _ => Ok(node.file(context)?.0),
         }
     }

@@ -2,7 +2,7 @@
 
 mod forms;
 
-use self::forms::{AsWritten, DOMAINS, Hex, HostsFile, Ip, NAMESERVERS};
+use self::forms::{AsWritten, DOMAINS, Hex, Ip, NAMESERVERS, SystemFile};
 pub(super) use self::forms::{Port, Status};
 use super::forms::{Choice, Expression, Headers, OneOrMore, OrOff, OrUnset, Words};
 use super::keys::{Table, Visitor};
@@ -161,7 +161,8 @@ impl Table for Dns {
         keys.key("nameservers", &mut self.nameservers, OrUnset(NAMESERVERS));
         keys.key("search", &mut self.search, OrUnset(DOMAINS));
         keys.key("ndots", &mut self.ndots, OrUnset(Count(0..=15)));
-        keys.key("hosts_file", &mut self.hosts_file, OrOff(HostsFile));
+        keys.key("resolv_conf", &mut self.resolv_conf, SystemFile(Self::RESOLV_CONF));
+        keys.key("hosts_file", &mut self.hosts_file, OrOff(SystemFile(Self::HOSTS_FILE)));
         keys.key("timeout", &mut self.timeout, Time::POSITIVE);
         keys.key("min_ttl", &mut self.min_ttl, Time::POSITIVE);
         keys.key("max_ttl", &mut self.max_ttl, Time::POSITIVE);

@@ -61,18 +61,9 @@ impl View {
                 let states = [("active", !is_paused), ("paused", is_paused), ("suspended", false)];
                 states.map(|(state, holds)| row![state, word(holds)]).into()
             }
-            Self::Config => (layout.settings(&asker.listener, &asker.backend).into_iter())
-                .map(|it| {
-                    row![
-                        it.name,
-                        it.value,
-                        it.default,
-                        if it.key.is_empty() { "no" } else { "yes" }
-                    ]
-                })
-                .collect(),
-            Self::Lists => lists(console, layout).await,
-            Self::Users => pools::users(console, layout, &console.clients().await.0),
+            Self::Config => config(console, layout, asker),
+            Self::Lists => lists(console, layout, asker).await,
+            Self::Users => pools::users(console, layout, asker, &console.clients().await.0),
             Self::Databases => pools::databases(console, layout, &console.clients().await.0),
             Self::Pools => pools::pools(console, layout, &console.clients().await),
             Self::Clients => console.clients().await.0.iter().map(connections::client).collect(),
@@ -84,8 +75,21 @@ impl View {
     }
 }
 
+/// All of a pgbouncer.ini's settings, or those keys of any other file that have a name there.
+fn config(console: &Console, layout: &Layout, asker: &Asker) -> Vec<Row> {
+    let word = |is_changeable| if is_changeable { "yes" } else { "no" };
+    match console.operations.settings(&asker.listener) {
+        Some(settings) => (settings.into_iter())
+            .map(|it| row![it.name, it.value, it.default, word(it.is_changeable)])
+            .collect(),
+        None => (layout.settings(&asker.listener, &asker.backend).into_iter())
+            .map(|it| row![it.name, it.value, it.default, word(!it.key.is_empty())])
+            .collect(),
+    }
+}
+
 /// Nothing is allocated ahead, and no lookup is ever waited for, so several are always 0.
-async fn lists(console: &Console, layout: &Layout) -> Vec<Row> {
+async fn lists(console: &Console, layout: &Layout, asker: &Asker) -> Vec<Row> {
     let all @ (clients, logins) = &console.clients().await;
     let connections: usize = console.pools().iter().map(|pool| pool.busy + pool.idle).sum();
     let servers = layout.0.backend.values().flat_map(|backend| &backend.pooling.servers);
@@ -95,7 +99,7 @@ async fn lists(console: &Console, layout: &Layout) -> Vec<Row> {
     });
     let lists = [
         ("databases", pools::databases(console, layout, clients).len()),
-        ("users", pools::users(console, layout, clients).len()),
+        ("users", pools::users(console, layout, asker, clients).len()),
         ("pools", pools::pools(console, layout, all).len()),
         ("free_clients", 0),
         ("used_clients", clients.len()),

@@ -8,9 +8,9 @@ use stillwell_runtime::Activity;
 use stillwell_runtime::operations::{Change, ClientRow, PoolRow};
 
 use crate::PROTOCOL;
-use crate::console::Console;
 use crate::console::layout::Layout;
 use crate::console::table::{Row, Value, host_and_port, row};
+use crate::console::{Asker, Console};
 
 pub(super) const POOLS: &str = "database user #cl_active #cl_waiting #cl_active_cancel_req \
     #cl_waiting_cancel_req #sv_active #sv_active_cancel #sv_being_canceled #sv_idle #sv_used \
@@ -119,9 +119,12 @@ pub(super) fn databases(console: &Console, layout: &Layout, clients: &[ClientRow
     let overridden = (overrides.iter().map(|row| &row.target))
         .filter(|target| target.protocol.as_deref().is_none_or(|name| name == PROTOCOL))
         .filter_map(|target| Some((target.database.as_ref()?, target.backend.as_ref())));
-    for (name, backend) in section.database.keys().map(|name| (name, None)).chain(overridden) {
-        let own = backend.or_else(|| section.database.get(name)?.backend.as_ref());
-        for listener in section.listener.values() {
+    let overridden: Vec<_> = overridden.collect();
+    for listener in section.listener.values() {
+        let tables = section.tables_of_listener(listener);
+        let named = tables.databases.keys().filter(|name| *name != config::OTHERS);
+        for (name, backend) in named.map(|name| (name, None)).chain(overridden.iter().copied()) {
+            let own = backend.or_else(|| tables.database(name)?.backend.as_ref());
             if let Some(backend) = own.or(listener.listening.backend.as_ref()) {
                 sums.entry((name, backend)).or_default();
             }
@@ -131,14 +134,15 @@ pub(super) fn databases(console: &Console, layout: &Layout, clients: &[ClientRow
         section.backend.keys().map(|name| (name.as_str(), address(console, name))).collect();
     let no_table = config::Database::default();
     let row = |((name, backend), sum): ((&str, &str), Sum<'_>)| {
-        let (table, config) =
-            (section.database.get(name).unwrap_or(&no_table), section.backend.get(backend)?);
+        let table = section.tables_of_backend(backend).database(name).unwrap_or(&no_table);
+        let config = section.backend.get(backend)?;
         let (host, port) = addresses.get(backend)?.as_deref().map(host_and_port).unzip();
         let dbname = table.dbname.as_deref().unwrap_or(name);
         let parts = [
             row![name, host, port.flatten(), dbname, table.user.as_deref()],
             row![table.pool_size.unwrap_or(config.pool_size)],
-            row![table.min_pool_size.unwrap_or(config.min_pool_size), 0],
+            row![table.min_pool_size.unwrap_or(config.min_pool_size)],
+            row![table.reserve_pool_size.unwrap_or(config.reserve_pool_size)],
             row![layout.mode(backend, name, None).map(|mode| mode.to_string())],
             row![table.max_connections.unwrap_or(0), sum.connections()],
             row![is_paused(console, backend, Some((name, table.user.as_deref())))],
@@ -150,18 +154,25 @@ pub(super) fn databases(console: &Console, layout: &Layout, clients: &[ClientRow
     sums.into_iter().filter_map(row).collect()
 }
 
-/// Those that have a table, a client or a pool.
-pub(super) fn users(console: &Console, layout: &Layout, clients: &[ClientRow]) -> Vec<Row> {
+/// Those that have a client, a pool, or a table for the asker's listener.
+pub(super) fn users(
+    console: &Console,
+    layout: &Layout,
+    asker: &Asker,
+    clients: &[ClientRow],
+) -> Vec<Row> {
+    let Some(listener) = layout.0.listener.get(&asker.listener) else { return Vec::new() };
+    let tables = layout.0.tables_of_listener(listener);
     let (pools, no_table) = (console.pools(), config::User::default());
     let mut sums = sum(layout, &[], &pools, |place| place.user);
     for user in clients.iter().filter_map(|client| client.user.as_deref()) {
         sums.entry(user).or_default().clients += 1;
     }
-    for name in layout.0.user.keys() {
+    for name in tables.users.keys().filter(|name| *name != config::OTHERS) {
         sums.entry(name).or_default();
     }
     let row = |(name, sum): (&str, Sum<'_>)| {
-        let table = layout.0.user.get(name).unwrap_or(&no_table);
+        let table = tables.user(name).unwrap_or(&no_table);
         [
             row![name, table.pool_mode.map(|mode| mode.to_string()), table.pool_size],
             row![table.max_connections.unwrap_or(0), sum.connections()],

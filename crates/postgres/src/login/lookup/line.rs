@@ -19,11 +19,8 @@ use crate::login::server::Request;
 use crate::server::Servers;
 
 /// These outrank what a role or the owner of a database has set as defaults.
-const PARAMETERS: &[(&[u8], &[u8])] = &[
-    (b"search_path", b"pg_catalog, pg_temp"),
-    (b"client_encoding", b"SQL_ASCII"),
-    (b"application_name", b"stillwell auth_query"),
-];
+const PARAMETERS: &[(&[u8], &[u8])] =
+    &[(b"client_encoding", b"SQL_ASCII"), (b"application_name", b"stillwell auth_query")];
 
 /// How far back unused turns count, so that a few logins together don't wait for each other.
 const BURST: Duration = Duration::from_secs(1);
@@ -83,7 +80,9 @@ impl Line {
             None => {}
         }
         let own = Names { database: names.database.clone(), user: lookups.user.clone() };
-        let request = Request { parameters: PARAMETERS, ..Request::new(&own, credentials) };
+        let path = lookups.search_path.iter().map(|path| (&b"search_path"[..], path.as_bytes()));
+        let parameters = &path.chain(PARAMETERS.iter().copied()).collect::<Vec<_>>();
+        let request = Request { parameters, ..Request::new(&own, credentials) };
         // With a monitor, the second login waits for whichever server takes over.
         let mut may_repeat = servers.cluster().is_some();
         loop {

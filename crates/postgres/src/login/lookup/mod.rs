@@ -39,6 +39,7 @@ pub(super) struct Lookups {
     password: Option<Arc<Credential>>,
     database: Option<Vec<u8>>,
     query: String,
+    search_path: Option<String>,
     line: tokio::sync::Mutex<Line>,
     /// Lookups that have not begun, and may still be joined.
     queued: Mutex<HashMap<Names, Answer>>,
@@ -69,6 +70,7 @@ impl Lookups {
             password: config.auth_password.as_ref().map(Credential::configured),
             database: config.auth_database.clone().map(String::into_bytes),
             query: config.auth_query.as_deref().unwrap_or(query::DEFAULT).to_owned(),
+            search_path: config.auth_search_path.clone(),
             line: Line::new(config).into(),
             queued: Mutex::default(),
             remembered: Mutex::default(),
@@ -79,8 +81,8 @@ impl Lookups {
     pub(super) fn asks_like(&self, other: &Self) -> bool {
         let password =
             |it: &Self| it.password.as_ref().map(|it| it.cleartext().map(<[u8]>::to_vec));
-        (&self.user, &self.database, &self.query, password(self))
-            == (&other.user, &other.database, &other.query, password(other))
+        (&self.user, &self.database, &self.query, &self.search_path, password(self))
+            == (&other.user, &other.database, &other.query, &other.search_path, password(other))
     }
 
     /// A user who is unknown or may not log in is found too, with an entry that nothing satisfies.

@@ -38,6 +38,8 @@ pub(super) enum Fault {
 pub(in crate::login) struct Found {
     /// When the server was asked.
     pub(in crate::login) at: Instant,
+    /// The query has a row for the user, be it without a secret.
+    pub(in crate::login) is_listed: bool,
     /// The secret as the server has it, and ready to check against.
     real: Option<(Vec<u8>, Entry)>,
     lifetime: Option<Duration>,
@@ -55,6 +57,14 @@ impl Found {
                 let hash = Md5Hash::of(&rand::random::<[u8; 16]>(), user);
                 Entry::Credential(Arc::new(Credential::Md5(hash)))
             }
+        }
+    }
+
+    /// The secret, if it is enough to log in to a server with.
+    pub(in crate::login) fn credential(&self) -> Option<Arc<Credential>> {
+        match &self.real {
+            Some((_, Entry::Credential(credential))) => Some(Arc::clone(credential)),
+            _ => None,
         }
     }
 
@@ -113,6 +123,7 @@ fn read(at: Instant, user: &[u8], rows: &[Row], standing: &[Row]) -> Result<Foun
     let secret = secret.filter(|secret| !secret.is_empty());
     Ok(Found {
         at,
+        is_listed: rows.iter().any(|row| row[0].as_deref() == Some(user)),
         real: secret.and_then(|secret| Some((secret.to_vec(), Entry::parse(user, secret)?))),
         lifetime: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         iterations: (fact(1) != Some("md5")).then(|| iterations.clamp(1, ITERATIONS_LIMIT)),

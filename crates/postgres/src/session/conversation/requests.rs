@@ -30,6 +30,9 @@ impl Conversation<'_> {
         while let Some(header) =
             sides.upstream.next().map_err(|_| Break::ClientFault(bad_length()))?
         {
+            if let Some(screen) = self.terms.screen {
+                screen.pass(header).map_err(Break::ClientFault)?;
+            }
             let request = match (Request::from_tag(header.tag), header.tag) {
                 (Some(request), _) => request,
                 (None, client::TERMINATE) => return Ok(Pause::Leaving),

@@ -29,6 +29,7 @@ impl Bench {
             probes_always: false,
             copies_per_connection: 2,
             bytes_per_client: 1000,
+            screen: None,
             store: Box::leak(Box::new(Store::new(&Backend::new(
                 Vec::<stillwell_config::Address>::new(),
             )))),

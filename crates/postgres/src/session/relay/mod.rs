@@ -15,6 +15,7 @@ use stillwell_runtime::net::{Buffer, Stream, prefetch, recycled};
 use stillwell_runtime::pool::CloseReason;
 
 pub(super) use self::cancels::Cancel;
+use self::clock::Ends;
 pub(super) use self::clock::Phase;
 use super::attempt::Attempt;
 use super::connection::Turn;
@@ -43,6 +44,8 @@ pub(super) struct Relay<'a> {
     pins: Pins,
     /// What the client's deadline is for, unless it is leaving.
     phase: Option<Phase>,
+    /// When that phase, and the transaction, are over if they have a timeout.
+    ends: Ends,
     /// The client has said goodbye, and its deadline is the end of the grace.
     leaving: bool,
 }
@@ -88,6 +91,7 @@ impl<'a> Relay<'a> {
             cancel: Cancel::None,
             pins: Pins::default(),
             phase: None,
+            ends: Ends::default(),
             leaving: false,
         }
     }

@@ -150,7 +150,7 @@ impl<'a> Request<'a> {
         };
         let phase = Phase::InTransaction(0, None);
         loop {
-            phase.start(&self.listener.config, &mut self.client.deadline);
+            phase.start(&self.listener.config, self.pool, &mut self.client.deadline);
             let (Client { stream, deadline, .. }, session) =
                 (&mut *self.client, &mut *self.session);
             let read = poll_fn(|context| {

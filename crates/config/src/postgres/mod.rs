@@ -1,11 +1,15 @@
 //! The `[postgres]` section.
 
+mod tables;
+pub(crate) mod violations;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use strum::{Display, EnumString, VariantNames};
 
+pub use self::tables::{Database, OTHERS, Scope, Tables, Timeouts, User};
 use crate::cluster::Cluster;
 use crate::failover::Commands;
 use crate::hba::{HbaFile, IdentFile, Method};
@@ -21,17 +25,22 @@ pub struct Section {
     /// By the name that clients ask for.
     pub database: BTreeMap<String, Database>,
     pub user: BTreeMap<String, User>,
+    /// For the listeners that name one, it stands in for `database` and `user`.
+    pub scope: BTreeMap<String, Scope>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listener {
     pub listening: Listening,
     pub tls: Option<ListenerTls>,
+    pub scope: Option<String>,
     pub other_databases: OtherDatabases,
     pub auth: Auth,
     pub unencrypted_logins: UnencryptedLogins,
     pub unlisted_users: UnlistedUsers,
     pub users_format: UsersFormat,
+    /// A client that shows no password must be in `users`, or be found by a lookup.
+    pub known_users_only: bool,
     pub users: Option<UsersFile>,
     /// In a loaded configuration, present exactly when `auth` is [`Auth::Hba`].
     pub hba: Option<HbaFile>,
@@ -44,11 +53,21 @@ pub struct Listener {
     pub query_timeout: Option<Duration>,
     pub idle_transaction_timeout: Option<Duration>,
     pub idle_client_timeout: Option<Duration>,
+    pub transaction_timeout: Option<Duration>,
     pub max_prepared_bytes_per_client: usize,
-    /// Who may do anything in the console. If both lists are empty there is none.
+    /// Of a client's, with its header.
+    pub max_message_size: Option<usize>,
+    pub simple_queries: bool,
+    pub address_in_application_name: bool,
+    pub login_notice: Option<String>,
+    /// Who may do anything in the console.
     pub admin_users: Vec<String>,
     /// Who may only look.
     pub stats_users: Vec<String>,
+    /// An admin whom the process's own system user may be, over a Unix socket and with no proof.
+    pub socket_admin: Option<String>,
+    /// Whether an admin who has proved nothing may give commands from another host.
+    pub trust_remote_admins: bool,
     /// The instances that a cancel request may be meant for. A name stands for all its addresses.
     pub peers: Vec<Address>,
 }
@@ -58,11 +77,13 @@ impl Listener {
         Self {
             listening: Listening::new(addresses, backend),
             tls: None,
+            scope: None,
             other_databases: OtherDatabases::default(),
             auth: Auth::default(),
             unencrypted_logins: UnencryptedLogins::default(),
             unlisted_users: UnlistedUsers::default(),
             users_format: UsersFormat::default(),
+            known_users_only: false,
             users: None,
             hba: None,
             ident: None,
@@ -72,11 +93,31 @@ impl Listener {
             query_timeout: None,
             idle_transaction_timeout: None,
             idle_client_timeout: None,
+            transaction_timeout: None,
             max_prepared_bytes_per_client: 128 << 20,
+            max_message_size: None,
+            simple_queries: true,
+            address_in_application_name: false,
+            login_notice: None,
             admin_users: Vec::new(),
             stats_users: Vec::new(),
+            socket_admin: None,
+            trust_remote_admins: false,
             peers: Vec::new(),
         }
+    }
+
+    pub fn timeouts(&self) -> Timeouts {
+        Timeouts {
+            query: self.query_timeout,
+            transaction: self.transaction_timeout,
+            idle_transaction: self.idle_transaction_timeout,
+            idle_client: self.idle_client_timeout,
+        }
+    }
+
+    pub fn has_console(&self) -> bool {
+        !(self.admin_users.is_empty() && self.stats_users.is_empty()) || self.socket_admin.is_some()
     }
 
     pub fn offers_tls(&self) -> bool {
@@ -105,6 +146,8 @@ pub enum Auth {
     Peer,
     /// As the first matching rule of the listener's `hba` says.
     Hba,
+    /// It doesn't, and may use only a database that forces a user.
+    Any,
 }
 
 impl Auth {
@@ -113,7 +156,7 @@ impl Auth {
         Some(match self {
             Self::Server => Method::Server,
             Self::Passthrough => Method::Passthrough,
-            Self::Trust => Method::Trust,
+            Self::Trust | Self::Any => Method::Trust,
             Self::ScramSha256 => Method::ScramSha256,
             Self::Md5 => Method::Md5,
             Self::Password => Method::Password,
@@ -187,6 +230,15 @@ pub struct Backend {
     /// For each database, user and server.
     pub pool_size: u32,
     pub min_pool_size: u32,
+    /// Beyond `pool_size`, for a pool in which a client has waited for `reserve_pool_timeout`.
+    pub reserve_pool_size: u32,
+    pub reserve_pool_timeout: Duration,
+    /// New connections go to each server in turn, rather than to one for as long as it works.
+    pub round_robin: bool,
+    /// Run when a client in session mode has left, before the connection is cleaned.
+    pub reset_query: Option<String>,
+    /// A client in session mode is sent away when its connection is to be replaced.
+    pub end_stale_sessions: bool,
     /// Given to servers when neither the client nor the users file provides one.
     pub password: Option<Secret>,
     /// Who looks up the users that a listener's users file lacks. Without one, nobody does.
@@ -196,6 +248,8 @@ pub struct Backend {
     pub auth_database: Option<String>,
     /// `None` for the built-in query.
     pub auth_query: Option<String>,
+    /// `None` for the one that the server gives `auth_user`.
+    pub auth_search_path: Option<String>,
     /// Logins a second that verify a client's password, and also lookups a second.
     pub auth_rate: u32,
     /// The prepared statements of all clients together.
@@ -231,11 +285,17 @@ impl Backend {
             pool_mode: PoolMode::default(),
             pool_size: 20,
             min_pool_size: 0,
+            reserve_pool_size: 0,
+            reserve_pool_timeout: Duration::from_secs(5),
+            round_robin: false,
+            reset_query: None,
+            end_stale_sessions: false,
             password: None,
             auth_user: None,
             auth_password: None,
             auth_database: None,
             auth_query: None,
+            auth_search_path: Some("pg_catalog, pg_temp".to_owned()),
             auth_rate: 100,
             max_prepared_bytes: 512 << 20,
             max_prepared_per_connection: 256,
@@ -244,35 +304,6 @@ impl Backend {
             max_notification_backlog: 8 << 20,
         }
     }
-}
-
-/// What is particular to one database. What is `None` is left to its backend.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Database {
-    /// `None` is the backend of the listener that the client came through.
-    pub backend: Option<String>,
-    /// Its name on the servers, if clients know it by another.
-    pub dbname: Option<String>,
-    /// The user that servers see, whoever the client is.
-    pub user: Option<String>,
-    /// That user's.
-    pub password: Option<Secret>,
-    pub pool_mode: Option<PoolMode>,
-    pub pool_size: Option<u32>,
-    pub min_pool_size: Option<u32>,
-    /// Server connections of all its users, in each backend.
-    pub max_connections: Option<u32>,
-    pub max_clients: Option<u32>,
-}
-
-/// What is particular to one user. It outranks what a [`Database`] says.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct User {
-    pub pool_mode: Option<PoolMode>,
-    pub pool_size: Option<u32>,
-    /// Server connections to all databases, in each backend.
-    pub max_connections: Option<u32>,
-    pub max_clients: Option<u32>,
 }
 
 /// What becomes of a client that asks for a database that has no [`Database`].

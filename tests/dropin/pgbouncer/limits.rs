@@ -1,0 +1,114 @@
+//! Limits and timeouts.
+
+use super::{Pooler, SERVER, ini};
+use crate::support::postgres_wire::query;
+use crate::support::wait_until;
+
+/// Whether a new client is given a connection within `query_wait_timeout`.
+fn is_served(pooler: &Pooler, user: &str, database: &str) -> bool {
+    pooler.ask([user, ""], database, "select 1").is_some()
+}
+
+fn connections(pooler: &Pooler) -> String {
+    SERVER.sql(&format!(
+        "select count(*) from pg_stat_activity where datname = '{}' and usename = 'app'",
+        pooler.database
+    ))
+}
+
+#[test]
+fn a_client_beyond_max_client_conn_is_refused_but_not_an_admin() {
+    ini("shop = SERVER dbname=DB", "max_client_conn = 2").on_both(|pooler| {
+        let _clients = [(); 2].map(|()| pooler.client("app", "shop"));
+        assert!(pooler.try_client("app", "shop").is_none());
+        pooler.client("boss", "pgbouncer");
+    });
+}
+
+#[test]
+fn a_database_and_a_user_have_no_more_connections_than_all_are_allowed() {
+    let databases = "one = SERVER dbname=DB\n* = SERVER";
+    ini(databases, "max_db_connections = 1\nquery_wait_timeout = 0.5").on_both(|pooler| {
+        let _holder = pooler.holder("app", &pooler.database);
+        assert!(!is_served(pooler, "app", &pooler.database) && is_served(pooler, "app", "one"));
+    });
+    ini(databases, "max_user_connections = 1\nquery_wait_timeout = 0.5").on_both(|pooler| {
+        let _holder = pooler.holder("app", "one");
+        assert!(!is_served(pooler, "app", "one") && is_served(pooler, "other", "one"));
+    });
+}
+
+#[test]
+fn the_reserve_serves_those_who_have_waited_and_then_goes() {
+    let settings = "pool_mode = transaction\ndefault_pool_size = 1\nreserve_pool_size = 2\n\
+                    reserve_pool_timeout = 0.1\nserver_idle_timeout = 0.3";
+    ini("shop = SERVER dbname=DB", settings).on_both(|pooler| {
+        let mut holders = [(); 3].map(|()| pooler.holder("app", "shop"));
+        let (mut last, mut console) =
+            (pooler.client("app", "shop"), pooler.client("boss", "pgbouncer"));
+        last.send(&[&query("select 1")]);
+        wait_until("a long wait", || {
+            let pools = console.sql("show pools");
+            let row: Vec<_> = pools.split("[shop|").nth(1).unwrap().split('|').collect();
+            row[12] != "0" || row[13].parse::<u32>().unwrap() > 600_000
+        });
+        assert_eq!(connections(pooler), "3");
+        holders.iter_mut().for_each(|holder| _ = holder.sql("commit"));
+        assert_eq!(last.ready(), "T [1] C ZI");
+        wait_until("the connections to time out", || connections(pooler) == "0");
+    });
+}
+
+#[test]
+fn the_reserve_is_untouched_until_its_timeout_and_a_user_may_wait_less_than_others() {
+    let settings = "default_pool_size = 1\nreserve_pool_size = 2\nreserve_pool_timeout = 600\n\
+                    query_wait_timeout = 0\n[users]\napp = query_wait_timeout=0.5";
+    let pooler = ini("shop = SERVER dbname=DB", settings).own();
+    let _holder = pooler.holder("app", "shop");
+    assert_eq!(pooler.client("app", "shop").sql("select 1"), "ERROR:53300 ZI");
+}
+
+#[test]
+fn with_a_lifetime_of_zero_a_connection_is_used_once() {
+    ini("shop = SERVER dbname=DB", "pool_mode = transaction\nserver_lifetime = 0").on_both(
+        |pooler| {
+            let mut client = pooler.client("app", "shop");
+            let mut process = || client.value("select pg_backend_pid(), pg_sleep(0.002)");
+            assert_ne!(process(), process());
+        },
+    );
+}
+
+#[test]
+fn a_users_timeouts_take_the_place_of_the_files() {
+    let settings = "[users]\napp = idle_transaction_timeout=0.05\nother = client_idle_timeout=0.05";
+    let pooler = ini("shop = SERVER dbname=DB", settings).own();
+    let mut bystander = pooler.client("app", "shop");
+    assert_eq!(pooler.holder("app", "shop").ready(), "FATAL:25P03 closed");
+    assert_eq!(pooler.client("other", "shop").ready(), "FATAL:57P05 closed");
+    assert_eq!(bystander.value("select 1"), "1");
+}
+
+#[test]
+fn a_transaction_that_keeps_busy_ends_at_its_timeout_and_short_ones_do_not_add_up() {
+    let pooler = ini("shop = SERVER dbname=DB", "transaction_timeout = 1.5").own();
+    let (mut long, mut short) = (pooler.holder("app", "shop"), pooler.client("app", "shop"));
+    assert_eq!(short.value("select 1"), "1");
+    wait_until("the timeout", || {
+        assert_eq!(short.value("select 1"), "1");
+        long.send(&[&query("select 1")]).ready().contains("FATAL:25P04")
+    });
+    assert_eq!(short.sql("select pg_sleep(600)"), "FATAL:25P04 closed");
+}
+
+#[test]
+fn server_fast_close_ends_a_session_once_its_transaction_has() {
+    ini("shop = SERVER dbname=DB", "server_fast_close = 1").on_both(|pooler| {
+        let (mut busy, mut idle) = (pooler.holder("app", "shop"), pooler.client("app", "shop"));
+        assert_eq!(idle.value("select 1"), "1");
+        assert_eq!(pooler.client("boss", "pgbouncer").sql("reconnect"), "C ZI");
+        assert!(idle.ready().ends_with("closed"));
+        assert_eq!(busy.sql("commit"), "C ZI");
+        assert!(busy.ready().ends_with("closed"));
+    });
+}
