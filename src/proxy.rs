@@ -37,7 +37,9 @@ pub(crate) fn prepare<'r>(
     shares_addresses: bool,
 ) -> Result<Rollout<'r>> {
     check(config)?;
+    let stats_sockets = stillwell_admin::Deployment::stats_socket_names(config);
     let mut wanted = Wanted::by(config);
+    wanted.extend(stillwell_admin::Deployment::wanted_for_stats(config, &stats_sockets));
     wanted.extend(config.admin.iter().flat_map(stillwell_admin::Deployment::wanted));
     for Wanted { binding, .. } in wanted.iter_mut().filter(|_| shares_addresses) {
         (binding.reuse_port, binding.takes_path) = (true, true);
@@ -51,7 +53,9 @@ impl Parts {
         rollout.runtime().names().configure(&config.dns);
         self.postgres.apply(rollout, &config.postgres)?;
         rollout.limit_clients(config.max_http_tcp_clients);
+        self.http.show(self.admin.pages(rollout));
         self.http.apply(rollout, config)?;
+        self.admin.apply_stats(rollout, config);
         self.admin.apply(rollout, config.admin.as_ref());
         self.expiries = Expiries::report(rollout.runtime().metrics(), config);
         Ok(())

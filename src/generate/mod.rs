@@ -31,8 +31,10 @@ const MANUAL: &str = pages!(
     "routing",
     "rules",
     "values",
+    "stats",
     "tcp",
     "tls",
+    "traffic-logs",
     "upgrading",
 );
 

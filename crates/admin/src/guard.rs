@@ -90,7 +90,7 @@ fn judge(request: &Request, way: Way, token: Option<&Secret>) -> Result<(), Deni
 }
 
 /// Browsers send `Sec-Fetch-Site` only to loopback and over TLS, and otherwise `Origin` tells.
-fn is_from_another_origin(headers: &HeaderMap) -> bool {
+pub(crate) fn is_from_another_origin(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
     }

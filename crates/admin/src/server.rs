@@ -18,9 +18,9 @@ use crate::connection::{Connection, Progress, Stage};
 use crate::guard::{Caller, Way};
 
 /// For each socket, so that a flood on a port leaves the Unix socket alone.
-const MAX_CONNECTIONS: usize = 64;
+pub(crate) const MAX_CONNECTIONS: usize = 64;
 /// The kernel doesn't say when a descriptor comes free.
-const PAUSE: Duration = Duration::from_millis(50);
+pub(crate) const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -32,7 +32,7 @@ pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-enum Acceptor {
+pub(crate) enum Acceptor {
     Tcp(TcpListener, Way),
     Unix(UnixListener),
 }
@@ -53,13 +53,7 @@ impl Server {
     }
 
     async fn accept_for_ever(&self, socket: &Listener, open: &watch::Sender<()>) {
-        let acceptor = loop {
-            match Acceptor::new(socket) {
-                Ok(acceptor) => break acceptor,
-                Err(error) => tracing::error!(%error, "cannot watch the admin listener"),
-            }
-            tokio::time::sleep(20 * PAUSE).await;
-        };
+        let acceptor = Acceptor::watch(socket).await;
         let mut crowd = Crowd::default();
         loop {
             let Ok((stream, caller)) = acceptor.accept().await else {
@@ -94,6 +88,16 @@ impl Crowd {
 }
 
 impl Acceptor {
+    pub(crate) async fn watch(socket: &Listener) -> Self {
+        loop {
+            match Self::new(socket) {
+                Ok(acceptor) => return acceptor,
+                Err(error) => tracing::error!(%error, "cannot watch the admin listener"),
+            }
+            tokio::time::sleep(20 * PAUSE).await;
+        }
+    }
+
     fn new(socket: &Listener) -> io::Result<Self> {
         let descriptor = socket.as_fd().try_clone_to_owned()?;
         Ok(match socket.address() {
@@ -105,7 +109,7 @@ impl Acceptor {
         })
     }
 
-    async fn accept(&self) -> io::Result<(Box<dyn Stream>, Caller)> {
+    pub(crate) async fn accept(&self) -> io::Result<(Box<dyn Stream>, Caller)> {
         match self {
             Self::Tcp(listener, way) => {
                 let (stream, peer) = listener.accept().await?;

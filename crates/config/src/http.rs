@@ -7,6 +7,7 @@ use strum::{Display, EnumString, VariantNames};
 use crate::balance::Balancing;
 use crate::health::{Health, Statuses};
 use crate::policy::{BackendPolicy, ListenerPolicy};
+use crate::stats::Reporting;
 use crate::transport::{Approach, Entrance};
 use crate::{Address, Listening, Pooling, Server, TcpOptions};
 
@@ -33,6 +34,7 @@ pub struct Listener {
     pub max_streams: u32,
     /// Whether the access log shows what follows the `?` of a target, which may be a credential.
     pub log_query_strings: bool,
+    pub reporting: Reporting,
     pub entrance: Entrance,
     pub policy: ListenerPolicy,
 }
@@ -51,6 +53,7 @@ impl Listener {
             keep_alive: true,
             max_streams: 100,
             log_query_strings: false,
+            reporting: Reporting::default(),
             entrance: Entrance::default(),
             policy: ListenerPolicy::default(),
         }

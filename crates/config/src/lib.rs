@@ -34,6 +34,7 @@ mod process;
 pub mod routing;
 mod rules;
 mod secret;
+pub mod stats;
 mod suggest;
 pub mod tcp;
 mod text;

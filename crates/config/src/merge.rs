@@ -47,6 +47,7 @@ impl Clashes {
             drain,
             log,
             admin,
+            stats,
             dns,
             postgres,
             http,
@@ -63,6 +64,11 @@ impl Clashes {
         self.agree("`group`", &mut whole.process.group, process.group);
         self.agree("`[admin]`", &mut whole.admin, admin);
         self.agree("`[dns]`", &mut whole.dns, dns);
+        first_of(&mut whole.stats.node, stats.node);
+        first_of(&mut whole.stats.description, stats.description);
+        whole.stats.order.extend(stats.order);
+        whole.stats.sockets.extend(stats.sockets);
+        self.unite(&["log", "sink"], &mut whole.log.sinks, log.sinks);
         self.absorb_postgres(&mut whole.postgres, postgres);
         self.unite(&["http", "listener"], &mut whole.http.listener, http.listener);
         self.unite(&["http", "backend"], &mut whole.http.backend, http.backend);

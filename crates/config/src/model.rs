@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use crate::dns::Dns;
 use crate::policy::Tally;
+use crate::stats::Stats;
 use crate::{Admin, Drain, Log, Process, http, postgres, tcp};
 
 /// Everything that a running proxy is told.
@@ -18,6 +19,7 @@ pub struct Config {
     pub drain: Drain,
     pub log: Log,
     pub admin: Option<Admin>,
+    pub stats: Stats,
     pub dns: Dns,
     pub postgres: postgres::Section,
     pub http: Section<http::Listener, http::Backend>,

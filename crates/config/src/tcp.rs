@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::balance::Balancing;
 use crate::health::Health;
 use crate::policy::TcpPolicy;
+use crate::stats::Reporting;
 use crate::transport::{Approach, Entrance};
 use crate::{Address, KeyPath, Listening, Pooling, Server, Violation, http};
 
@@ -17,6 +18,7 @@ pub struct Listener {
     pub half_closed_timeout: Option<Duration>,
     /// How long rules that look at TLS wait for a ClientHello.
     pub hello_timeout: Duration,
+    pub reporting: Reporting,
     pub entrance: Entrance,
     pub policy: TcpPolicy,
 }
@@ -30,6 +32,7 @@ impl Listener {
             idle_timeout: Some(Duration::from_hours(1)),
             half_closed_timeout: None,
             hello_timeout: Self::HELLO_TIMEOUT,
+            reporting: Reporting::default(),
             entrance: Entrance::default(),
             policy: TcpPolicy::default(),
         }

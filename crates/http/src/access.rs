@@ -1,45 +1,121 @@
-//! What access logs say of the way to a server, for HTTP and TCP alike.
+//! What logs and statistics say of the way to a server, for HTTP and TCP alike.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stillwell_runtime::balanced::Member;
+use stillwell_runtime::Figure;
+use stillwell_runtime::balanced::{Journey, Member, Roster};
 use stillwell_runtime::log::Line;
 
-/// It reads the clock, so it exists only where there is an access log.
+/// It reads the clock, so it exists only where there is a log, or statistics are kept.
 pub(crate) struct Trail {
-    started: Instant,
-    backend: Option<String>,
-    /// Of the last attempt, and whether its connection had been used before.
+    is_counted: bool,
+    pub(crate) started: Instant,
+    pub(crate) backend: Option<Arc<Roster>>,
+    /// Of the last attempt that had a connection, and whether that had been used before.
     server: Option<(Arc<Member>, bool)>,
+    /// Of the last attempt, if that got no connection.
+    unreachable: Option<Arc<Member>>,
     pub(crate) retries: u32,
+    pub(crate) is_redispatched: bool,
+    pub(crate) has_met_silence: bool,
+    /// Those who were waiting when it came.
+    pub(crate) queue: usize,
+    /// When it first asked for a server, was given one, had a connection and had a response.
+    pub(crate) asked: Option<Instant>,
+    pub(crate) seated: Option<Instant>,
+    pub(crate) connected: Option<Instant>,
+    pub(crate) answered: Option<Instant>,
     /// Each over all attempts.
     waiting: Stopwatch,
     service: Stopwatch,
 }
 
 impl Trail {
-    pub(crate) fn new() -> Self {
-        let (waiting, service) = Default::default();
-        Self { started: Instant::now(), backend: None, server: None, retries: 0, waiting, service }
+    pub(crate) fn new(is_counted: bool) -> Self {
+        Self { is_counted, ..Self::ended(Instant::now()) }
+    }
+
+    /// It holds on to nothing.
+    pub(crate) fn ended(started: Instant) -> Self {
+        Self {
+            is_counted: false,
+            started,
+            backend: None,
+            server: None,
+            unreachable: None,
+            retries: 0,
+            is_redispatched: false,
+            has_met_silence: false,
+            queue: 0,
+            asked: None,
+            seated: None,
+            connected: None,
+            answered: None,
+            waiting: Stopwatch::default(),
+            service: Stopwatch::default(),
+        }
+    }
+
+    /// It is `backend`'s from now on, whose rules may yet answer it.
+    pub(crate) fn choose(&mut self, backend: &Arc<Roster>) {
+        if self.backend.is_none() {
+            if self.is_counted {
+                backend.figures().note(Figure::Begun, 1);
+            }
+            self.backend = Some(Arc::clone(backend));
+        }
     }
 
     /// It asks `backend` for a connection.
-    pub(crate) fn ask(&mut self, backend: &str) {
-        self.backend.get_or_insert_with(|| backend.to_owned());
-        self.let_go();
-        self.waiting.running_since = Some(Instant::now());
+    pub(crate) fn ask(&mut self, backend: &Arc<Roster>) {
+        let now = Instant::now();
+        self.choose(backend);
+        self.stop(now);
+        self.asked.get_or_insert(now);
+        (self.waiting.running_since, self.connected) = (Some(now), None);
+        self.queue = backend.queue_length();
+    }
+
+    /// The asking has ended, with a connection to the member in `slot` or with none.
+    pub(crate) fn note_journey(&mut self, journey: &Journey, slot: Option<usize>) {
+        let (tried, last) = (journey.tried(), journey.tried().last().map(|&it| it as usize));
+        (self.retries, self.has_met_silence) = (journey.repeats(), journey.has_met_silence());
+        self.is_redispatched = tried.iter().any(|&it| Some(it as usize) != slot.or(last));
+        self.seated = journey.seated().or(self.asked.filter(|_| slot.or(last).is_some()));
+        let failed = last.filter(|_| slot.is_none());
+        self.unreachable = self.backend.as_ref().zip(failed).map(|(it, slot)| it.member(slot));
     }
 
     pub(crate) fn hold(&mut self, server: Arc<Member>, is_reused: bool, since: Instant) {
-        self.server = Some((server, is_reused));
+        if self.is_counted {
+            let way = if is_reused { Figure::Reuses } else { Figure::Connects };
+            server.figures().note(Figure::Begun, 1);
+            server.figures().note(way, 1);
+            self.backend.iter().for_each(|backend| backend.figures().note(way, 1));
+        }
+        (self.server, self.connected) = (Some((server, is_reused)), Some(since));
         self.waiting.stop(since);
         self.service.running_since = Some(since);
     }
 
+    pub(crate) fn is_counted(&self) -> bool {
+        self.is_counted
+    }
+
+    /// The last that was tried.
+    pub(crate) fn member(&self) -> Option<&Member> {
+        self.unreachable.as_deref().or(self.server.as_ref().map(|(member, _)| &**member))
+    }
+
     /// It neither has a connection nor waits for one.
     pub(crate) fn let_go(&mut self) {
-        let now = Instant::now();
+        if self.waiting.running_since.or(self.service.running_since).is_some() {
+            self.stop(Instant::now());
+        }
+    }
+
+    fn stop(&mut self, now: Instant) {
         self.waiting.stop(now);
         self.service.stop(now);
     }
@@ -50,8 +126,8 @@ impl Trail {
 
     pub(crate) fn write(&mut self, line: &mut Line) {
         self.let_go();
-        if let Some(backend) = &self.backend {
-            line.text("backend", backend);
+        if let Some(backend) = self.backend.as_ref().filter(|_| self.asked.is_some()) {
+            line.text("backend", backend.name());
             if let Some((member, _)) = &self.server {
                 line.display("server", member.address());
             }

@@ -18,6 +18,7 @@ mod keyed;
 mod listener;
 mod metrics;
 mod register;
+mod report;
 mod reuse;
 mod rules;
 mod session;
@@ -32,6 +33,7 @@ mod wire;
 use std::sync::Arc;
 
 use stillwell_config::Config;
+use stillwell_runtime::operations::Pages;
 use stillwell_runtime::{Rollout, StartError};
 
 use crate::backend::Backends;
@@ -48,23 +50,31 @@ pub struct Deployment {
     listeners: Listeners,
     tcp: tcp::Deployment,
     commons: Arc<Commons>,
+    pages: Option<Arc<dyn Pages>>,
 }
 
 impl Deployment {
+    /// From the next [`Self::apply`], `pages` answer for the rules that have `stats` or `metrics`.
+    pub fn show(&mut self, pages: Arc<dyn Pages>) {
+        self.pages = Some(pages);
+    }
+
     /// Makes the backends and listeners those of `config`, whose certificates have been checked.
     pub fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<(), StartError> {
         let watched = config.watched_backends();
         self.commons.keep_tallies(&config.tally);
         let used = (config.http.listener.values())
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
+        let statistics = self.pages.as_ref().filter(|_| config.keeps_stats());
+        let shown = config.http.backend.keys().map(String::as_str).filter(|_| statistics.is_some());
         self.backends.apply(
             rollout.runtime(),
             &config.http.backend,
-            used.chain(watched.clone()),
+            used.chain(watched.clone()).chain(shown),
         )?;
         rollout.runtime().operations().apply_overrides();
-        self.listeners.apply(rollout, &config.http, &self.backends, &self.commons)?;
-        self.tcp.apply(rollout, &config.tcp, &watched, &self.commons)?;
+        self.listeners.apply(rollout, &config.http, &self.backends, &self.commons, statistics)?;
+        self.tcp.apply(rollout, &config.tcp, &watched, &self.commons, statistics)?;
         self.commons.watch(watched.iter().filter_map(|name| {
             self.backends.get(name).map(|it| it.members.roster()).or(self.tcp.roster(name))
         }));

@@ -9,6 +9,7 @@ use stillwell_runtime::{Client, Rollout, Runtime, StartError};
 
 use crate::backend::Backend;
 use crate::metrics::ListenerCounters;
+use crate::report::{Reporter, Statistics};
 use crate::rules::{Commons, Route, Routes, Rules, TcpRules, Venue};
 use crate::transport::Entrance;
 use crate::{Backends, PROTOCOL};
@@ -27,16 +28,25 @@ impl Listeners {
         section: &Section<http::Listener, http::Backend>,
         backends: &Backends,
         commons: &Arc<Commons>,
+        statistics: Statistics<'_>,
     ) -> Result<(), StartError> {
         let (routes, mut by_name) = (self.routes.next(section, backends), BTreeMap::new());
         for (name, config) in &section.listener {
             let before = self.by_name.get(name);
-            let listener = match before.filter(|it| it.is_made_of(config, &routes)) {
+            let same = before.filter(|it| Reporter::fits(it.reporter.as_deref(), statistics));
+            let listener = match same.filter(|it| it.is_made_of(config, &routes)) {
                 Some(listener) => Arc::clone(listener),
                 None => {
                     let before = before.map(Arc::as_ref);
                     let venue = Venue { listener: name.clone(), commons: Arc::clone(commons) };
-                    Arc::new(Listener::new(rollout.runtime(), &venue, config, &routes, before)?)
+                    Arc::new(Listener::new(
+                        rollout.runtime(),
+                        &venue,
+                        config,
+                        &routes,
+                        statistics,
+                        before,
+                    )?)
                 }
             };
             by_name.insert(name.clone(), listener);
@@ -59,6 +69,7 @@ pub(crate) struct Listener {
     pub(crate) backend: Option<Arc<Backend>>,
     pub(crate) counters: ListenerCounters,
     pub(crate) access_log: Option<AccessLog>,
+    pub(crate) reporter: Option<Box<Reporter>>,
     /// To all the backends that it names.
     routes: BTreeMap<String, Route>,
 }
@@ -70,6 +81,7 @@ impl Listener {
         venue: &Venue,
         config: &http::Listener,
         routes: &Routes,
+        statistics: Statistics<'_>,
         before: Option<&Self>,
     ) -> Result<Self, StartError> {
         let name = &venue.listener;
@@ -91,6 +103,7 @@ impl Listener {
             (&config.policy.connection_rules, before.and_then(|it| it.connection_rules.as_ref()));
         Ok(Self {
             config: config.clone(),
+            reporter: Reporter::new(name, &config.reporting, true, statistics),
             entrance: Entrance::for_http(runtime, name, config, entrance)?,
             connection_rules: TcpRules::new(runtime, venue, guards, old_guards),
             rules: Rules::new(runtime, venue, config, &routes, rules),
@@ -120,6 +133,8 @@ impl Listener {
     /// Whether anything will ask where a client comes from.
     #[inline]
     pub(crate) fn needs_origin(&self) -> bool {
-        self.rules.is_some() || self.backend.as_ref().is_some_and(|backend| backend.needs_origin())
+        self.rules.is_some()
+            || self.reporter.as_ref().is_some_and(|it| it.log.is_some())
+            || self.backend.as_ref().is_some_and(|backend| backend.needs_origin())
     }
 }

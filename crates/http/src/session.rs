@@ -103,6 +103,10 @@ impl Session {
         {
             return None;
         }
+        if let Some(reporter) = &self.listener.reporter {
+            self.client.card.begin(Activity::Opening, Instant::now());
+            reporter.connected(&self.client);
+        }
         Some(admission)
     }
 
@@ -127,6 +131,9 @@ impl Session {
     async fn serve_requests(&mut self) -> Next {
         loop {
             if !self.await_request().await {
+                if self.is_first && self.listener.reporter.is_some() {
+                    self.report_silence();
+                }
                 return Next::Close;
             }
             if self.is_first && self.may_be_http2() && recycled(self.try_http2(None)).await {
@@ -137,6 +144,12 @@ impl Session {
                 ending => return ending,
             }
         }
+    }
+
+    #[cold]
+    fn report_silence(&mut self) {
+        let has_timed_out = self.client.deadline.at().is_some_and(|at| at <= Instant::now());
+        self.transaction().report_silence(has_timed_out);
     }
 
     async fn refuse(&mut self, refusal: NotAdmitted) -> Next {

@@ -251,6 +251,11 @@ impl Stream {
         self.tls.as_ref().is_some_and(|tls| tls.is_resumed())
     }
 
+    /// What TLS has agreed on.
+    pub fn tls_terms(&self) -> Option<crate::tls::Terms> {
+        self.tls.as_ref()?.terms()
+    }
+
     /// Whom a client's certificate names. A certificate that can't be verified fails the handshake.
     pub fn client_certificate(&self) -> Option<Subject> {
         self.tls.as_ref()?.client_certificate()

@@ -29,8 +29,8 @@ pub use listener::{
     Rollout, Service, Stop, Wanted,
 };
 pub use metrics::{
-    BOUNDS, Counter, Counters, Distribution, Family, Histogram, Histograms, Kind, Label, Labels,
-    Metric, Metrics, Snapshot,
+    BOUNDS, Counter, Counters, Distribution, Family, Figure, Figures, Histogram, Histograms, Kind,
+    Label, Labels, Metric, Metrics, Snapshot, Totals,
 };
 pub use runtime::{Runtime, StartError};
 pub use {stillwell_net as net, stillwell_pool as pool};

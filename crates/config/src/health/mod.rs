@@ -10,6 +10,7 @@ use strum::{Display, EnumString, VariantNames};
 
 pub(crate) use self::rules::{of_http, of_tcp};
 use crate::http::Protocol;
+use crate::log::StateLog;
 use crate::policy::Pattern;
 use crate::tls::ServerTls;
 use crate::{Secret, Server};
@@ -18,6 +19,7 @@ use crate::{Secret, Server};
 pub struct Health {
     pub check: Option<Check>,
     pub eject: Option<Eject>,
+    pub state_log: Option<StateLog>,
 }
 
 impl Health {

@@ -91,6 +91,7 @@ impl Table for http::Listener {
         keys.key("http2", &mut self.http2, Flag);
         keys.key("max_streams", &mut self.max_streams, Count::POSITIVE);
         keys.key("log_query_strings", &mut self.log_query_strings, Flag);
+        super::stats_keys::http_reporting(&mut self.reporting, keys);
         transport_keys::http_entrance(&mut self.entrance, keys);
         policy_keys::listener_policy(&mut self.policy, keys);
     }

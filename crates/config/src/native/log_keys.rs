@@ -18,6 +18,7 @@ impl Table for Log {
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("level", &mut self.level, Choice::new());
         self.output.visit(keys);
+        keys.named_tables("sink", &mut self.sinks);
     }
 }
 
@@ -37,7 +38,7 @@ impl Table for Output {
 }
 
 /// A path needs a slash or a dot, so that a misspelt word makes no file.
-struct WordOrPath;
+pub(super) struct WordOrPath;
 
 impl Form for WordOrPath {
     type Value = Destination;

@@ -24,6 +24,7 @@ mod reference;
 mod rendering;
 mod routing_keys;
 mod server_keys;
+mod stats_keys;
 mod syntax;
 mod tcp_keys;
 mod tls_keys;

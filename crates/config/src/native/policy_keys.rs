@@ -66,6 +66,8 @@ impl Table for Rule {
         keys.key("close", &mut self.close, Flag);
         keys.optional_table("redirect", &mut self.redirect);
         keys.optional_table("respond", &mut self.respond);
+        keys.optional_table("stats", &mut self.stats);
+        keys.key("metrics", &mut self.metrics, Flag);
         keys.key("backend", &mut self.backend, OrUnset(Name));
         keys.optional_table("choose_backend", &mut self.choose_backend);
         keys.key("server", &mut self.server, OrUnset(Words::LINE));

@@ -20,6 +20,7 @@ impl Table for tcp::Listener {
         keys.key("idle_timeout", &mut self.idle_timeout, OrOff(Time::POSITIVE));
         keys.key("half_closed_timeout", &mut self.half_closed_timeout, OrOff(Time::POSITIVE));
         keys.key("hello_timeout", &mut self.hello_timeout, Time::POSITIVE);
+        super::stats_keys::tcp_reporting(&mut self.reporting, keys);
         transport_keys::tcp_entrance(&mut self.entrance, keys);
         policy_keys::tcp_policy(&mut self.policy, keys);
     }

@@ -23,6 +23,7 @@ impl Table for Config {
         keys.table("drain", &mut self.drain);
         keys.table("log", &mut self.log);
         keys.optional_table("admin", &mut self.admin);
+        keys.table("stats", &mut self.stats);
         keys.table("dns", &mut self.dns);
         keys.table("postgres", &mut self.postgres);
         keys.table("http", &mut self.http);

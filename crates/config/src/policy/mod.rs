@@ -98,6 +98,10 @@ pub struct Rule {
     pub close: bool,
     pub redirect: Option<Redirect>,
     pub respond: Option<Respond>,
+    /// A rule that has it applies only to the page's targets.
+    pub stats: Option<crate::stats::Page>,
+    /// Whether it answers with the metrics.
+    pub metrics: bool,
     pub backend: Option<String>,
     pub choose_backend: Option<BackendChoice>,
     pub server: Option<String>,
@@ -157,6 +161,8 @@ impl Rule {
             ("close", self.close),
             ("redirect", self.redirect.is_some()),
             ("respond", self.respond.is_some()),
+            ("stats", self.stats.is_some()),
+            ("metrics", self.metrics),
             ("backend", self.backend.is_some()),
             ("choose_backend", self.choose_backend.is_some()),
             ("server", self.server.is_some()),

@@ -16,7 +16,9 @@ impl Config {
     /// A configuration may be run only if this is empty. Loading one checks it.
     pub fn violations(&self) -> Vec<Violation> {
         let mut broken = self.violations_of_part();
-        if self.postgres.listener.len() + self.http.listener.len() + self.tcp.listener.len() == 0 {
+        let listeners =
+            self.postgres.listener.len() + self.http.listener.len() + self.tcp.listener.len();
+        if listeners + self.stats.sockets.len() == 0 {
             broken.insert(0, Violation::new(KeyPath::default(), "there is no listener").help(
                 "add a `[postgres.listener.NAME]`, `[http.listener.NAME]` or `[tcp.listener.NAME]` \
                  table with an `address` and a `backend`",
@@ -45,6 +47,7 @@ impl Config {
         if let Some(admin) = &self.admin {
             rules.admin(admin);
         }
+        rules.stats_sockets(&self.stats.sockets);
         for (name, backend) in &self.postgres.backend {
             let table = KeyPath::of(&["postgres", "backend", name]);
             rules.broken.extend(login_rules::of_backend(&table, backend));
@@ -128,6 +131,13 @@ impl<'a> Rules<'a> {
         let (table, addresses) = (KeyPath::of(&["admin"]), &admin.addresses);
         addresses.iter().for_each(|address| self.claim(Claim::new(address, addresses, &table)));
         self.broken.extend(admin.violations(&table));
+    }
+
+    fn stats_sockets(&mut self, sockets: &'a [crate::stats::Socket]) {
+        for (index, socket) in sockets.iter().enumerate() {
+            let table = KeyPath::of(&["stats", "socket"]).element(index);
+            self.claim(Claim::new(&socket.address, &[], &table));
+        }
     }
 
     fn claim(&mut self, claim: Claim<'a>) {

@@ -18,7 +18,9 @@ use driver::{ANY_VERSION, Destination, HTTP1_ONLY, Servers};
 pub(crate) use loss::Loss;
 use stillwell_config::balance::HashBy;
 use stillwell_config::http::{self, Reuse};
-use stillwell_runtime::balanced::{Balanced, Home, Journey, Terms, Unserved, Usage, stable_hash};
+use stillwell_runtime::balanced::{
+    Balanced, Home, Journey, Member, Terms, Unserved, Usage, stable_hash,
+};
 use stillwell_runtime::health::Supervisor;
 use stillwell_runtime::net::Deadline;
 use stillwell_runtime::pool::{CloseReason, Want};
@@ -140,6 +142,25 @@ impl Backend {
         if let Some(sticky) = &*self.settings.sticky.load() {
             sticky.mark(head, &self.members.roster().member(slot), ticket);
         }
+    }
+
+    /// What came of a sticky cookie with the hash `token`, in HAProxy's two letters.
+    pub(crate) fn stickiness(
+        &self,
+        token: Option<u64>,
+        member: Option<&Member>,
+    ) -> Option<[u8; 2]> {
+        let sticky = self.is_sticky().then(|| self.settings.sticky.load_full()).flatten()?;
+        let is_known =
+            |token| self.members.roster().members().iter().any(|it| it.1.is_named_by(token));
+        let found = match token {
+            None => b'N',
+            Some(token) if member.is_some_and(|it| it.is_named_by(token)) => b'V',
+            Some(token) if is_known(token) => b'D',
+            Some(_) => b'I',
+        };
+        let is_inserted = sticky.inserts() && member.is_some() && found != b'V';
+        Some([found, if is_inserted { b'I' } else { b'N' }])
     }
 
     /// Takes out of `head` what only the proxy is to see of a sticky cookie.

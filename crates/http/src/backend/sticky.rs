@@ -60,6 +60,10 @@ impl Sticky {
         }
     }
 
+    pub(super) fn inserts(&self) -> bool {
+        self.mode == StickyMode::Insert
+    }
+
     /// Takes the proxy's part out of a request's cookies.
     pub(super) fn take(&self, request: &mut Text) -> Ticket {
         let (mut found, mut rest) = (None, Vec::new());

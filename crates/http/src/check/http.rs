@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use stillwell_config::Address;
 use stillwell_config::health::{Check, Request};
-use stillwell_runtime::health::Finding;
+use stillwell_runtime::health::{Finding, Progress};
 use stillwell_runtime::net::{self, Buffer, Deadline, Stream};
 
 use super::{PARTING, response};
@@ -21,6 +21,7 @@ pub(super) struct Question<'a> {
     pub(super) is_grpc: bool,
     /// As it was configured, with the port of the check.
     pub(super) server: Address,
+    pub(super) progress: &'a Progress,
 }
 
 impl Question<'_> {
@@ -62,6 +63,10 @@ impl Question<'_> {
         loop {
             let has_ended = poll_fn(|context| channel.poll_read(context, &mut bytes)).await? == 0;
             if let Some(finding) = response::judge(self.config, self.is_grpc, &bytes, has_ended) {
+                let digits = bytes.strip_prefix(b"HTTP/1.").and_then(|rest| rest.get(2..5));
+                self.progress
+                    .status
+                    .set(digits.and_then(|it| str::from_utf8(it).ok()?.parse().ok()));
                 return Ok(finding);
             }
         }

@@ -16,7 +16,7 @@ use stillwell_config::tls::ServerTls;
 use stillwell_config::transport::{Approach, ProxyVersion};
 use stillwell_config::{Address, Pooling, Server, TcpOptions};
 use stillwell_runtime::StartError;
-use stillwell_runtime::health::{Finding, Probe};
+use stillwell_runtime::health::{Finding, Layer, Probe, Progress};
 use stillwell_runtime::names::Names;
 use stillwell_runtime::net::tls::SetupError;
 use stillwell_runtime::net::{self, Buffer, Deadline, Stream};
@@ -142,6 +142,7 @@ impl Checker {
         names: &Names,
         address: &Address,
         awaited: &mut String,
+        progress: &Progress,
     ) -> io::Result<Finding> {
         let (route, is_raw) = (self.route, matches!(self.kind, Kind::Tcp | Kind::Tls));
         "the connection".clone_into(awaited);
@@ -151,6 +152,7 @@ impl Checker {
         }
         if let Some(securer) = &self.securer {
             "the TLS handshake".clone_into(awaited);
+            progress.layer.set(Layer::Tls);
             let offer: &[&[u8]] = match route.protocol {
                 _ if is_raw => &[],
                 Protocol::Auto => &[b"h2", b"http/1.1"],
@@ -158,6 +160,9 @@ impl Checker {
                 Protocol::Http2 => &[b"h2"],
             };
             securer.secure(&mut stream, offer).await?;
+        }
+        if !is_raw || !steps(&self.config).is_empty() {
+            progress.layer.set(Layer::Application);
         }
         if is_raw {
             let finding = dialogue::hold(&mut stream, steps(&self.config), awaited).await;
@@ -169,6 +174,7 @@ impl Checker {
             config: &self.config,
             is_grpc: self.kind == Kind::Grpc,
             server: self.aim(if self.server.is_service() { address } else { &self.server }),
+            progress,
         };
         if route.protocol == Protocol::Http2 || stream.application_protocol() == Some(b"h2") {
             return question.ask_in_http2(stream).await;
@@ -180,9 +186,15 @@ impl Checker {
 }
 
 impl Probe for Checker {
-    async fn check(&self, names: &Names, address: &Address, deadline: &mut Deadline) -> Finding {
+    async fn check(
+        &self,
+        names: &Names,
+        address: &Address,
+        deadline: &mut Deadline,
+        progress: &Progress,
+    ) -> Finding {
         let mut awaited = String::new();
-        match deadline.bound(self.run(names, address, &mut awaited)).await {
+        match deadline.bound(self.run(names, address, &mut awaited, progress)).await {
             Ok(Ok(finding)) => finding,
             Ok(Err(error)) if net::is_exhaustion(&error) => Finding::Inconclusive,
             Ok(Err(error)) => Finding::Fail(format!("waiting for {awaited}: {error}")),

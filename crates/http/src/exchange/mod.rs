@@ -20,6 +20,7 @@ use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::metrics::ListenerCounters;
+use crate::transaction::Witness;
 use crate::wire::Text;
 
 /// Changes the head of a final or 101 response before the client gets it.
@@ -49,6 +50,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) limits: Limits<'a>,
     pub(crate) counters: &'a ListenerCounters,
     pub(crate) badge: Badge<'a>,
+    pub(crate) witness: Option<Witness<'a>>,
 }
 
 impl Exchange<'_> {
@@ -146,15 +148,20 @@ impl Exchange<'_> {
                     return Err(Failure::BadResponse);
                 }
                 self.upload.request.keep_alive &= !self.badge.is_last();
+                if let Some(witness) = &mut self.witness {
+                    witness.peek(&download.input);
+                }
                 *moved |= download.digest_heads(
                     self.upload,
                     self.limits.listener.max_head_size,
                     self.amend,
                 )?;
-                download
-                    .status()
-                    .into_iter()
-                    .for_each(|status| self.counters.count_response(status));
+                if let Some(status) = download.status() {
+                    self.counters.count_response(status);
+                    if let Some(witness) = &mut self.witness {
+                        witness.note_answer(self.badge.card, download);
+                    }
+                }
             }
             Poll::Ready(Err(error))
                 if let Some(&failure) = error.get_ref().and_then(|it| it.downcast_ref()) =>

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 use stillwell_config::policy::Counted;
+use stillwell_config::stats::Page;
 use stillwell_runtime::{Card, Origin};
 
 use super::edits::{self, Room};
@@ -34,6 +35,7 @@ pub(crate) struct Passage<'r> {
     pub(crate) server: Option<&'r str>,
     /// How long a rule's answer is to be held back.
     pub(crate) delay: Option<Duration>,
+    has_denied: bool,
 }
 
 /// A rule that has yet to change the response.
@@ -46,6 +48,8 @@ pub(super) struct Due<'r> {
 pub(crate) enum Decision<'r> {
     Forward(&'r Arc<Backend>),
     Answer(Answer<'r>),
+    /// `None` for the metrics.
+    Page(Option<&'r Page>),
 }
 
 impl<'r> Passage<'r> {
@@ -64,6 +68,7 @@ impl<'r> Passage<'r> {
             compressor: None,
             server: None,
             delay: None,
+            has_denied: false,
         }
     }
 
@@ -89,6 +94,7 @@ impl<'r> Passage<'r> {
         forwarded::introduce(rules, &mut self.visitor, head);
         let route = match self.walk(&rules.book, head, room).await? {
             Some(Ending::Answer(outcome, answer)) => return Ok(self.answered(outcome, answer)),
+            Some(Ending::Page(page)) => return Ok(self.served(page)),
             Some(Ending::Pass(index)) => self.route_of(index, head),
             None => None,
         };
@@ -97,8 +103,10 @@ impl<'r> Passage<'r> {
         let of_listener = self.due.len();
         let ending = self.walk(&route.book, head, room).await;
         self.due.rotate_left(of_listener);
-        if let Some(Ending::Answer(outcome, answer)) = ending? {
-            return Ok(self.answered(outcome, answer));
+        match ending? {
+            Some(Ending::Answer(outcome, answer)) => return Ok(self.answered(outcome, answer)),
+            Some(Ending::Page(page)) => return Ok(self.served(page)),
+            Some(Ending::Pass(_)) | None => {}
         }
         if let Some(path) = sent_path.filter(|_| !self.is_path_rewritten) {
             head.set_path(&path);
@@ -114,7 +122,26 @@ impl<'r> Passage<'r> {
         routes.find(|(name, _)| name.as_bytes() == wanted).map(|(_, route)| route)
     }
 
-    fn answered(&self, outcome: Outcome, answer: Answer<'r>) -> Decision<'r> {
+    /// Once the listener's rules have chosen one.
+    pub(crate) fn backend(&self) -> Option<&'r Backend> {
+        self.route.map(|route| &*route.backend)
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&[u8]> {
+        self.visitor.variable(name)
+    }
+
+    pub(crate) fn has_denied(&self) -> bool {
+        self.has_denied
+    }
+
+    fn served(&self, page: Option<&'r Page>) -> Decision<'r> {
+        self.rules.outcomes.count(Outcome::Responded);
+        Decision::Page(page)
+    }
+
+    fn answered(&mut self, outcome: Outcome, answer: Answer<'r>) -> Decision<'r> {
+        self.has_denied = matches!(outcome, Outcome::Denied | Outcome::RateLimited);
         self.rules.outcomes.count(outcome);
         Decision::Answer(match outcome {
             Outcome::Responded => answer,

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Instant;
 
 use stillwell_config::policy::Place;
+use stillwell_config::stats::Page;
 
 use super::edits::{self, Room};
 use super::facts::Facts;
@@ -19,6 +20,8 @@ pub(super) enum Ending<'r> {
     /// The rule at this index lets the request go on.
     Pass(usize),
     Answer(Outcome, Answer<'r>),
+    /// `None` for the metrics.
+    Page(Option<&'r Page>),
 }
 
 impl<'r> Passage<'r> {
@@ -38,7 +41,9 @@ impl<'r> Passage<'r> {
         loop {
             let (facts, has_ended) = (Facts::new(&self.visitor, head), !matches!(ending, Ok(None)));
             let applies = |&(index, rule): &(_, &Rule)| {
+                let is_at = |page: &Page| head.target().starts_with(page.uri.as_bytes());
                 !((has_ended || index < landing) && rule.acts_on_request)
+                    && rule.config.stats.as_ref().is_none_or(is_at)
                     && (rule.awaits_response || rule.when.holds(&facts))
             };
             let Some((index, rule)) = rest.find(applies) else { return ending };
@@ -116,6 +121,8 @@ impl<'r> Passage<'r> {
                 answer = answer.with_body(rule.scope(&facts).text(body));
             }
             Some(Ending::Answer(Outcome::Responded, answer))
+        } else if config.stats.is_some() || config.metrics {
+            Some(Ending::Page(config.stats.as_ref()))
         } else {
             let passes =
                 config.allow || config.server.is_some() || config.backends().next().is_some();

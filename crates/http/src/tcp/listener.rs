@@ -15,6 +15,7 @@ use strum::{IntoStaticStr, VariantArray};
 use super::backend::Backend;
 use super::ending::Ending;
 use super::{Backends, PROTOCOL};
+use crate::report::{Reporter, Statistics};
 use crate::rules::{Commons, TcpRules, Venue, Verdict};
 use crate::transport::Entrance;
 use crate::tunnel::Timeouts;
@@ -41,16 +42,25 @@ impl Listeners {
         section: &Section<tcp::Listener, tcp::Backend>,
         backends: &Backends,
         commons: &Arc<Commons>,
+        statistics: Statistics<'_>,
     ) -> Result<(), StartError> {
         let mut by_name = BTreeMap::new();
         for (name, config) in &section.listener {
             let before = self.0.get(name);
-            let listener = match before.filter(|it| it.is_made_of(config, backends)) {
+            let same = before.filter(|it| Reporter::fits(it.reporter.as_deref(), statistics));
+            let listener = match same.filter(|it| it.is_made_of(config, backends)) {
                 Some(listener) => Arc::clone(listener),
                 None => {
                     let before = before.map(Arc::as_ref);
                     let venue = Venue { listener: name.clone(), commons: Arc::clone(commons) };
-                    Arc::new(Listener::new(rollout.runtime(), &venue, config, backends, before)?)
+                    Arc::new(Listener::new(
+                        rollout.runtime(),
+                        &venue,
+                        config,
+                        backends,
+                        statistics,
+                        before,
+                    )?)
                 }
             };
             by_name.insert(name.clone(), listener);
@@ -72,6 +82,7 @@ pub(super) struct Listener {
     pub(super) endings: Counters<Ending>,
     pub(super) entrance: Option<Arc<Entrance>>,
     pub(super) connection_rules: Option<TcpRules>,
+    pub(super) reporter: Option<Box<Reporter>>,
     rules: Option<TcpRules>,
     /// `None` unless rules look at TLS that is not ended here.
     hello_timeout: Option<Duration>,
@@ -86,6 +97,7 @@ impl Listener {
         venue: &Venue,
         config: &tcp::Listener,
         backends: &Backends,
+        statistics: Statistics<'_>,
         before: Option<&Self>,
     ) -> Result<Self, StartError> {
         let name = &venue.listener;
@@ -110,6 +122,7 @@ impl Listener {
             (&config.policy.connection_rules, before.and_then(|it| it.connection_rules.as_ref()));
         Ok(Self {
             config: config.clone(),
+            reporter: Reporter::new(name, &config.reporting, false, statistics),
             timeouts: Timeouts { idle, half_closed: config.half_closed_timeout.unwrap_or(idle) },
             bytes: runtime.metrics().counters(BYTES, &labels, "direction"),
             endings: runtime.metrics().counters(CONNECTIONS, &labels, "ending"),

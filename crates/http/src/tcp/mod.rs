@@ -18,6 +18,7 @@ use stillwell_runtime::{Rollout, StartError};
 use self::backend::Backends;
 pub(crate) use self::ending::Ending;
 use self::listener::Listeners;
+use crate::report::Statistics;
 use crate::rules::Commons;
 
 pub(crate) const PROTOCOL: &str = "tcp";
@@ -35,16 +36,18 @@ impl Deployment {
         section: &Section<tcp::Listener, tcp::Backend>,
         watched: &[&str],
         commons: &Arc<Commons>,
+        statistics: Statistics<'_>,
     ) -> Result<(), StartError> {
         let used = (section.listener.values())
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
+        let shown = section.backend.keys().map(String::as_str).filter(|_| statistics.is_some());
         self.backends.apply(
             rollout.runtime(),
             &section.backend,
-            used.chain(watched.iter().copied()),
+            used.chain(watched.iter().copied()).chain(shown),
         )?;
         rollout.runtime().operations().apply_overrides();
-        self.listeners.apply(rollout, section, &self.backends, commons)
+        self.listeners.apply(rollout, section, &self.backends, commons, statistics)
     }
 
     pub(crate) fn roster(&self, backend: &str) -> Option<&Arc<Roster>> {

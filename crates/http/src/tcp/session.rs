@@ -28,7 +28,7 @@ impl Service for Listener {
 
     /// Not an `async fn`, which would keep its arguments twice in every task.
     fn serve(self: Arc<Self>, client: Client) -> impl Future<Output = ()> + 'static {
-        let record = self.config.listening.access_log.as_ref().map(|_| Record::new());
+        let record = Record::new(&self, &client);
         let mut session = Session { listener: self, client, record, ending: None };
         async move { session.run().await }
     }
@@ -38,7 +38,7 @@ impl Service for Listener {
 struct Session {
     listener: Arc<Listener>,
     client: Client,
-    /// `None` without an access log.
+    /// `None` without a log or statistics.
     record: Option<Box<Record>>,
     /// `None` while it is under way.
     ending: Option<Ending>,
@@ -53,7 +53,7 @@ impl Drop for Session {
         listener.endings.count(ending);
         tracing::debug!(client = client.id, peer = %client.peer(), ending = <&str>::from(ending), "a connection ended");
         if let Some(record) = record {
-            client.card.log_access("connection", |line| record.write(ending, line));
+            record.end(listener, &client.card, ending);
         }
     }
 }
@@ -71,6 +71,7 @@ impl Session {
             Ok(input) => input,
             Err(ending) => return self.ending = Some(ending),
         };
+        self.record.iter_mut().for_each(|record| record.note_entry(&self.listener, &self.client));
         let opening = open(&self.listener, &mut self.client, input, &mut self.record);
         let mut opened = match recycled(opening).await {
             Ok(opened) => opened,
@@ -123,7 +124,7 @@ async fn open<'a>(
     client.card.set_note(BackendName::of(roster.name()));
     client.card.begin(Activity::Waiting, now);
     if let Some(record) = record {
-        record.trail.ask(roster.name());
+        record.trail.ask(roster);
         record.server_name =
             origin.server_name.as_deref().or(client.stream.server_name()).map(str::to_owned);
     }
@@ -135,13 +136,19 @@ async fn open<'a>(
     }
     let mut departure = Departure::of_stream(now, !input.is_empty());
     let lease = connect(backend, client, &mut journey, &mut departure).await;
-    record.iter_mut().for_each(|record| record.trail.retries = journey.repeats());
+    let slot = lease.as_ref().ok().map(|lease| lease.key().server());
+    record.iter_mut().for_each(|record| record.trail.note_journey(&journey, slot));
     let lease = lease?;
     source.inspect(|&source| backend.sources.note(source, lease.key().server()));
     client.card.hold(lease.connection_id(), lease.since());
     client.card.begin(Activity::Tunnel, lease.since());
     if let Some(record) = record {
         record.trail.hold(roster.member(lease.key().server()), false, lease.since());
+        let log = listener.reporter.as_ref().and_then(|it| it.log_of_ends());
+        if log.is_some_and(|log| log.shows_own_address) {
+            record.notes.own_address = lease.stream.local_address();
+        }
+        record.note_server(listener, &client.card);
     }
     Ok(Opened { backend, lease, input })
 }

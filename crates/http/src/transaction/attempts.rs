@@ -11,6 +11,7 @@ use stillwell_runtime::net::{Peer, recycled};
 use stillwell_runtime::pool::CloseReason;
 use stillwell_runtime::{Link as _, Origin};
 
+use super::record::{Record, Witness, traffic_log};
 use super::{Caller, Next, Transaction};
 use crate::backend::{Backend, Leaning, Lease, Link, Loss};
 use crate::channel::Channel;
@@ -120,7 +121,7 @@ impl Transaction<'_> {
         upload: &mut Upload,
     ) -> Result<Lease<'b>, Failure> {
         self.caller.badge.head_for(backend);
-        self.record(|record| record.trail.ask(backend.members.roster().name()));
+        self.record(|record| record.trail.ask(backend.members.roster()));
         let Caller { channel, input, deadline, affinity, badge, id, is_first, .. } =
             &mut self.caller;
         let demand = Demand {
@@ -129,7 +130,7 @@ impl Transaction<'_> {
             is_retry: leaning.journey.has_replayed(),
         };
         let owner = (!affinity.is_empty()).then_some(*id);
-        let lease = {
+        let mut lease = {
             let checkout = pin!(backend.checkout(leaning, demand, owner, deadline));
             let received = &mut self.download.traffic.received;
             unless_gone(checkout, channel, input, upload, received, *badge).await
@@ -137,12 +138,17 @@ impl Transaction<'_> {
         if let Ok(lease) = &lease {
             badge.hold(lease.connection_id(), lease.since());
         }
-        self.record(|record| {
-            record.trail.retries = leaning.journey.repeats();
-            if let Ok(lease) = &lease {
+        let listener = self.listener;
+        self.record(|Record { trail, notes, .. }| {
+            trail.note_journey(&leaning.journey, lease.as_ref().ok().map(|it| it.key().server()));
+            if let Ok(lease) = &mut lease {
                 let server = backend.members.roster().member(lease.key().server());
-                record.trail.hold(server, lease.is_reused(), lease.since());
+                trail.hold(server, lease.is_reused(), lease.since());
+                if traffic_log(listener).is_some_and(|log| log.shows_own_address) {
+                    notes.own_address = lease.stream.socket().and_then(|it| it.local_address());
+                }
             }
+            notes.stickiness = backend.stickiness(leaning.ticket.token, trail.member());
         });
         lease
     }
@@ -192,6 +198,11 @@ impl Transaction<'_> {
             },
             counters: &self.listener.counters,
             badge: self.caller.badge,
+            witness: self.record.as_deref_mut().map(|record| Witness {
+                record,
+                listener: self.listener,
+                origin: self.caller.origin,
+            }),
         }
     }
 

@@ -1,6 +1,7 @@
 //! One request, from its first byte to the last of its answer, over as many attempts as it takes.
 
 mod attempts;
+mod page;
 mod record;
 mod ruled;
 mod switched;
@@ -16,12 +17,14 @@ use stillwell_runtime::net::{Buffer, Deadline};
 use stillwell_runtime::{Activity, Origin};
 
 use self::record::Record;
+pub(crate) use self::record::Witness;
 use crate::backend::Affinity;
 use crate::badge::Badge;
 use crate::channel::Channel;
 use crate::exchange::{Download, Stage, deliver};
 use crate::failure::Failure;
 use crate::listener::Listener;
+use crate::report::Termination;
 use crate::wire::{Answer, HeadScan, Request, Text};
 
 /// What becomes of the client's connection.
@@ -57,7 +60,7 @@ pub(crate) struct Transaction<'a> {
     is_head: bool,
     /// Its backend answers 503 when it can dial no server.
     says_unavailable: bool,
-    /// `None` without an access log.
+    /// `None` without a log or statistics.
     record: Option<Box<Record>>,
     /// The slot of the member that a rule prefers.
     server: Option<usize>,
@@ -69,7 +72,8 @@ impl<'a> Transaction<'a> {
         let is_head = caller.input.starts_with(b"HEAD ");
         let mut download = Download::default();
         download.traffic.received = caller.input.len() as u64;
-        let record = listener.access_log.as_ref().map(|_| Record::new());
+        let is_recorded = listener.access_log.is_some() || listener.reporter.is_some();
+        let record = is_recorded.then(|| Record::new(&caller, listener));
         Self { caller, listener, download, is_head, says_unavailable: false, record, server: None }
     }
 
@@ -78,7 +82,7 @@ impl<'a> Transaction<'a> {
     pub(crate) async fn run(&mut self) -> Next {
         match self.serve().await {
             Ok(next) => {
-                self.record(|record| record.end("complete"));
+                self.record(Record::complete);
                 next
             }
             Err(failure) => self.fail(failure).await,
@@ -187,7 +191,7 @@ impl<'a> Transaction<'a> {
 
     async fn give_up(&mut self, failure: Failure) -> Next {
         self.listener.counters.failures.count(failure);
-        self.record(|record| record.end(failure.into()));
+        self.record(|record| record.fail(failure));
         tracing::debug!(
             client = self.caller.id,
             reason = <&str>::from(failure),
@@ -208,7 +212,12 @@ impl<'a> Transaction<'a> {
 
     fn count_answer(&mut self, status: u16) {
         self.listener.counters.count_response(status);
-        self.record(|record| record.status = Some(status));
+        self.record(|record| {
+            record.notes.status = Some(status);
+            if record.outcome == Termination::NORMAL {
+                record.outcome = Termination::LOCAL;
+            }
+        });
     }
 
     #[inline]

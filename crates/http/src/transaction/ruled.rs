@@ -10,6 +10,7 @@ use stillwell_runtime::net::{Buffer, recycled};
 
 use super::{Caller, Next, Transaction};
 use crate::failure::Failure;
+use crate::report::Termination;
 use crate::rules::{Decision, Passage, Rules};
 use crate::wire::{Answer, Request, Text, Version};
 
@@ -48,10 +49,21 @@ impl Transaction<'_> {
         mut head: Text,
     ) -> Result<Next, Failure> {
         let decision = self.in_time(passage.decide(&mut head)).await;
-        let caller = self.caller.origin;
-        self.record(|record| record.note_passage(passage, caller));
+        let (caller, listener) = (self.caller.origin, self.listener);
+        self.record(|record| record.note_passage(passage, caller, listener));
         let answer = match decision? {
-            Decision::Answer(answer) => answer,
+            Decision::Answer(answer) => {
+                let outcome = match passage.delay {
+                    _ if !passage.has_denied() => Termination::LOCAL,
+                    Some(_) => Termination::HELD_BACK,
+                    None => Termination::DENIED,
+                };
+                self.record(|record| record.outcome = outcome);
+                answer
+            }
+            Decision::Page(page) => {
+                return Box::pin(self.serve_page(passage, page, request, head)).await;
+            }
             Decision::Forward(_) if request.is_for_proxy => Answer::to_options(),
             Decision::Forward(backend) => {
                 if request.is_chunked {
@@ -91,7 +103,7 @@ impl Transaction<'_> {
     }
 
     /// Rules wait only for a password to be hashed, in a queue that strangers can make long.
-    async fn in_time<T>(
+    pub(super) async fn in_time<T>(
         &mut self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
@@ -117,9 +129,9 @@ impl Transaction<'_> {
     /// No rule has seen a request that could not be read, but it still gets its id and its page.
     #[cold]
     pub(super) fn answer_unread(&mut self, rules: &Rules, answer: Answer<'_>) {
-        let caller = self.caller.origin;
+        let (caller, listener) = (self.caller.origin, self.listener);
         let passage = Passage::new(rules, caller, self.caller.badge.card);
-        self.record(|record| record.note_passage(&passage, caller));
+        self.record(|record| record.note_passage(&passage, caller, listener));
         self.answer_in(&passage, &passage.with_error_page(answer), None);
     }
 

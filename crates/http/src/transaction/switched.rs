@@ -12,6 +12,7 @@ use super::attempts::unless_cut;
 use super::{Caller, Next, Transaction};
 use crate::backend::Lease;
 use crate::exchange::{Download, Upload};
+use crate::report::Termination;
 use crate::tcp;
 use crate::tunnel::{End, Ending, Timeouts, Tunnel};
 
@@ -51,8 +52,8 @@ impl Transaction<'_> {
             unless_cut(relay, cut).await
         };
         lease.close(CloseReason::NotReusable);
-        let name = ending.map_or(tcp::Ending::ServerDown, tcp::Ending::from).into();
-        self.record(|record| record.end(name));
+        let how = ending.map_or(tcp::Ending::ServerDown, tcp::Ending::from);
+        self.record(|record| record.end(how.into(), Termination::of_ending(how, &record.trail)));
         if matches!(ending, Ok(Ending::Closed | Ending::Idle)) { Next::Linger } else { Next::Close }
     }
 }

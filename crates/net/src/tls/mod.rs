@@ -17,6 +17,7 @@ mod hello;
 mod name;
 mod revocation;
 mod session;
+mod terms;
 mod trust;
 
 use std::sync::{Arc, LazyLock};
@@ -31,6 +32,7 @@ pub use name::Subject;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 pub(crate) use session::Session;
 pub use session::Witness;
+pub use terms::Terms;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));

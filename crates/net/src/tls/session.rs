@@ -203,6 +203,10 @@ impl Session {
         self.connection.handshake_kind() == Some(HandshakeKind::Resumed)
     }
 
+    pub(crate) fn terms(&self) -> Option<super::Terms> {
+        Some(super::Terms::of(self.connection.negotiated_cipher_suite()?, self.is_resumed()))
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.end.is_some()
     }

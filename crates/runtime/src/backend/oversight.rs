@@ -21,6 +21,16 @@ pub trait Overseer: Send + Sync {
     /// Puts these, by the servers' labels, in the place of the overrides that it had.
     fn steer(&self, overrides: &BTreeMap<String, ServerOverride>);
 
+    /// Gives a server another address than the configured one, and tells whether it could.
+    fn move_server(&self, _label: &str, _address: &stillwell_config::Address) -> bool {
+        false
+    }
+
+    /// `None` if it keeps no statistics.
+    fn report(&self) -> Option<crate::operations::BackendReport> {
+        None
+    }
+
     /// Those who wait for a server to be chosen, and so are at no pool yet.
     fn queue(&self) -> Option<PoolRow> {
         None

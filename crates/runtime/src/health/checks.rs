@@ -10,8 +10,8 @@ use stillwell_config::health::Schedule;
 use stillwell_net::{Deadline, Handle, sleep, sleep_until};
 use tokio::sync::oneshot;
 
-use super::Probe;
 use super::ward::Ward;
+use super::{Probe, Progress};
 use crate::balanced::{Member, Terms};
 use crate::names::Names;
 use crate::{Runtime, StartError};
@@ -119,7 +119,11 @@ async fn repeat(order: &Order<impl Probe>, names: &Names, ward: &Ward, member: &
             ward.forget(member);
         } else {
             let deadline = &mut Deadline::after(schedule.timeout);
-            let finding = probe.check(names, member.address(), deadline).await;
+            let progress = Progress::default();
+            let finding = probe.check(names, member.address(), deadline, &progress).await;
+            if let Some(roster) = member.roster() {
+                roster.note_check(member, (&finding, &progress), started.elapsed(), *schedule);
+            }
             ward.note_check(member, finding).await;
         }
         match ward.interval(member) {

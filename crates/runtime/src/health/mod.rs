@@ -16,7 +16,7 @@ use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, Weak};
 
-pub use probe::{Finding, Probe};
+pub use probe::{Finding, Layer, Probe, Progress};
 use stillwell_config::Address;
 use stillwell_config::health::{Check, OnDown, OnUp};
 
@@ -53,7 +53,17 @@ impl<P: Probe> Supervisor<P> {
         roster.appoint(Arc::clone(&ward) as _);
         let (roster, checks) = (Arc::clone(roster), Checks::new(runtime, &ward));
         let duties = Duties { roster, ward, checks, followers: HashMap::new(), review: None };
-        Self(Arc::new(Mutex::new(duties)))
+        let duties = Arc::new(Mutex::new(duties));
+        let weak = Arc::downgrade(&duties);
+        let mover = move |label: &str, address: &Address| {
+            let Some(duties) = weak.upgrade() else { return false };
+            let duties = &mut *lock(&duties);
+            let is_known = duties.roster.move_server(label, address);
+            duties.attend();
+            is_known
+        };
+        lock(&duties).roster.mover.get_or_init(|| Box::new(mover));
+        Self(duties)
     }
 
     /// Makes `members`, whose roster this has, what `terms` say, and keeps all that they leave as it

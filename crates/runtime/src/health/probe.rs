@@ -1,5 +1,7 @@
 //! What a protocol tells the runtime about checking its servers.
 
+use std::cell::Cell;
+
 use stillwell_config::Address;
 use stillwell_net::Deadline;
 
@@ -16,7 +18,24 @@ pub trait Probe: PartialEq + Send + Sync + 'static {
         names: &Names,
         address: &Address,
         deadline: &mut Deadline,
+        progress: &Progress,
     ) -> impl Future<Output = Finding>;
+}
+
+/// How far a check has come.
+#[derive(Default)]
+pub struct Progress {
+    pub layer: Cell<Layer>,
+    /// Of an HTTP response.
+    pub status: Cell<Option<u16>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layer {
+    #[default]
+    Connection,
+    Tls,
+    Application,
 }
 
 /// The texts are causes, for the log.

@@ -20,8 +20,8 @@ use super::throttle::Throttle;
 use super::{Activity, Card, Departure, HalfClose, Host, Service};
 use crate::Runtime;
 use crate::log::AccessLog;
-use crate::metrics::{Counter, Counters, Labels, Metric, Metrics};
-use crate::operations::ListenerRow;
+use crate::metrics::{Counter, Counters, Figures, Labels, Metric, Metrics};
+use crate::operations::{ListenerReport, ListenerRow};
 use crate::runtime::Shared;
 
 const ACCEPTS: Metric =
@@ -70,6 +70,7 @@ pub(crate) struct Door {
     pub(super) accepts: Counter,
     pub(super) pauses: Counters<Pause>,
     pub(super) shed: Counter,
+    pub(super) figures: Figures,
     pub(super) protocol: &'static str,
     pub(super) name: String,
     /// See [`Service::HOLDS_A_SERVER`].
@@ -123,6 +124,7 @@ impl Door {
             admissions: metrics.counters(ADMISSIONS, labels, "outcome"),
             accepts: metrics.counter(ACCEPTS, labels),
             pauses: metrics.counters(PAUSES, labels, "reason"),
+            figures: Figures::new(runtime.workers()),
             shed: metrics.counter(SHED, labels),
             protocol,
             name: name.to_owned(),
@@ -176,6 +178,15 @@ impl Door {
             admitted: self.seats.taken(),
             waiting: self.waiting.load(Ordering::Relaxed),
         }
+    }
+
+    pub(super) fn clients(&self) -> u64 {
+        self.seats.taken()
+    }
+
+    pub(super) fn report(&self) -> ListenerReport {
+        let (accepted, totals) = (self.accepts.get(), self.figures.totals());
+        ListenerReport { row: self.row(), accepted, totals }
     }
 
     /// Takes the client's seats, which its presence gives back.

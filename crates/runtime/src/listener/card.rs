@@ -171,6 +171,19 @@ impl Card {
         self.give(Order::Leave);
     }
 
+    /// Its listener's.
+    pub fn figures(&self) -> &crate::Figures {
+        &self.door().figures
+    }
+
+    pub fn clients_of_listener(&self) -> u64 {
+        self.door().clients()
+    }
+
+    pub fn clients_of_process(&self) -> u64 {
+        self.door().shared.workers.loads().sum::<usize>() as u64
+    }
+
     pub fn has_access_log(&self) -> bool {
         self.door().terms().access_log.is_some()
     }

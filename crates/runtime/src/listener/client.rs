@@ -82,6 +82,7 @@ impl Client {
                 .copied()
                 .or_else(|| self.stream.local_address()),
             is_tls: self.stream.is_tls(),
+            tls: self.stream.tls_terms(),
             server_name: self
                 .stream
                 .server_name()

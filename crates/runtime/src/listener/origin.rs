@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use stillwell_net::tls::Subject;
+use stillwell_net::tls::{Subject, Terms};
 
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
@@ -11,6 +11,8 @@ pub struct Origin {
     /// The address that the client connected to.
     pub destination: Option<SocketAddr>,
     pub is_tls: bool,
+    /// `None` unless TLS ends here.
+    pub tls: Option<Terms>,
     /// What the client asked for by SNI, in lower case.
     pub server_name: Option<String>,
     /// Whom the client's certificate names, if it has shown one. That has been verified.
@@ -18,6 +20,12 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub const UNKNOWN: &Self =
-        &Self { source: None, destination: None, is_tls: false, server_name: None, subject: None };
+    pub const UNKNOWN: &Self = &Self {
+        source: None,
+        destination: None,
+        is_tls: false,
+        tls: None,
+        server_name: None,
+        subject: None,
+    };
 }

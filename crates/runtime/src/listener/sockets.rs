@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::admission::{Door, labels};
 use super::{Order, cards};
-use crate::operations::{ListenerRow, SocketRow};
+use crate::operations::{ListenerReport, ListenerRow, SocketRow};
 use crate::runtime::lock;
 use crate::{Metric, Runtime, Snapshot};
 
@@ -87,6 +87,10 @@ impl Listeners {
             ListenerRow { sockets: sockets.collect(), ..door.row() }
         };
         self.doors.iter().map(row).collect()
+    }
+
+    pub(crate) fn reports(&self) -> Vec<ListenerReport> {
+        self.doors.iter().map(|door| door.report()).collect()
     }
 
     pub(crate) fn measure(&self, snapshot: &mut Snapshot) {

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use rustix::io::Errno;
 use stillwell_config::Address;
-use stillwell_config::log::{Destination, Output};
+use stillwell_config::log::{Destination, Output, Sink};
 
 /// A pipe mixes no write of up to this size with another process's.
 const PIPE_BUF: usize = 4096;
@@ -28,6 +28,8 @@ pub(super) enum Place {
     Stdout,
     File(PathBuf),
     Syslog(Address),
+    /// A syslog daemon that need not be there. Its datagrams end in a line feed.
+    Collector(Address),
 }
 
 impl Place {
@@ -40,12 +42,20 @@ impl Place {
         }
     }
 
+    pub(super) fn of_sink(Sink { destination, syslog_address, .. }: &Sink) -> Self {
+        match destination {
+            Destination::Syslog => Self::Collector(syslog_address.clone()),
+            _ => Self::of(&Output { destination: destination.clone(), ..Output::default() }),
+        }
+    }
+
     /// Fails with [`io::ErrorKind::WouldBlock`] for a FIFO that nobody reads yet.
     pub(super) fn open(&self) -> io::Result<Device> {
         match self {
             Self::Stderr => Device::stream(io::stderr()),
             Self::Stdout => Device::stream(io::stdout()),
             Self::File(path) => Device::stream(append_to(path)?),
+            Self::Collector(address) => Self::Syslog(address.clone()).open(),
             Self::Syslog(Address::Unix(path)) => {
                 let socket = UnixDatagram::unbound()?;
                 socket.connect(path)?;
@@ -69,7 +79,7 @@ impl Place {
                     (named.st_dev, named.st_ino) == (held.st_dev, held.st_ino)
                 })
             }
-            (place, _) => !matches!(place, Self::Syslog(_)),
+            (place, _) => !matches!(place, Self::Syslog(_) | Self::Collector(_)),
         }
     }
 }
@@ -80,7 +90,9 @@ impl fmt::Display for Place {
             Self::Stderr => formatter.write_str("stderr"),
             Self::Stdout => formatter.write_str("stdout"),
             Self::File(path) => path.display().fmt(formatter),
-            Self::Syslog(address) => write!(formatter, "syslog at {address}"),
+            Self::Syslog(address) | Self::Collector(address) => {
+                write!(formatter, "syslog at {address}")
+            }
         }
     }
 }
@@ -129,10 +141,11 @@ impl Device {
     }
 
     /// Writes the first of `lines`, and tells how many bytes those had: 0 if there was no room.
-    pub(super) fn write(&self, lines: &[u8]) -> io::Result<usize> {
+    pub(super) fn write(&self, lines: &[u8], place: &Place) -> io::Result<usize> {
         let is_end = |byte: &u8| *byte == b'\n';
         let first = lines.iter().position(is_end).map_or(lines.len(), |end| end + 1);
-        let datagram = &lines[..first.saturating_sub(1).min(LONGEST_DATAGRAM)];
+        let end = first.saturating_sub(usize::from(matches!(place, Place::Syslog(_))));
+        let datagram = &lines[..end.min(LONGEST_DATAGRAM)];
         let (written, descriptor) = match self {
             Self::Stream { descriptor, atom } => {
                 let last = lines[..lines.len().min(*atom)].iter().rposition(is_end);

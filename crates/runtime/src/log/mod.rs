@@ -8,8 +8,10 @@ mod device;
 mod escape;
 mod events;
 mod line;
+mod sink;
 mod spool;
 
+use std::collections::BTreeMap;
 use std::env;
 use std::io::IsTerminal;
 use std::sync::atomic::Ordering;
@@ -24,6 +26,7 @@ pub use self::access::AccessLog;
 use self::device::Place;
 pub use self::line::Line;
 use self::line::Style;
+pub use self::sink::{HOST_NAME, LOCAL_ZONE, Sinks};
 use self::spool::{Lane, Outlet};
 use crate::runtime::lock;
 use crate::{Metric, Metrics, StartError};
@@ -42,6 +45,7 @@ pub struct Logs {
     main: Pen,
     /// Kept open until the next are installed, for listeners to find.
     all: Vec<Arc<Outlet>>,
+    sinks: BTreeMap<String, sink::Open>,
 }
 
 impl Logs {
@@ -50,8 +54,11 @@ impl Logs {
         let until = Instant::now() + PATIENCE;
         config.log_outputs().for_each(|(_, output)| device::make_directory(output));
         let all = config.log_outputs().map(|(_, output)| Outlet::to(Place::of(output), until));
+        let sinks = config.log.sinks.iter();
+        let sinks = sinks.map(|(name, sink)| Ok((name.clone(), sink::Open::new(sink, until)?)));
         Ok(Self {
             all: all.collect::<Result<_, _>>()?,
+            sinks: sinks.collect::<Result<_, StartError>>()?,
             level: config.log.level,
             main: Pen::new(&config.log.output)?,
         })
@@ -60,7 +67,9 @@ impl Logs {
     /// Takes the place of the main log that there was.
     pub fn install(self) {
         static INSTALLED: Mutex<Vec<Arc<Outlet>>> = Mutex::new(Vec::new());
+        static SINKS: Mutex<Option<Sinks>> = Mutex::new(None);
         events::direct(self.level, self.main);
+        *lock(&SINKS) = Some(Sinks::install(self.sinks));
         *lock(&INSTALLED) = self.all;
     }
 }

@@ -130,7 +130,7 @@ impl Cells {
 
     /// A worker alone writes its row, so it needs no locked instruction, which would wait for the line.
     #[inline]
-    fn add(&self, index: usize, amount: u64) {
+    pub(super) fn add(&self, index: usize, amount: u64) {
         let row = worker::row();
         let cell = &self.lines[row * self.lines_per_row + index / PER_LINE][index % PER_LINE];
         if row == 0 {
@@ -140,9 +140,21 @@ impl Cells {
         }
     }
 
+    /// Only for a worker.
+    pub(super) fn raise(&self, index: usize, value: u64) {
+        let line = &self.lines[worker::row() * self.lines_per_row + index / PER_LINE];
+        if line[index % PER_LINE].load(Ordering::Relaxed) < value {
+            line[index % PER_LINE].store(value, Ordering::Relaxed);
+        }
+    }
+
     fn sum(&self, index: usize) -> u64 {
+        self.each(index).sum()
+    }
+
+    pub(super) fn each(&self, index: usize) -> impl Iterator<Item = u64> {
         let lines = self.lines.iter().skip(index / PER_LINE).step_by(self.lines_per_row);
-        lines.map(|line| line[index % PER_LINE].load(Ordering::Relaxed)).sum()
+        lines.map(move |line| line[index % PER_LINE].load(Ordering::Relaxed))
     }
 }
 

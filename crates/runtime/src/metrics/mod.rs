@@ -1,12 +1,14 @@
 //! Counters that are written per worker and summed when read.
 
 mod counters;
+mod figures;
 mod snapshot;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 pub use counters::{BOUNDS, Counter, Counters, Distribution, Histogram, Label};
+pub use figures::{Figure, Figures, Totals};
 pub use snapshot::{Family, Histograms, Kind, Snapshot};
 
 use self::counters::{Cells, WeakCells};

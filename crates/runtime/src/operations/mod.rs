@@ -7,6 +7,7 @@ mod overrides;
 mod overview;
 mod pause;
 mod process;
+mod reports;
 mod resolve;
 mod rows;
 mod run;
@@ -26,6 +27,7 @@ pub use explain::{Diagnosis, DiagnosisKind};
 pub use overrides::{Change, OverrideRow};
 pub use overview::{BackendRow, ClientCount, Overview};
 pub use process::{ProcessCommand, Reply};
+pub use reports::{BackendReport, ListenerReport, PageRequest, PageResponse, Pages, ServerReport};
 pub use rows::{
     ClientRow, ConnectionRow, ListenerRow, PoolRow, Seconds, ServerRow, SocketRow, Status,
 };

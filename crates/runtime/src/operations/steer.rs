@@ -1,11 +1,14 @@
 //! The commands about servers, and about whether a database takes clients.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use stillwell_config::Server;
 
 use super::words::{counted, listed, roughly};
 use super::{Change, Operations, Refusal, ServerRow, Target};
+use crate::backend::Pooled;
 use crate::runtime::lock;
 
 impl Operations {
@@ -72,6 +75,30 @@ impl Operations {
         }
         let servers = self.set_on_servers(Change::Weight { weight }, target, by).await?;
         Ok(format!("set the weight of {} to {weight}{}", listed(&servers), self.caution(&servers)))
+    }
+
+    /// Sends an HTTP or TCP server's traffic to `address`, until a reload changes its backend, its
+    /// name gives other addresses, or the process ends.
+    pub async fn move_server(
+        &self,
+        target: &Target,
+        address: SocketAddr,
+        by: &str,
+    ) -> Result<(), Refusal> {
+        self.change(|_| ()).await?;
+        for server in self.resolve_servers(target)? {
+            let is_home = |it: &&Arc<dyn Pooled>| {
+                server.overlaps([Some(it.protocol()), Some(it.name()), None, None, None])
+            };
+            let overseer =
+                self.configured_backends().iter().find(is_home).and_then(|it| it.overseer());
+            let mut both = overseer.iter().zip(&server.server);
+            if !both.any(|(overseer, label)| overseer.move_server(label, &address.into())) {
+                return Err(Refusal::Invalid(format!("{server} cannot be given another address")));
+            }
+            tracing::info!(by, "moved {server} to {address}");
+        }
+        Ok(())
     }
 
     pub(super) async fn reset(&self, target: &Target) -> Result<String, Refusal> {

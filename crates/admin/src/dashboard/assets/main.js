@@ -5,7 +5,7 @@
 
 import { WINDOW_SECONDS } from "./charts.js";
 import { find, html, update } from "./dom.js";
-import { fetchOverview, narrowed } from "./overview.js";
+import { fetchOverview, narrowed, submit } from "./overview.js";
 import { read } from "./readings.js";
 import { clients, stages } from "./stages.js";
 import * as tables from "./tables.js";
@@ -36,6 +36,14 @@ find("#freeze").addEventListener("click", () => {
 find("#protocols").addEventListener("click", ({ target }) => {
   if (target instanceof HTMLButtonElement) {
     chosen = target.value;
+    show();
+  }
+});
+find("#servers").addEventListener("click", async ({ target }) => {
+  if (target instanceof HTMLButtonElement) {
+    const isDone = await submit(target.value);
+    latest = await fetchOverview().then((overview) => following(latest, overview), () => latest);
+    showSilence(isDone ? null : "has not made that change");
     show();
   }
 });
@@ -80,7 +88,7 @@ function show() {
   const protocol = moment.histories.has(chosen) ? chosen : ALL;
   const overview = narrowed(moment.now, protocol);
   find("main").hidden = false;
-  showProcess(overview.status, frozen?.taken);
+  showProcess(overview.status, overview.page?.title, frozen?.taken);
   showProtocols([...moment.histories.keys()], protocol);
   showDiagnoses(overview.explain);
   update(find("#stages"), stages(moment.histories.get(protocol) ?? [], overview));
@@ -90,6 +98,8 @@ function show() {
   update(find("#holders .scroll"), tables.holders(overview));
   update(find("#overrides .scroll"), tables.overrides(overview));
   find("#overrides").hidden = overview.overrides.length === 0;
+  find("#explain").hidden = find("#holders").hidden = overview.page !== undefined;
+  find("#only-looks").hidden = overview.page?.admin ?? false;
 
   const trouble = find("#silence").hidden ? overview.explain.length : "no answer";
   document.title = `${trouble ? `(${trouble}) ` : ""}Stillwell at ${location.host}`;
@@ -109,11 +119,13 @@ function showSilence(trouble) {
 
 /**
  * @param {Status} status
+ * @param {string | null | undefined} title
  * @param {Date | undefined} frozenAt
  * @returns {void}
  */
-function showProcess({ phase, version, uptime, workers, pid }, frozenAt) {
-  const facts = [`version ${version}`, `up ${duration(uptime)}`, counted(workers, "worker"), `process ${pid}`];
+function showProcess({ phase, version, uptime, workers, pid }, title, frozenAt) {
+  const names = [title ?? "", version && `version ${version}`].filter(Boolean);
+  const facts = [...names, `up ${duration(uptime)}`, counted(workers, "worker"), `process ${pid}`];
   const state = badge(frozenAt ? `frozen at ${frozenAt.toLocaleTimeString()}` : phase);
   update(find("#process"), [state, ...facts.map((fact) => html("span", {}, fact))]);
 }

@@ -44,6 +44,7 @@
  * @property {number} servers_omitted
  * @property {Holder[]} holders
  * @property {Override[]} overrides
+ * @property {{title: string | null, admin: boolean}} [page] Only on a stats page.
  */
 
 const PATIENCE_MILLISECONDS = 5000;
@@ -64,6 +65,17 @@ export async function fetchOverview() {
     throw new Error(`answers with status ${response.status}`);
   }
   return response.json().catch(silent);
+}
+
+/**
+ * Has a stats page change a server's state, and tells whether it did.
+ * @param {string} form
+ * @returns {Promise<boolean>}
+ */
+export async function submit(form) {
+  const url = new URL(location.pathname + location.search, location.origin);
+  const response = await fetch(url, { method: "POST", body: new URLSearchParams(form) }).catch(() => undefined);
+  return response?.url.endsWith(";st=DONE") ?? false;
 }
 
 /**

@@ -87,6 +87,14 @@ export function servers(now, before) {
     ["In flight", (server) => count(server.in_flight), "number"],
     ["Per s", (server) => count(rate(server)), "number"],
   ];
+  /** @type {(server: Server) => Element[]} */
+  const buttons = ({ backend, server }) =>
+    ["ready", "drain", "maint"].map((action) =>
+      html("button", { type: "button", value: `${new URLSearchParams({ b: backend, s: server, action })}` }, action),
+    );
+  if (now.page?.admin) {
+    columns.push(["Set to", buttons]);
+  }
   return table(columns, now.servers, "No server is configured.", now.servers_omitted);
 }
 

@@ -46,10 +46,12 @@ pub(super) fn server_check(check: &mut ServerCheck, keys: &mut impl Visitor) {
 pub(super) fn http_health(health: &mut Health, keys: &mut impl Visitor) {
     keys.optional_table("check", &mut health.check);
     keys.optional_table("eject", &mut health.eject);
+    keys.optional_table("state_log", &mut health.state_log);
 }
 
 pub(super) fn tcp_health(health: &mut Health, keys: &mut impl Visitor) {
     keys.optional_table("check", &mut health.check);
+    keys.optional_table("state_log", &mut health.state_log);
     let mut eject = health.eject.take().map(TcpEject);
     keys.optional_table("eject", &mut eject);
     health.eject = eject.map(|eject| eject.0);

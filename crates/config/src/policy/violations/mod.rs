@@ -221,7 +221,7 @@ impl Findings {
             let violation = Violation::new(rule.clone(), "this rule is never reached");
             let help = "a rule above has no `when` and ends the walk; put this one before it";
             self.0.push(violation.help(help).related(last.clone()));
-        } else if *when == Condition::default() && !endings.is_empty() {
+        } else if *when == Condition::default() && endings.iter().any(|it| *it != "stats") {
             *last = Some(rule.clone());
         }
     }

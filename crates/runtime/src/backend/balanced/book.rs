@@ -8,6 +8,7 @@ use stillwell_config::balance::{self, Balancing, ServerState};
 use stillwell_config::{Secret, Server};
 use stillwell_pool::balance::{self as choosing, Candidate, Method, Plan};
 
+use super::history::{Chronicle, Downtime, History};
 use super::limits::Limits;
 use super::{Condition, Member};
 use crate::operations::ServerOverride;
@@ -30,6 +31,9 @@ pub(super) struct Book {
     pub(super) is_paused: bool,
     /// The configuration no longer has the backend.
     pub(super) is_withdrawn: bool,
+    /// The times when no server took new clients.
+    pub(super) downtime: Downtime,
+    pub(super) chronicle: Option<Chronicle>,
 }
 
 pub(super) struct ServerRow {
@@ -63,6 +67,7 @@ pub(super) struct MemberRow {
     /// What the pool was last told.
     pub(super) max_connections: Option<u32>,
     pub(super) is_in_service: bool,
+    pub(super) history: History,
     ramp: Ramp,
 }
 
@@ -101,6 +106,7 @@ impl MemberRow {
             allowance: 0,
             max_connections: None,
             is_in_service: false,
+            history: History::default(),
             ramp: if is_founder { Ramp::Full } else { Ramp::Due },
         }
     }
@@ -118,6 +124,8 @@ impl Book {
             secret: None,
             is_paused: false,
             is_withdrawn: false,
+            downtime: Downtime::default(),
+            chronicle: None,
         }
     }
 

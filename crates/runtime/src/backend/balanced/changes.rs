@@ -9,6 +9,7 @@ use stillwell_config::balance::UseBackups;
 use stillwell_config::{Address, Pooling, Server};
 
 use super::book::{self, Book, MemberRow, ServerRow};
+use super::history::Chronicle;
 use super::member::Profile;
 use super::{Member, Roster, Terms};
 use crate::runtime::lock;
@@ -25,6 +26,7 @@ impl Roster {
         book.secret = balancing.sticky.as_ref().and_then(|sticky| sticky.secret.clone());
         book.limits.reconfigure(terms);
         book.is_withdrawn = false;
+        book.chronicle = health.state_log.as_ref().map(Chronicle::new);
         for (index, (config, earlier)) in pooling.servers.iter().zip(earlier).enumerate() {
             let is_named = matches!(config.address, Address::Host { .. });
             let (slots, is_unresolved, is_founder) = match earlier {
@@ -97,6 +99,16 @@ impl Roster {
         if has_changed {
             self.publish(book);
         }
+    }
+
+    /// Makes `address` the one member of the server with that label, and tells whether there is one.
+    pub(crate) fn move_server(self: &Arc<Self>, label: &str, address: &Address) -> bool {
+        let book = &mut *lock(&self.book);
+        let server = book.servers.iter().position(|server| server.config.label() == label);
+        if server.is_some_and(|it| self.give_addresses(book, it, std::slice::from_ref(address))) {
+            self.publish(book);
+        }
+        server.is_some()
     }
 
     /// The members of the servers at `configured` stay, and replace the connections that they have.

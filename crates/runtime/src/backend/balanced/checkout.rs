@@ -22,6 +22,10 @@ pub struct Journey {
     retries: u32,
     has_replayed: bool,
     farewells: u8,
+    /// Its last dial got no answer.
+    has_met_silence: bool,
+    /// When it last left the queue for a member.
+    seated: Option<Instant>,
 }
 
 impl Journey {
@@ -39,6 +43,20 @@ impl Journey {
     /// The attempts after its first, whether or not they were free.
     pub fn repeats(&self) -> u32 {
         self.retries + u32::from(self.has_replayed) + u32::from(self.farewells)
+    }
+
+    /// The slots of the members that have failed it, in order.
+    pub fn tried(&self) -> &[u32] {
+        &self.wish.tried
+    }
+
+    pub fn has_met_silence(&self) -> bool {
+        self.has_met_silence
+    }
+
+    /// `None` unless it has had to wait for a member.
+    pub fn seated(&self) -> Option<Instant> {
+        self.seated
     }
 
     /// Whether its free [replay](Balanced::replay) is used up.
@@ -77,6 +95,10 @@ impl<D: Driver> Balanced<D> {
                 None => match recycled(self.seat(&journey.wish, deadline, had_waited)).await {
                     Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
                         Err(Unserved::Unreachable)
+                    }
+                    Ok(seated) if seated.has_waited => {
+                        journey.seated = Some(Instant::now());
+                        Ok(seated)
                     }
                     seated => seated,
                 }?,
@@ -128,6 +150,7 @@ impl<D: Driver> Balanced<D> {
         if matches!(error, DialError::OutOfService) {
             return Recourse::ChooseAgain;
         }
+        journey.has_met_silence = is_silent;
         let spend = || self.retries.spend();
         let pay = || match error {
             // No pause holds such dials back.

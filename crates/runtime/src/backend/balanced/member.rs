@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use super::Roster;
 use super::book::ServerRow;
+use crate::Figures;
 
 /// What checks have found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +64,7 @@ pub struct Member {
     pub(super) outage: Mutex<Outage>,
     pub(super) withdrawal: Signal,
     pub(super) cut: Signal,
+    figures: Figures,
     notes: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
@@ -114,6 +116,7 @@ impl Member {
             outage: Mutex::default(),
             withdrawal: Signal::default(),
             cut: Signal::default(),
+            figures: Figures::new(roster.meter.workers()),
             notes: OnceLock::new(),
         }
     }
@@ -125,6 +128,10 @@ impl Member {
     /// As configured, whatever an operator has overridden.
     pub fn server(&self) -> Arc<Server> {
         Arc::clone(&self.profile.load().server)
+    }
+
+    pub fn figures(&self) -> &Figures {
+        &self.figures
     }
 
     pub(crate) fn slot(&self) -> usize {

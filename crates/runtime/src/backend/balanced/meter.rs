@@ -52,8 +52,20 @@ impl Meter {
         Self((0..workers).map(|_| CachePadded::default()).collect())
     }
 
+    pub(super) fn workers(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn sum(&self, slot: usize) -> u32 {
         self.0.iter().map(|tally| tally.of(slot).load(Relaxed)).sum()
+    }
+
+    pub(super) fn total(&self) -> u32 {
+        let of_worker = |tally: &CachePadded<Tally>| {
+            let far = tally.far.get().into_iter().flat_map(|far| far.filled());
+            tally.near.iter().chain(far).map(|count| count.load(Relaxed)).sum::<u32>()
+        };
+        self.0.iter().map(of_worker).sum()
     }
 
     /// Whether every request of the calling worker has to come to the desk.

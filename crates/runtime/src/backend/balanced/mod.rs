@@ -7,6 +7,7 @@
 mod book;
 mod changes;
 mod checkout;
+mod history;
 mod keyring;
 mod limits;
 mod member;
@@ -27,6 +28,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use checkout::{Journey, Unserved};
+pub use history::{Checkup, Downtime};
 pub use keyring::{Lane, Lanes, Refit};
 pub(crate) use member::Judge;
 pub use member::{Condition, Member, Outcome};

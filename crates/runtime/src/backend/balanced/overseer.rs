@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use stillwell_config::Address;
 use stillwell_config::balance::ServerState;
 
 use super::Roster;
 use super::book::{self, Book, Standing};
-use crate::Overseer;
-use crate::operations::{PoolRow, Seconds, ServerOverride, ServerRow};
+use crate::operations::{BackendReport, PoolRow, Seconds, ServerOverride, ServerReport, ServerRow};
 use crate::runtime::lock;
 use crate::succession::Allot;
+use crate::{Overseer, Totals};
 
 impl Overseer for Roster {
     /// Members that are withdrawn come last, for as long as they have work.
@@ -31,6 +32,22 @@ impl Overseer for Roster {
             book.follow_overrides();
             self.publish(book);
         }
+    }
+
+    fn report(&self) -> Option<BackendReport> {
+        let book = lock(&self.book);
+        Some(BackendReport {
+            protocol: self.protocol(),
+            name: self.name().to_owned(),
+            totals: self.figures().totals(),
+            waiting: self.waiting() as u64,
+            downtime: book.downtime,
+            servers: book.servers.iter().map(|it| self.report_of_server(&book, it)).collect(),
+        })
+    }
+
+    fn move_server(&self, label: &str, address: &Address) -> bool {
+        self.mover.get().is_some_and(|mover| mover(label, address))
     }
 
     fn queue(&self) -> Option<PoolRow> {
@@ -63,6 +80,25 @@ impl Overseer for Roster {
 }
 
 impl Roster {
+    fn report_of_server(&self, book: &Book, server: &book::ServerRow) -> ServerReport {
+        let best = server.slots.iter().min_by_key(|&&slot| book.standing(slot).map(|it| it as u8));
+        let history = best.map(|&slot| &book.members[slot].history);
+        let mut report = ServerReport {
+            row: best
+                .map_or_else(|| self.row_of_name(book, server), |&it| self.row_of_member(book, it)),
+            order: server.state,
+            totals: Totals::default(),
+            downtime: history.map_or(book.downtime, |it| it.downtime),
+            failed_checks: history.map_or(0, |it| it.failed_checks),
+            checkup: history.and_then(|it| it.checkup.clone()),
+        };
+        report.row.in_flight = server.slots.iter().map(|&it| u64::from(self.in_flight(it))).sum();
+        for &slot in &server.slots {
+            report.totals += book.members[slot].member.figures().totals();
+        }
+        report
+    }
+
     fn row_of_member(&self, book: &Book, slot: usize) -> ServerRow {
         let (row, server) = (&book.members[slot], book.server_of(slot));
         let standing = book.standing(slot).unwrap_or(Standing::Drain);

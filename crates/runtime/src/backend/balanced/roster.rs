@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
+use stillwell_config::Address;
 use stillwell_pool::balance::{Desk, Outage, Picker};
 
 use super::book::{Book, Standing};
@@ -15,8 +16,10 @@ use super::meter::Meter;
 use super::pickers::Pickers;
 use super::slots::Slots;
 use super::{Condition, Judge, Member, Outcome, Terms};
-use crate::Labels;
 use crate::runtime::lock;
+use crate::{Figures, Labels};
+
+type Mover = dyn Fn(&str, &Address) -> bool + Send + Sync;
 
 /// Any thread may call it.
 ///
@@ -31,10 +34,13 @@ pub struct Roster {
     pub(super) desk: Box<CachePadded<Mutex<Desk>>>,
     pub(super) connections: Box<dyn Connections>,
     pub(super) judge: OnceLock<Arc<dyn Judge>>,
+    /// Whoever looks after new members puts its way to [`Self::move_server`] here.
+    pub(crate) mover: OnceLock<Box<Mover>>,
     pub(super) members: Slots<ArcSwap<Member>>,
     pub(super) book: Mutex<Book>,
     protocol: &'static str,
     name: String,
+    figures: Figures,
 }
 
 impl Roster {
@@ -55,10 +61,12 @@ impl Roster {
             desk: Box::new(CachePadded::new(Mutex::new(desk))),
             connections,
             judge: OnceLock::new(),
+            mover: OnceLock::new(),
             members: Slots::new(terms.pooling.servers.len()),
             book: Mutex::new(book),
             protocol: terms.protocol,
             name: terms.name.to_owned(),
+            figures: Figures::new(workers),
         })
     }
 
@@ -68,6 +76,25 @@ impl Roster {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn figures(&self) -> &Figures {
+        &self.figures
+    }
+
+    /// What is in flight at `member`. It takes no lock.
+    pub fn load_of(&self, member: &Member) -> u32 {
+        self.meter.sum(member.slot)
+    }
+
+    /// With those who wait. Only a worker may ask.
+    pub fn load_of_all(&self) -> u64 {
+        u64::from(self.meter.total()) + self.queue_length() as u64
+    }
+
+    /// Those who wait under its limits. Only a worker may ask.
+    pub fn queue_length(&self) -> usize {
+        if self.meter.is_on() { self.waiting() } else { 0 }
     }
 
     pub fn labels(&self) -> Labels {
@@ -216,10 +243,11 @@ impl Roster {
     /// A plan names no member that the pool would turn away, so whoever is turned away finds a newer one.
     pub(super) fn publish(&self, book: &mut Book) {
         book.advance(Instant::now());
-        let mut leaving = Vec::new();
+        let (mut leaving, mut changes) = (Vec::new(), Vec::new());
         for slot in 0..book.members.len() {
             let (standing, row) = (book.standing(slot), &mut book.members[slot]);
             if row.published.0 != standing {
+                changes.push((slot, row.published.0));
                 row.published = (standing, SystemTime::now());
             }
             let is_due = matches!(standing, Some(Standing::Ready | Standing::Drain));
@@ -233,5 +261,6 @@ impl Roster {
         self.pickers.publish(Arc::clone(&plan));
         self.at_desk(|desk, visit| desk.follow(visit, plan, &seats));
         leaving.into_iter().for_each(|slot| self.connections.set_in_service(slot, false));
+        self.note_changes(book, &changes);
     }
 }

@@ -29,6 +29,11 @@ impl<T> Slots<T> {
         self.cell(slot).get()
     }
 
+    pub(super) fn filled(&self) -> impl Iterator<Item = &T> {
+        let parts = std::iter::successors(Some(self), |part| part.further.get());
+        parts.flat_map(|part| part.here.iter().filter_map(OnceLock::get))
+    }
+
     #[inline(never)]
     fn cell(&self, slot: usize) -> &OnceLock<T> {
         let room = self.here.len();

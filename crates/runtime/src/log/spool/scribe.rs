@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::{BATCH, Spool};
 use crate::log::device::{Device, Place};
+use crate::log::events::LOST;
 use crate::runtime::lock;
 
 /// How long a line of an access log waits for others to be written with.
@@ -22,6 +23,7 @@ pub(super) fn run(spool: &Spool, report: &SyncSender<io::Result<()>>) {
     let (device, outcome) = match spool.place.open() {
         Ok(device) => (Some(device), Ok(())),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => (None, Ok(())),
+        Err(_) if matches!(spool.place, Place::Collector(_)) => (None, Ok(())),
         Err(error) => (None, Err(error)),
     };
     let _ = report.send(outcome);
@@ -68,14 +70,26 @@ impl Scribe<'_> {
 
     /// Tries for as long as the destination is in use, so lines are lost only where they are counted.
     fn write<'l>(&mut self, mut lines: &'l [u8]) -> Result<(), &'l [u8]> {
-        let mut stalled_since = None;
+        let (mut stalled_since, mut has_reopened) = (None, false);
         while !lines.is_empty() {
             self.reopen_if_told();
-            let count = self.try_write(lines).unwrap_or_else(|error| {
-                self.note_failure(&error);
-                thread::sleep(RETRY_AFTER);
-                0
-            });
+            let had_device = self.device.is_some();
+            let count = match self.try_write(lines) {
+                Ok(count) => count,
+                Err(error) if matches!(self.spool.place, Place::Collector(_)) => {
+                    self.note_failure(&error);
+                    if had_device && !mem::replace(&mut has_reopened, true) {
+                        continue;
+                    }
+                    LOST.fetch_add(count_lines(lines) as u64, SeqCst);
+                    return Ok(());
+                }
+                Err(error) => {
+                    self.note_failure(&error);
+                    thread::sleep(RETRY_AFTER);
+                    0
+                }
+            };
             lines = &lines[count..];
             if count > 0 {
                 (stalled_since, self.has_complained) = (None, false);
@@ -90,12 +104,12 @@ impl Scribe<'_> {
 
     fn try_write(&mut self, lines: &[u8]) -> io::Result<usize> {
         let device = self.device.take().map_or_else(|| self.spool.place.open(), Ok)?;
-        self.device.insert(device).write(lines)
+        self.device.insert(device).write(lines, &self.spool.place)
     }
 
     fn note_failure(&mut self, error: &io::Error) {
         // A daemon that has been restarted has another socket.
-        if let Place::Syslog(_) = self.spool.place {
+        if let Place::Syslog(_) | Place::Collector(_) = self.spool.place {
             self.device = None;
         }
         if !mem::replace(&mut self.has_complained, true) {

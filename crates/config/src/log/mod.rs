@@ -1,16 +1,25 @@
-//! The `[log]` table, and a listener's `access_log`.
+//! The `[log]` table, a listener's `access_log`, and the logs that have HAProxy's forms.
 
+mod layout;
+mod sink;
+mod variable;
+
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use strum::{Display, EnumString, VariantNames};
 
+pub use self::layout::{Converter, Field, Layout, Manner, Part, Side};
+pub use self::sink::{Capture, Header, Severity, Sink, StateLog, TrafficLog};
+pub use self::variable::Variable;
 use crate::{Address, Config, KeyPath, Listening, Violation};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Log {
     pub level: LogLevel,
     pub output: Output,
+    pub sinks: BTreeMap<String, Sink>,
 }
 
 /// The least severe kind of message that is written.
@@ -57,9 +66,23 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Facility {
-    User = 1,
-    Daemon = 3,
-    Local0 = 16,
+    Kern,
+    User,
+    Mail,
+    Daemon,
+    Auth,
+    Syslog,
+    Lpr,
+    News,
+    Uucp,
+    Cron,
+    Auth2,
+    Ftp,
+    Ntp,
+    Audit,
+    Alert,
+    Cron2,
+    Local0,
     Local1,
     Local2,
     Local3,
@@ -136,5 +159,6 @@ pub(crate) fn violations(config: &Config) -> impl Iterator<Item = Violation> {
             let key = KeyPath::of(&["http", "listener", name, "log_query_strings"]);
             Violation::new(key, "`log_query_strings` needs an `access_log`")
         });
-    config.log_outputs().filter_map(|(table, output)| output.violation(&table)).chain(unlogged)
+    let outputs = config.log_outputs().filter_map(|(table, output)| output.violation(&table));
+    outputs.chain(unlogged).chain(sink::violations(config))
 }

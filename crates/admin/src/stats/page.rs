@@ -1,0 +1,195 @@
+//! The pages that rules serve on a listener. They reach nothing else of the admin API.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::json;
+use stillwell_config::stats::Page;
+use stillwell_runtime::operations::{Overview, PageRequest, PageResponse, Pages};
+
+use super::survey::Proxy;
+use super::table::{self, Format, Kind, Row};
+use super::{Statistics, exporter, form, info, rows};
+use crate::guard::is_from_another_origin;
+use crate::{dashboard, prometheus};
+
+const PLAIN: &str = "text/plain";
+const JSON: &str = "application/json";
+
+pub(crate) struct Site(pub(crate) Arc<Statistics>);
+
+impl Pages for Site {
+    fn serve(&self, request: PageRequest) -> Pin<Box<dyn Future<Output = PageResponse>>> {
+        let statistics = Arc::clone(&self.0);
+        Box::pin(async move {
+            let turn = Arc::clone(&statistics.turns).acquire_owned().await;
+            let control = statistics.control.clone();
+            // The control thread also has the pools to sweep, and the probes to answer.
+            let answer = control.spawn_blocking(move || {
+                let _turn = turn;
+                statistics.control.block_on(statistics.answer(&request))
+            });
+            answer.await.unwrap_or_else(|_| response(503, PLAIN, "The proxy is stopping.\n".into()))
+        })
+    }
+}
+
+impl Statistics {
+    async fn answer(&self, request: &PageRequest) -> PageResponse {
+        let is_read = matches!(&*request.method, "GET" | "HEAD");
+        match &request.page {
+            Some(page) if request.method == "POST" => self.take_form(page, request).await,
+            _ if !is_read => with(response(405, PLAIN, String::new()), "Allow", "GET, HEAD".into()),
+            Some(page) => self.show(page, request.target.get(page.uri.len()..).unwrap_or("")).await,
+            None => self.metrics(request.target.split_once('?').map_or("", |it| it.1)),
+        }
+    }
+
+    /// `rest` is what follows the page's `uri`.
+    async fn show(&self, page: &Page, rest: &str) -> PageResponse {
+        let options: Vec<_> = rest.split([';', '?', '&']).collect();
+        let has = |option| options.contains(&option);
+        if let Some(name) = options.iter().find_map(|it| it.strip_prefix("asset=")) {
+            return match dashboard::asset_under(&page.uri, name) {
+                Some((kind, text)) => response(200, kind, text),
+                None => response(404, PLAIN, "There is no such file.\n".into()),
+            };
+        }
+        let config = self.config();
+        let mut proxies = within(page, self.survey(&config));
+        if has("overview") {
+            let overview = narrowed(self.operations.overview().await, page, &proxies, &config);
+            return response(200, JSON, overview.to_string());
+        }
+        let sought = options.iter().find_map(|it| it.strip_prefix("scope=")).unwrap_or("");
+        proxies.retain(|it| it.name.to_lowercase().contains(&sought.to_lowercase()));
+        let mut rows = rows::of(&proxies, page.show_addresses);
+        let hidden: &[_] =
+            if has("up") { &["MAINT", "DOWN"] } else { &["MAINT"][..has("no-maint").into()] };
+        rows.retain(|row| !is_hidden(row, hidden));
+        let refresh = page.refresh.filter(|_| !has("norefresh")).map(|it| it.as_secs().max(1));
+        let answer = match () {
+            () if has("csv") => response(200, PLAIN, table::print(&rows, Format::Plain)),
+            () if has("typed") => response(200, PLAIN, table::print(&rows, Format::Typed)),
+            () if has("json") => response(200, JSON, table::print(&rows, Format::Json)),
+            () => {
+                let text = dashboard::page_under(&page.uri, refresh, &summary(&rows));
+                let policy = dashboard::POLICY.to_owned();
+                return with(
+                    response(200, dashboard::PAGE, text),
+                    "Content-Security-Policy",
+                    policy,
+                );
+            }
+        };
+        refresh
+            .into_iter()
+            .fold(answer, |answer, seconds| with(answer, "Refresh", seconds.to_string()))
+    }
+
+    async fn take_form(&self, page: &Page, request: &PageRequest) -> PageResponse {
+        let headers = request.headers.iter().filter_map(|(name, value)| {
+            HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok())
+        });
+        let outcome = if page.admin && !is_from_another_origin(&headers.collect::<HeaderMap>()) {
+            let config = self.config();
+            let proxies = within(page, self.survey(&config));
+            form::submit(&request.body, (&config, &proxies), &self.operations, &request.caller)
+                .await
+        } else {
+            "DENY"
+        };
+        with(response(303, PLAIN, String::new()), "Location", format!("{};st={outcome}", page.uri))
+    }
+
+    fn metrics(&self, query: &str) -> PageResponse {
+        let scopes: Vec<_> = query.split('&').filter_map(|it| it.strip_prefix("scope=")).collect();
+        let is_all = scopes.is_empty() || scopes.contains(&"*");
+        let config = self.config();
+        let proxies = self.survey(&config);
+        let mut rows = rows::of(&proxies, false);
+        if query.split('&').any(|it| it == "no-maint") {
+            rows.retain(|row| !is_hidden(row, &["MAINT"]));
+        }
+        let facts = info::facts(self, &config, &proxies);
+        let mut text = exporter::print(&facts, &rows, |scope| is_all || scopes.contains(&scope));
+        let format = prometheus::Format::Classic;
+        if is_all {
+            text += &prometheus::encode(self.operations.metrics().snapshot(), format)
+                .unwrap_or_default();
+        }
+        response(200, format.content_type(), text)
+    }
+}
+
+/// Whether it is a server in one of the `states`.
+pub(super) fn is_hidden(row: &Row, states: &[&str]) -> bool {
+    row.kind == Kind::Server && states.iter().any(|state| row.shown("status").starts_with(state))
+}
+
+fn within<'c>(page: &Page, mut proxies: Vec<Proxy<'c>>) -> Vec<Proxy<'c>> {
+    proxies.retain(|it| page.scope.is_empty() || page.scope.iter().any(|name| name == it.name));
+    proxies
+}
+
+/// Without what tells of clients, of operators, or of anything but `proxies`.
+fn narrowed(
+    mut overview: Overview,
+    page: &Page,
+    proxies: &[Proxy<'_>],
+    config: &stillwell_config::Config,
+) -> serde_json::Value {
+    let is_shown = |name: &str| proxies.iter().any(|it| it.name == name);
+    let has_backend = |protocol, name: &str| protocol != "postgres" && is_shown(name);
+    let has_listener = |protocol, name: &str| {
+        let mut own = config.reportings().filter(|it| it.0 == protocol && it.1 == name);
+        own.any(|(.., reporting)| is_shown(reporting.name.as_deref().unwrap_or(name)))
+    };
+    overview.listeners.retain(|it| has_listener(it.protocol, &it.listener));
+    overview.clients.retain(|it| has_listener(it.protocol, &it.listener));
+    overview.backends.retain(|it| has_backend(it.protocol, &it.backend));
+    overview.pools.retain(|it| has_backend(it.protocol, &it.backend));
+    overview.servers.retain(|it| has_backend(it.protocol, &it.backend));
+    (overview.holders, overview.explain, overview.overrides) = Default::default();
+    overview.status.predecessors.clear();
+    if page.hide_version {
+        overview.status.version = "";
+    }
+    if !page.show_addresses {
+        overview.servers.iter_mut().for_each(|it| it.address = it.server.clone());
+        overview
+            .listeners
+            .iter_mut()
+            .flat_map(|it| &mut it.sockets)
+            .for_each(|it| it.address.clear());
+    }
+    let mut overview = json!(overview);
+    overview["page"] = json!({ "title": page.title, "admin": page.admin });
+    overview
+}
+
+/// For those who run no script.
+fn summary(rows: &[Row]) -> Vec<[String; 6]> {
+    let columns = ["pxname", "svname", "status", "weight", "scur", "stot"];
+    let headings = ["Proxy", "Server", "Status", "Weight", "Sessions", "In all"].map(str::to_owned);
+    [headings].into_iter().chain(rows.iter().map(|row| columns.map(|it| row.shown(it)))).collect()
+}
+
+fn response(status: u16, kind: &str, body: String) -> PageResponse {
+    let headers = [
+        ("Content-Type", kind),
+        ("Cache-Control", "no-cache"),
+        ("X-Content-Type-Options", "nosniff"),
+    ];
+    PageResponse {
+        status,
+        headers: headers.map(|(name, it)| (name, it.to_owned())).into(),
+        body: body.into(),
+    }
+}
+
+fn with(mut response: PageResponse, name: &'static str, value: String) -> PageResponse {
+    response.headers.push((name, value));
+    response
+}
