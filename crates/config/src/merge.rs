@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::dns::Dns;
 use crate::postgres::{Scope, Section};
 use crate::{Config, Diagnostic, Diagnostics, KeyPath};
 
@@ -63,7 +64,7 @@ impl Clashes {
         self.agree("`user`", &mut whole.process.user, process.user);
         self.agree("`group`", &mut whole.process.group, process.group);
         self.agree("`[admin]`", &mut whole.admin, admin);
-        self.agree("`[dns]`", &mut whole.dns, dns);
+        self.absorb_dns(&mut whole.dns, dns);
         first_of(&mut whole.stats.node, stats.node);
         first_of(&mut whole.stats.description, stats.description);
         whole.stats.order.extend(stats.order);
@@ -75,6 +76,15 @@ impl Clashes {
         self.unite(&["tcp", "listener"], &mut whole.tcp.listener, tcp.listener);
         self.unite(&["tcp", "backend"], &mut whole.tcp.backend, tcp.backend);
         self.unite(&["tally"], &mut whole.tally, tally);
+    }
+
+    /// Of two values of `max_ttl`, the shorter satisfies both.
+    fn absorb_dns(&mut self, whole: &mut Dns, mut part: Dns) {
+        let usual = Dns::default().max_ttl;
+        let asked = [&mut whole.max_ttl, &mut part.max_ttl].map(|it| std::mem::replace(it, usual));
+        self.agree("`[dns]`", whole, part);
+        let shortest = asked.into_iter().filter(|&it| it != usual).min().unwrap_or(usual);
+        whole.max_ttl = shortest.max(whole.min_ttl);
     }
 
     /// A file's tables of databases and users are for its own listeners. The first to have such a

@@ -7,6 +7,7 @@
 //! An importer reads nothing but configuration text. The files that the text names are read when
 //! the draft is loaded.
 
+mod ciphers;
 mod dialect;
 mod directive;
 pub(crate) mod draft;

@@ -8,7 +8,6 @@ mod backends;
 mod balancing;
 mod binds;
 mod checks;
-mod ciphers;
 mod dispatch;
 mod global;
 mod listeners;

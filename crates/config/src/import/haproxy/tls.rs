@@ -1,7 +1,8 @@
 //! The `tls` tables of listeners, backends and checks.
 
+use super::Context;
 use super::settings::{self, LITERAL, Parse, Settings, recast, text_of};
-use super::{Context, ciphers};
+use crate::import::ciphers;
 use crate::import::directive::{Directive, honoured, not_needed, unsupported};
 use crate::import::draft::{self, Item, Place, Table, Value};
 use crate::import::report::{Fault, Report};

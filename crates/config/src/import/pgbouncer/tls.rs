@@ -2,11 +2,16 @@
 
 use super::definition::{Values, put, refuse};
 use super::values::{Given, TEXT, with_likely_cause};
+use crate::import::ciphers;
 use crate::import::draft::{Item, Table};
 use crate::import::report::{Fault, Report};
 
 /// Where Debian's PgBouncer looks for authorities.
 const SYSTEM_ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// Each allows every cipher that there is here.
+const SHORTCUTS: [&str; 8] =
+    ["default", "secure", "compat", "legacy", "insecure", "all", "normal", "fast"];
 
 pub(super) fn of_listener(settings: &Values, report: &mut Report) -> Option<Item> {
     let mode = settings.get("client_tls_sslmode").filter(|it| it.text != "disable")?;
@@ -69,6 +74,16 @@ fn algorithms(settings: &Values, side: &str, table: &mut Table, report: &mut Rep
             Some([true, true]) | None => {}
         }
     }
+    let is_list = |given: &&Given| !SHORTCUTS.iter().any(|it| it.eq_ignore_ascii_case(&given.text));
+    let [new, old] =
+        ["tls13", "tls"].map(|it| settings.get(&format!("{side}_{it}_ciphers")).filter(is_list));
+    let old = old.filter(|_| table.get("min_version").is_none());
+    if let Some(given @ Given { place: Some(place), .. }) = old.or(new) {
+        let lists = [new, old].map(|it| it.map(|it| &*it.text));
+        if let Some(all) = report.check(place, ciphers::choose(lists)) {
+            table.put("ciphers", given.item(all));
+        }
+    }
 }
 
 /// Whether the list allows TLS 1.2, and 1.3. A `!` takes versions away, from all if it comes first.
@@ -97,19 +112,11 @@ fn versions(name: &str, given: &Given) -> Result<[bool; 2], Fault> {
 }
 
 fn curve(settings: &Values, table: &mut Table, report: &mut Report) {
-    let Some(given @ Given { place: Some(place), .. }) = settings.get("client_tls_ecdhcurve")
-    else {
-        return;
-    };
-    let curve = match &*given.text.to_ascii_lowercase() {
-        "auto" | "none" => return,
-        "prime256v1" | "secp256r1" | "p-256" => "P-256",
-        "secp384r1" | "p-384" => "P-384",
-        "x25519" => "X25519",
-        _ => {
-            let instead = "use `auto`, `X25519`, `prime256v1` or `secp384r1`";
-            return report.error(place, Fault::unsupported("this curve", instead));
-        }
-    };
-    table.put("curves", given.item(curve));
+    let given = settings.get("client_tls_ecdhcurve");
+    if let Some(given @ Given { text, place: Some(place) }) = given
+        && !["auto", "none"].iter().any(|it| it.eq_ignore_ascii_case(text))
+        && let Some(curves) = report.check(place, ciphers::curves(text))
+    {
+        table.put("curves", given.item(curves));
+    }
 }

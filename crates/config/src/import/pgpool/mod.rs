@@ -43,6 +43,8 @@ pub(super) fn import(file: &ConfigFile, job: &mut Job<'_>) -> Table {
     }
     if backend.is_some() {
         listener.imply("backend", &job.name);
+    } else {
+        listener.imply("other_databases", "refuse");
     }
     draft.imply("log", log);
     draft.table(&["postgres", "listener"], None).imply(&job.name, listener);

@@ -97,6 +97,15 @@ fn tls_verifies_what_pgbouncer_verifies_and_no_more() {
 }
 
 #[test]
+fn a_list_of_ciphers_leaves_those_that_there_are() {
+    let count = |settings| backend(&with_settings(settings), "shop").tls.algorithms.ciphers.len();
+    assert_eq!(count("server_tls_ciphers = fast"), 0);
+    assert_eq!(count("server_tls_ciphers = HIGH:!AES128:!CHACHA20"), 3 + 2);
+    assert_eq!(count("server_tls13_ciphers = TLS_AES_256_GCM_SHA384"), 1 + 6);
+    ini("shop = host=db", "server_tls_ciphers = RC4").expect_problems(&[(5, "ECDHE and AEAD")]);
+}
+
+#[test]
 fn clients_are_logged_where_the_process_logs() {
     let config = with_settings("syslog = 1\nsyslog_facility = local3");
     assert_eq!(
