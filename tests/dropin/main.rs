@@ -5,4 +5,5 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod haproxy_rules;
 mod pgbouncer;

@@ -62,7 +62,7 @@ impl Piece {
     pub fn is_of_response(&self) -> bool {
         matches!(
             self.bare(),
-            Self::Value(Placeholder::Status)
+            Self::Value(Placeholder::Status | Placeholder::Server)
                 | Self::Named(Family::ResponseHeaderLine | Family::ResponseHeaderItem, _)
         )
     }
@@ -96,8 +96,12 @@ pub enum Placeholder {
     Version,
     Status,
     Listener,
+    Backend,
+    /// The one that has answered.
+    Server,
     /// In seconds since 1970.
     Time,
+    TimeMs,
     /// Counts up each time that it is used.
     Serial,
     ProcessId,

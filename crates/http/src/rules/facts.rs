@@ -6,6 +6,7 @@ use std::net::IpAddr;
 
 use percent_encoding::percent_decode;
 use stillwell_runtime::Origin;
+use stillwell_runtime::balanced::Member;
 
 use super::{Venue, path};
 use crate::wire::Text;
@@ -18,6 +19,8 @@ pub(super) struct Visitor<'v> {
     /// Empty until `basic_auth` has let somebody in.
     pub(super) user: &'v str,
     pub(super) venue: &'v Venue,
+    /// Empty until one has been chosen.
+    pub(super) backend: &'v str,
     /// Of HTTP, as the client speaks it. It is empty for a connection.
     pub(super) version: &'static str,
     variables: Vec<(&'v str, Vec<u8>)>,
@@ -26,7 +29,7 @@ pub(super) struct Visitor<'v> {
 impl<'v> Visitor<'v> {
     pub(super) fn new(origin: &'v Origin, venue: &'v Venue) -> Self {
         let (origin, id) = (Cow::Borrowed(origin), OnceCell::new());
-        Self { origin, id, user: "", venue, version: "", variables: Vec::new() }
+        Self { origin, id, user: "", venue, backend: "", version: "", variables: Vec::new() }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&[u8]> {
@@ -69,6 +72,8 @@ pub(super) struct Facts<'f> {
     pub(super) visitor: &'f Visitor<'f>,
     pub(super) request: Option<&'f Text>,
     pub(super) response: Option<&'f Text>,
+    /// The one that the response is from.
+    pub(super) server: Option<&'f Member>,
     host: OnceCell<Cow<'f, [u8]>>,
     path: OnceCell<Cow<'f, [u8]>>,
 }
@@ -83,7 +88,14 @@ impl<'f> Facts<'f> {
         request: Option<&'f Text>,
         response: Option<&'f Text>,
     ) -> Self {
-        Self { visitor, request, response, host: OnceCell::new(), path: OnceCell::new() }
+        Self {
+            visitor,
+            request,
+            response,
+            server: None,
+            host: OnceCell::new(),
+            path: OnceCell::new(),
+        }
     }
 
     pub(super) fn method(&self) -> &'f [u8] {

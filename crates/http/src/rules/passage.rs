@@ -99,7 +99,7 @@ impl<'r> Passage<'r> {
             None => None,
         };
         let route = route.or(rules.default_route.as_ref()).ok_or(Failure::NoBackend)?;
-        self.route = Some(route);
+        (self.route, self.visitor.backend) = (Some(route), route.backend.members.roster().name());
         let of_listener = self.due.len();
         let ending = self.walk(&route.book, head, room).await;
         self.due.rotate_left(of_listener);
@@ -177,19 +177,22 @@ impl<'r> Passage<'r> {
             || self.connection_tracks.is_some()
     }
 
-    /// Changes the head of a response, be it a server's or the proxy's own.
-    pub(crate) fn amend(&self, response: &mut Text, is_from_server: bool) {
+    /// Changes the head of a response, be it from the member in `slot` or the proxy's own.
+    pub(crate) fn amend(&self, response: &mut Text, slot: Option<usize>) {
         self.count(response.status());
         let room = Room::around(response);
         if let Some(name) = &self.rules.request_id {
             response.set(name, self.visitor.id());
         }
         for Due { rule, request } in &self.due {
-            if rule.config.only_from_servers && !is_from_server {
+            if rule.config.only_from_servers && slot.is_none() {
                 continue;
             }
             let before = rule.recalls_request.then(|| response.clone());
-            let facts = Facts::of(&self.visitor, request.as_ref(), before.as_ref());
+            let route = self.route.filter(|_| rule.recalls_request);
+            let server = route.zip(slot).map(|(it, slot)| it.backend.members.roster().member(slot));
+            let mut facts = Facts::of(&self.visitor, request.as_ref(), before.as_ref());
+            facts.server = server.as_deref();
             if !rule.awaits_response || rule.when.holds(&facts) {
                 let scope = rule.scope(&facts);
                 edits::of_response(&rule.config.response_headers, &scope, room, response);

@@ -226,7 +226,10 @@ impl<'s> Scope<'s> {
             Placeholder::Version => visitor.version.as_bytes(),
             Placeholder::Status => return shown(facts.response.map(|it| it.status().to_string())),
             Placeholder::Listener => visitor.venue.listener.as_bytes(),
+            Placeholder::Backend => visitor.backend.as_bytes(),
+            Placeholder::Server => return shown(facts.server.map(|it| it.server().label())),
             Placeholder::Time
+            | Placeholder::TimeMs
             | Placeholder::Serial
             | Placeholder::ProcessId
             | Placeholder::Random
@@ -240,6 +243,9 @@ fn of_process(placeholder: Placeholder) -> Value<'static> {
     static SERIAL: AtomicU32 = AtomicU32::new(0);
     match placeholder {
         Placeholder::Time => number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()),
+        Placeholder::TimeMs => {
+            number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
+        }
         Placeholder::Serial => number(SERIAL.fetch_add(1, Ordering::Relaxed)),
         Placeholder::ProcessId => number(std::process::id()),
         Placeholder::Random => number(rand::random::<u32>()),

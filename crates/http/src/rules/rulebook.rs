@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use stillwell_config::policy::{self, Compression, Content, ErrorPage, Family, Piece, Template};
+use stillwell_config::policy::{
+    self, Compression, Content, ErrorPage, Family, Piece, Placeholder, Template,
+};
 
 use super::auth::Gate;
 use super::condition::Condition;
@@ -90,11 +92,16 @@ impl Rule {
         gate: Option<Gate>,
         is_verbatim: bool,
     ) -> Self {
-        // A later rule may yet set the variable.
-        let is_variable = |it: &Piece| matches!(it.bare(), Piece::Named(Family::Variable, _));
+        // A later rule may yet decide these.
+        let is_open = |it: &Piece| {
+            matches!(
+                it.bare(),
+                Piece::Named(Family::Variable, _) | Piece::Value(Placeholder::Backend)
+            )
+        };
         let awaits_response = config.when.looks_at_response()
             || !config.acts_on_request()
-                && config.when.compared().flat_map(Template::pieces).any(is_variable);
+                && config.when.compared().flat_map(Template::pieces).any(is_open);
         Self {
             config: config.clone(),
             when: Condition::of_http(&config.when, is_verbatim),

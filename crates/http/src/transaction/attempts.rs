@@ -21,6 +21,9 @@ use crate::reuse::Demand;
 use crate::waiting::unless_gone;
 use crate::wire::{Request, Text};
 
+/// As [`Amend`], and is told the slot of the member that has answered.
+type AmendFrom<'a> = Option<&'a dyn Fn(&mut Text, usize)>;
+
 impl Transaction<'_> {
     /// Has `backend` serve the request, and delivers the response.
     ///
@@ -33,7 +36,7 @@ impl Transaction<'_> {
         request: Request,
         mut head: Text,
         origin: &Origin,
-        amend: Amend<'_>,
+        amend: AmendFrom<'_>,
     ) -> Result<Next, Failure> {
         let Caller { affinity, input, .. } = &mut self.caller;
         let mut leaning = backend.leaning(&mut head, request.needs_http1(), origin, affinity);
@@ -59,10 +62,13 @@ impl Transaction<'_> {
             }
             let ticket = leaning.ticket;
             let stick = move |head: &mut Text| {
-                amend.inspect(|amend| amend(head));
-                backend.stick(head, slot, ticket);
+                amend.inspect(|amend| amend(head, slot));
+                if backend.is_sticky() {
+                    backend.stick(head, slot, ticket);
+                }
             };
-            let amend: Amend<'_> = if backend.is_sticky() { Some(&stick) } else { amend };
+            let amend: Amend<'_> =
+                if backend.is_sticky() || amend.is_some() { Some(&stick) } else { None };
             let (started, mut stream, mut cut) = (Instant::now(), None, roster.cut_off(slot));
             let server = match &mut lease.stream {
                 Link::Http1(socket) => Channel::Socket(socket),

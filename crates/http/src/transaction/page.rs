@@ -43,7 +43,7 @@ impl Transaction<'_> {
         let answer = Answer::empty(response.status).with_body(response.body);
         let mut head = answer.head(SystemTime::now(), kept.then_some(request.version));
         response.headers.iter().for_each(|(name, value)| head.add(name, value.as_bytes()));
-        passage.amend(&mut head, false);
+        passage.amend(&mut head, None);
         answer.write_after(head, !self.is_head, &mut self.download.output);
         self.count_answer(answer.status);
         self.deliver().await?;

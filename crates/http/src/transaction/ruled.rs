@@ -72,7 +72,8 @@ impl Transaction<'_> {
                 self.download.compressor = passage.compressor.take();
                 let roster = backend.members.roster();
                 self.server = passage.server.and_then(|name| roster.usable_of(name).pop());
-                let amend: &dyn Fn(&mut Text) = &|response| passage.amend(response, true);
+                let amend: &dyn Fn(&mut Text, usize) =
+                    &|response, slot| passage.amend(response, Some(slot));
                 let amend = passage.amends().then_some(amend);
                 return self.forward(backend, request, head, passage.origin(), amend).await;
             }
@@ -140,7 +141,7 @@ impl Transaction<'_> {
             return;
         }
         let mut head = answer.head(SystemTime::now(), kept);
-        passage.amend(&mut head, false);
+        passage.amend(&mut head, None);
         answer.write_after(head, !self.is_head, &mut self.download.output);
         self.count_answer(answer.status);
     }

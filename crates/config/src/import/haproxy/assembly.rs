@@ -30,7 +30,9 @@ pub(super) struct Parts<'p> {
     /// One for each of `listener_names`.
     groups: Vec<Group<'p>>,
     /// The frontends that lead to it.
-    fronts: Vec<&'p Proxy>,
+    pub(super) fronts: Vec<&'p Proxy>,
+    /// The rules of its statistics page. [`rules::finish`] puts them after those of `http-request`.
+    pub(super) page_rules: Vec<Item>,
 }
 
 pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
@@ -74,7 +76,7 @@ fn backends_of<'p>(front: &'p Proxy, proxies: &'p [Proxy], report: &mut Report) 
     if front.kind == Kind::Listen && front.default_backend.is_none() && !front.servers.is_empty() {
         found.push(front);
     }
-    for name in front.rules.backends().iter().chain(&front.default_backend) {
+    for name in rules::backends(front, proxies).iter().chain(&front.default_backend) {
         match candidates().find(|it| it.name == name.value) {
             Some(backend) if front.mode == Mode::Http && backend.mode == Mode::Tcp => {
                 let fault = Fault::new(format!(
@@ -153,6 +155,7 @@ impl<'p> Parts<'p> {
             servers,
             groups,
             fronts,
+            page_rules: Vec::new(),
         }
     }
 
@@ -247,7 +250,8 @@ fn refuse_the_rest(table: &mut Table, protocol: Mode, proxy: &Proxy) {
     let mut has_use = table.get("backend").is_some();
     for_each_rule(table, |rule| {
         let denies_all = rule.get("deny").is_some() && rule.get("when").is_none();
-        has_use |= protocol == Mode::Http || rule.get("backend").is_some() || denies_all;
+        let routes = rule.get("backend").or(rule.get("choose_backend")).is_some();
+        has_use |= protocol == Mode::Http || routes || denies_all;
     });
     if !has_use {
         let refusal = if protocol == Mode::Http { Value::Integer(503) } else { true.into() };

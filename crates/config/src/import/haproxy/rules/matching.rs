@@ -1,0 +1,221 @@
+//! From one line of an ACL to the plainest condition that means the same.
+
+use super::acl::Test;
+use super::logic::{When, one_or_list};
+use super::sample::{Sample, Type};
+use super::scope::Scope;
+use super::users;
+use crate::import::draft::{self, Table, Value};
+use crate::import::report::Fault;
+use crate::policy::{self, Pattern, is_token};
+
+pub(super) fn when(test: &Test, scope: &mut Scope<'_>) -> Result<When, Fault> {
+    let fetch = &test.expression.fetch;
+    if fetch.name == "http_auth_group" && test.files.is_empty() && scope.sees_http(fetch)? {
+        return users::login(fetch, Some(&test.patterns), scope);
+    }
+    let samples = Sample::all_of(&test.expression, scope)?.into_iter();
+    let each =
+        samples.map(|sample| Ok(When::all([sample.only_if.clone(), of_sample(sample, test)?])));
+    Ok(When::any(each.collect::<Result<Vec<_>, Fault>>()?))
+}
+
+fn of_sample(mut sample: Sample, test: &Test) -> Result<When, Fault> {
+    let method = test.method.as_deref().unwrap_or(match sample.kind {
+        Type::Text => "str",
+        Type::Number => "int",
+        Type::Address => "ip",
+        Type::Boolean => "bool",
+    });
+    let by = match method {
+        "found" => return Ok(found(&sample)),
+        "bool" => return Ok(is_true(&sample)),
+        "len" if !sample.is_constant => {
+            sample.add("length", Type::Number);
+            "number"
+        }
+        "bin" | "len" => {
+            return Err(Fault::unsupported(format!("`-m {method}` here"), "match a text"));
+        }
+        _ => native_method(method)
+            .ok_or_else(|| Fault::new(format!("unknown match method `{method}`")))?,
+    };
+    // The name is kept in lower case.
+    let ignores_case = test.ignores_case || sample.source == "sni";
+    let patterns = match by {
+        "number" => numbers(&test.patterns)?,
+        "network" => test.patterns.iter().map(|it| network(it)).collect::<Result<_, _>>()?,
+        "regex" => test.patterns.iter().map(|it| regex(it)).collect::<Result<_, _>>()?,
+        _ => test.patterns.clone(),
+    };
+    let compare = |key, list: Value| {
+        let mut comparison =
+            Table::new().with("value", sample.template()).with("by", by).with(key, list);
+        if ignores_case && !matches!(by, "number" | "network") {
+            comparison.imply("ignore_case", true);
+        }
+        leaf(&sample, comparison)
+    };
+    let listed = match plain(&sample, by, &patterns, ignores_case) {
+        _ if patterns.is_empty() => When::Never,
+        Some(when) => when,
+        None => compare("with", one_or_list(patterns)),
+    };
+    let of_files = test.files.iter().map(|file| compare("with_file", file.into()));
+    Ok(When::any([listed].into_iter().chain(of_files)))
+}
+
+fn leaf(sample: &Sample, comparison: Table) -> When {
+    let table = Table::new().with("compare", comparison);
+    let is_deed = sample.filters.iter().any(|filter| filter.starts_with("mark("));
+    if is_deed { When::Deed(table) } else { When::Test(table) }
+}
+
+fn found(sample: &Sample) -> When {
+    match sample.bare().and_then(header) {
+        _ if sample.is_constant => When::Always,
+        Some((key, name)) => When::key(&format!("{key}_present"), name),
+        None => leaf(sample, Table::new().with("value", sample.template())),
+    }
+}
+
+fn is_true(sample: &Sample) -> When {
+    match (&*sample.source, &sample.filters[..]) {
+        ("0" | "", _) if sample.is_constant => When::Never,
+        _ if sample.is_constant => When::Always,
+        ("tls", []) => When::key("tls", true),
+        ("client_subject", [count]) if count == "count" => When::key("client_certificate", true),
+        _ => {
+            let comparison = Table::new().with("value", sample.template()).with("by", "number");
+            leaf(sample, comparison.with("with", vec![">0", "<0"]))
+        }
+    }
+}
+
+/// With a key of its own, if there is one that takes these patterns.
+fn plain(sample: &Sample, by: &str, patterns: &[String], ignores_case: bool) -> Option<When> {
+    let all = |test: &dyn Fn(&str) -> bool| patterns.iter().all(|it| test(it));
+    let numbers = |range: std::ops::Range<u32>| {
+        let numbers = patterns.iter().map(|it| it.parse().ok().filter(|it| range.contains(it)));
+        numbers.collect::<Option<Vec<u32>>>().map(one_or_list)
+    };
+    if sample.is_constant && by == "number" {
+        let ranges = patterns.iter().map(|it| policy::range(it)).collect::<Option<Vec<_>>>()?;
+        let number = sample.source.parse().ok()?;
+        return Some(if ranges.iter().any(|it| it.contains(&number)) {
+            When::Always
+        } else {
+            When::Never
+        });
+    }
+    let (source, list) = (sample.bare()?, one_or_list(patterns.to_vec()));
+    let ending = match by {
+        "network" if source == "source" => return Some(When::key("source", list)),
+        "number" if source == "destination_port" => {
+            return Some(When::key(source, numbers(1..65_536)?));
+        }
+        "number" if source == "status" => return Some(When::key(source, numbers(100..600)?)),
+        "exact" => String::new(),
+        "prefix" | "suffix" | "contains" | "regex" => format!("_{by}"),
+        _ => return None,
+    };
+    let is_path = |it: &str| {
+        (it.starts_with('/') || !matches!(by, "exact" | "prefix"))
+            && !["?", "#", "//", "/./", "/../"].iter().any(|odd| it.contains(odd))
+    };
+    let is_host = |it: &str| it.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it));
+    let (key, value) = match source {
+        "method"
+            if by == "exact"
+                && !ignores_case
+                && all(&|it| is_token(it) && !it.contains(char::is_lowercase)) =>
+        {
+            return Some(When::key(source, list));
+        }
+        "sni" if by != "regex" && all(&is_host) => {
+            return Some(When::key(&format!("sni{ending}"), list));
+        }
+        "path" if by == "regex" || all(&is_path) => (source, list),
+        // These keys also try a whole line, which makes no difference without a comma.
+        _ if source == "authority" || by != "regex" && all(&|it| !it.contains(',')) => {
+            let (key, name) = header(source)?;
+            (key, Table::new().with(name, list).into())
+        }
+        _ => return None,
+    };
+    let table = Table::new().with(&format!("{key}{ending}"), value);
+    Some(When::Test(if ignores_case { table.with("ignore_case", true) } else { table }))
+}
+
+/// The key for the header that a placeholder has, and that header's name.
+fn header(placeholder: &str) -> Option<(&'static str, &str)> {
+    match placeholder.split_once(':') {
+        None if placeholder == "authority" => Some(("header", "Host")),
+        Some(("header_item", name)) if is_token(name) => Some(("header", name)),
+        Some(("response_header_item", name)) if is_token(name) => Some(("response_header", name)),
+        _ => None,
+    }
+}
+
+pub(super) fn native_method(method: &str) -> Option<&'static str> {
+    Some(match method {
+        "str" => "exact",
+        "beg" => "prefix",
+        "end" => "suffix",
+        "sub" => "contains",
+        "dom" => "labels",
+        "dir" => "segments",
+        "reg" => "regex",
+        "ip" => "network",
+        "int" => "number",
+        _ => return None,
+    })
+}
+
+pub(super) fn operator(word: &str) -> Option<&'static str> {
+    let signs = [("eq", ""), ("ge", ">="), ("gt", ">"), ("le", "<="), ("lt", "<")];
+    signs.iter().find(|(name, _)| *name == word).map(|(_, sign)| *sign)
+}
+
+/// An operator holds for all the numbers that follow it.
+fn numbers(words: &[String]) -> Result<Vec<String>, Fault> {
+    let (mut sign, mut numbers) = ("", Vec::new());
+    for word in words {
+        if let Some(next) = operator(word) {
+            sign = next;
+            continue;
+        }
+        let is_range =
+            word.get(1..).is_some_and(|it| it.contains('-')) && !draft::has_variable(word);
+        let number =
+            format!("{sign}{}", if is_range { word.replace('-', ":") } else { word.clone() });
+        if !draft::has_variable(word)
+            && (word.starts_with(['<', '>']) || policy::range(&number).is_none())
+        {
+            let help = "write one such as `5`, `1:9` or `gt 5`";
+            return Err(Fault::new("this ACL has a pattern that is no number").help(help));
+        }
+        numbers.push(number);
+    }
+    Ok(numbers)
+}
+
+pub(super) fn network(word: &str) -> Result<String, Fault> {
+    match policy::network(if word == "localhost" { "127.0.0.1" } else { word }) {
+        _ if draft::has_variable(word) => Ok(word.to_owned()),
+        Some(one) if one.prefix_len() == one.max_prefix_len() => Ok(one.addr().to_string()),
+        Some(network) => Ok(network.to_string()),
+        None => Err(Fault::new(format!("`{word}` is not an IP address or a network"))
+            .help("a host's name is not looked up here: write its addresses")),
+    }
+}
+
+pub(super) fn regex(word: &str) -> Result<String, Fault> {
+    match Pattern::new(word) {
+        Err(fault) if !draft::has_variable(word) => {
+            let help = "write it without look-around or back-references, with `!` and several ACLs if need be";
+            Err(Fault::new(format!("this regular expression cannot be used: {fault}")).help(help))
+        }
+        _ => Ok(word.to_owned()),
+    }
+}

@@ -1,0 +1,74 @@
+//! Stick tables. Their periods are long, so that no count fades during a test.
+
+use super::{Reply, Twins, connect_from};
+use crate::support::wait_until;
+use crate::support::wire::GET;
+
+fn statuses<const N: usize>(twins: &Twins, source: &str, headers: [&str; N]) -> [u16; N] {
+    headers.map(|headers| twins.ask(source, "GET /", headers).status)
+}
+
+#[test]
+fn a_source_is_refused_from_the_same_request_on() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 100k expire 2h store http_req_rate(1h),bytes_in_rate(1h)
+         http-request track-sc0 src unless { src 127.0.0.9 }
+         http-request deny deny_status 429 if { sc_http_req_rate(0) gt 3 }
+         http-request set-header X-Rate %[src_http_req_rate]",
+    );
+    assert_eq!(statuses(&twins, "127.0.0.2", [""; 5]), [200, 200, 200, 429, 429]);
+    assert_eq!(twins.ask("127.0.0.3", "GET /", "").sent("x-rate"), ["1"]);
+    assert_eq!(statuses(&twins, "127.0.0.9", [""; 5]), [200; 5]);
+}
+
+#[test]
+fn a_tracked_connection_counts_itself_and_its_requests() {
+    let twins = Twins::with_rules(
+        "tcp-request connection accept if { src 127.0.0.9 }
+         tcp-request connection reject if { src_conn_rate(abuse) ge 2 }
+         tcp-request connection track-sc1 src table abuse
+         http-request deny if { src_http_req_rate(abuse) ge 3 }
+         backend abuse\n stick-table type ipv6 size 1k store conn_rate(1h) store http_req_rate(1h)",
+    );
+    for address in twins.addresses() {
+        let mut client = connect_from("127.0.0.2", address);
+        assert_eq!([(); 3].map(|()| Reply::to(GET, &mut client).status), [200, 200, 403]);
+    }
+    assert_eq!(statuses(&twins, "127.0.0.2", [""; 2]), [403, 0]);
+    assert_eq!(statuses(&twins, "127.0.0.9", [""; 4]), [200; 4]);
+}
+
+#[test]
+fn a_source_has_so_many_connections_at_once() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k expire 30s store conn_cur
+         tcp-request connection reject if { src_conn_cur ge 2 }
+         tcp-request connection track-sc0 src",
+    );
+    for address in twins.addresses() {
+        let open = |source| {
+            let mut client = connect_from(source, address);
+            (Reply::to(GET, &mut client).status == 200).then_some(client)
+        };
+        let mut held = vec![open("127.0.0.2").unwrap(), open("127.0.0.2").unwrap()];
+        assert!(open("127.0.0.2").is_none() && open("127.0.0.3").is_some());
+        held.pop();
+        wait_until("a closed connection to leave room", || open("127.0.0.2").is_some());
+    }
+}
+
+#[test]
+fn errors_get_a_client_flagged_by_a_key_of_its_own() {
+    let twins = Twins::with_rules(
+        "stick-table type string len 4 size 1k expire 1h store gpc0,http_err_rate(1h)
+         http-request track-sc0 req.hdr(key)
+         acl abuse sc0_http_err_rate ge 2
+         acl flag sc0_inc_gpc0 gt 0
+         http-request deny deny_status 410 if { sc0_get_gpc0 gt 0 }
+         http-request deny if abuse flag
+         http-request sc-inc-gpc0(0) if { hdr(trap) -m found }",
+    );
+    let (bad, good) = ("Key: abcd1|Reply-Status: 404|", "Key: abcd2|");
+    let asked = [bad, good, bad, good, good, "Key: x|", "", "Key: x|Trap: 1|", "Key: x|"];
+    assert_eq!(statuses(&twins, "127.0.0.1", asked), [404, 200, 404, 403, 410, 200, 200, 200, 410]);
+}
