@@ -12,6 +12,7 @@ const HEADER: usize = 12;
 const A: u8 = 1;
 const CNAME: u8 = 5;
 const AAAA: u8 = 28;
+const SRV: u8 = 33;
 
 #[derive(Clone)]
 pub(crate) enum Reply {
@@ -19,6 +20,8 @@ pub(crate) enum Reply {
     Addresses(Vec<IpAddr>, u32),
     /// A CNAME record, without the addresses that it leads to.
     Alias(&'static str),
+    /// SRV records, each with a host and a port.
+    Services(Vec<(&'static str, u16)>),
     Failure,
     NoSuchName,
     Silence,
@@ -107,10 +110,12 @@ impl NameServer {
                 };
                 (0, addresses.iter().filter_map(record).collect())
             }
-            Reply::Alias(name) => {
-                let label = |label: &str| [&[label.len() as u8], label.as_bytes()].concat();
-                let data: Vec<_> = name.split('.').chain([""]).flat_map(label).collect();
-                (0, vec![record(CNAME, 0, &data)])
+            Reply::Alias(name) => (0, vec![record(CNAME, 0, &encoded(name))]),
+            Reply::Services(hosts) => {
+                let data = |(host, port): &(&str, u16)| {
+                    [&[0; 4], &port.to_be_bytes()[..], &encoded(host)].concat()
+                };
+                (0, hosts.iter().map(|host| record(SRV, 0, &data(host))).collect())
             }
             Reply::Failure => (2, Vec::new()),
             Reply::NoSuchName => (3, Vec::new()),
@@ -122,6 +127,11 @@ impl NameServer {
         let header = [0x85 | u8::from(is_truncated) << 1, 0x80 | code, 0, 1, high, low, 0, 0, 0, 0];
         Some([&query[..2], &header, &query[HEADER..end + 5], &records.concat()].concat())
     }
+}
+
+fn encoded(name: &str) -> Vec<u8> {
+    let label = |label: &str| [&[label.len() as u8], label.as_bytes()].concat();
+    name.split('.').chain([""]).flat_map(label).collect()
 }
 
 /// For the name in the question.

@@ -261,3 +261,21 @@ fn a_long_answer_comes_over_tcp_and_is_bounded() {
     let proxy = fleet.proxy("http", NAME, "", "timeout = '20s'");
     proxy.wait_for_metric("stillwell_dns_addresses", &[("name", NAME)], 1024);
 }
+
+#[test]
+fn each_record_of_a_service_is_a_server_with_its_own_port() {
+    let (dns, [a, b], service) =
+        (NameServer::start(), ["a", "b"].map(Site::new), "_http._tcp.example");
+    let list = |sites: &[&Site]| {
+        Reply::Services(sites.iter().map(|it| (NAME, it.address.port())).collect())
+    };
+    dns.set(NAME, &[a.address]);
+    dns.reply(service, list(&[&a, &b]));
+    let proxy = Proxy::start(&(config("http", format!("'{service}'"), "") + &dns.table("")));
+    assert_eq!(serving(&proxy), "ab");
+    dns.reply(service, list(&[&b]));
+    wait_until("a record to go", || serving(&proxy) == "b");
+    dns.reply(service, Reply::Failure);
+    wait_until("a lookup to fail", || lookups(&proxy, "error") > 0);
+    assert_eq!(serving(&proxy), "b");
+}

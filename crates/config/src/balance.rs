@@ -251,7 +251,8 @@ fn of_any(table: &KeyPath, balancing: &Balancing, pooling: &Pooling) -> Vec<Viol
     broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
     let mut idle = |key, is_idle: bool, unless| {
         let message = format!("`{key}` does nothing {unless}");
-        broken.extend(is_idle.then(|| Violation::new(table.join(key), message)));
+        let violation = Violation::new(table.join(key), message).related(table.join("servers"));
+        broken.extend(is_idle.then_some(violation));
     };
     let (method, is_first) = (balancing.method, balancing.method == Method::First);
     idle(

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod pgbouncer;
+mod haproxy;
 mod pgpool;
 mod sample;
 

@@ -12,7 +12,7 @@ use crate::import::report::Fault;
 
 const PURGE_DELAY: Duration = Duration::from_secs(5);
 
-/// The backend's keys, and those of each server but its address. `fronts` lead to it.
+/// The backend's keys, and those of each server, whose address may still lack its port. `fronts` lead to it.
 pub(super) fn tables(
     proxy: &Proxy,
     fronts: &[&Proxy],
@@ -44,7 +44,8 @@ pub(super) fn tables(
 }
 
 fn own_keys(server: &Server, proxy: &Proxy) -> Table {
-    let (options, mut table) = (&server.options, Table::new().with("name", &server.name));
+    let options = &server.options;
+    let mut table = Table::new().with("address", &server.address).with("name", &server.name);
     options.copy("weight", &mut table, "weight");
     if options.is_on("backup") {
         table.imply("backup", true);

@@ -202,9 +202,6 @@ impl<'p> Subject<'p> {
     }
 
     fn add_own_keys(self, own: &Server, table: &mut Table) {
-        for (name, key) in SCHEDULE {
-            self.server.options.copy(name, table, &format!("check_{key}"));
-        }
         let connection = self.connection();
         connection.copy("port", table, "check_port");
         connection.copy("addr", table, "check_ip");
@@ -215,6 +212,9 @@ impl<'p> Subject<'p> {
         }
         if let Some(port) = port.filter(|_| port != own_port) {
             table.imply("check_port", port.parse().map_or(port.into(), Value::Integer));
+        }
+        for (name, key) in SCHEDULE {
+            self.server.options.copy(name, table, &format!("check_{key}"));
         }
     }
 
