@@ -4,7 +4,7 @@ use std::thread;
 
 use super::{Site, ask, on_both, who};
 use crate::support::wire::Wire;
-use crate::support::{Peer, Postgres, wait_for, wait_until};
+use crate::support::{Peer, Postgres, free_port, wait_for, wait_until};
 
 /// Soon noticed, but not failed by a busy machine.
 const BRISK: &str = "timeout check 20s\ndefault-server inter 200ms rise 1 fall 2";
@@ -123,20 +123,18 @@ fn each_protocols_check_tells_a_good_server_from_a_bad_one() {
         ("option ssl-hello-chk", secure.address.port(), parrot(b"", b"HTTP/1.1 400 X\r\n\r\n")),
     ];
     let [a, b] = ['a', 'b'].map(|name| Site::new(name).address);
-    let mut text = "frontend app\n bind ADDRESS\n mode http\n".to_owned();
-    text.extend(
-        (0..cases.len()).map(|index| format!(" use_backend case{index} if {{ path /{index} }}\n")),
-    );
-    for (index, (lines, good, bad)) in cases.iter().enumerate() {
-        text += &format!(
-            "backend case{index}\n mode http\n{lines}\n default-server check inter 500ms rise 1\n \
-             server a {a} port {bad}\n server b {b} port {good}\n"
-        );
-    }
     on_both(|start| {
-        let address = start(&text);
-        for (index, (lines, ..)) in cases.iter().enumerate() {
-            wait_until(lines, || (0..4).all(|_| who(address, &format!("/{index}")) == Some('b')));
+        let addresses = cases.map(|_| SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let mut text = String::new();
+        for ((lines, good, bad), address) in cases.iter().zip(addresses) {
+            text += &format!(
+                "listen {address}\n bind {address}\n{lines}\n default-server check inter 500ms rise 1\n \
+                 server a {a} port {bad}\n server b {b} port {good}\n"
+            );
+        }
+        start(&(text + "frontend last\n bind ADDRESS"));
+        for ((lines, ..), address) in cases.iter().zip(addresses) {
+            wait_until(lines, || (0..4).all(|_| who(address, "/") == Some('b')));
         }
     });
 }

@@ -1,6 +1,6 @@
 use super::{Site, ask, on_both, who};
-use crate::support::free_port;
 use crate::support::wire::{GET, OK, Puppet, Wire};
+use crate::support::{Proxy, free_port};
 
 fn http(lines: &str) -> String {
     format!("listen app\n bind ADDRESS\n mode http\n{lines}")
@@ -42,7 +42,6 @@ fn each_way_of_reuse_gives_requests_the_same_connections() {
         ("", "a1 a1 a2"),
         ("http-reuse always", "a1 a1 a1"),
         ("option http-server-close", "a1 a2 a3"),
-        ("default-server max-reuse 1\nhttp-reuse always", "a1 a1 a2"),
     ] {
         on_both(|start| {
             let site = Site::new('a');
@@ -53,6 +52,51 @@ fn each_way_of_reuse_gives_requests_the_same_connections() {
             assert_eq!(site.heads()[0].contains("connection: close"), line.ends_with("close"));
         });
     }
+}
+
+fn stillwell(lines: &str) -> Proxy {
+    Proxy::builder("workers = 1")
+        .foreign("haproxy.cfg", http(lines).replace("ADDRESS", "127.0.0.1:0"))
+        .start()
+}
+
+#[test]
+fn a_request_on_a_dead_connection_is_replayed_where_haproxy_would_drop_the_client() {
+    let server = Puppet::new();
+    let proxy = stillwell(&format!("server a {} pool-purge-delay 1h", server.address));
+    let mut client = Wire::connect(proxy.address("app"));
+    client.send(GET);
+    let mut first = server.accept();
+    first.message().unwrap();
+    first.send(OK);
+    client.message().unwrap();
+    client.send(GET);
+    first.message().unwrap();
+    drop(first);
+    server.answer(200);
+    client.expect("HTTP/1.1 200 ");
+}
+
+#[test]
+fn a_connection_is_closed_when_it_has_served_enough_or_enough_are_idle() {
+    let server = Puppet::new();
+    let options = "max-reuse 1 pool-max-conn 1 pool-purge-delay 1h";
+    let proxy = stillwell(&format!("server a {} {options}", server.address));
+    let mut pairs = [(); 2].map(|()| {
+        let mut client = Wire::connect(proxy.address("app"));
+        client.send(GET);
+        (client, server.accept())
+    });
+    for (client, served) in &mut pairs {
+        served.message().unwrap();
+        served.send(OK);
+        client.message().unwrap();
+    }
+    let [(client, kept), (_, surplus)] = &mut pairs;
+    surplus.expect_close();
+    client.send(GET);
+    kept.message().unwrap();
+    kept.send(OK).expect_close();
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::forms::{
 };
 use super::keys::{LIMIT, Table, Visitor, placeholder, tcp};
 use super::node::{Context, Failure, Node};
-use super::units::{Count, Flag, Percent, Time};
+use super::units::{Count, Flag, Patience, Percent, Time};
 use super::{health_keys, reader, tls_keys, writer};
 use crate::balance::{Balancing, HashBy, RetryOn, Sticky, StickySource};
 use crate::policy::is_token;
@@ -24,7 +24,7 @@ pub(super) fn pooling(pooling: &mut Pooling, keys: &mut impl Visitor) {
 /// Without the keys that are about reuse.
 pub(super) fn tcp_pooling(pooling: &mut Pooling, keys: &mut impl Visitor) {
     keys.required("servers", &mut pooling.servers, Servers);
-    keys.key("queue_timeout", &mut pooling.queue_timeout, Time::POSITIVE);
+    keys.key("queue_timeout", &mut pooling.queue_timeout, Patience);
     keys.key("connect_timeout", &mut pooling.connect_timeout, Time::POSITIVE);
     keys.key("max_dials", &mut pooling.max_dials, Count::POSITIVE);
     keys.key("max_connections", &mut pooling.max_connections, LIMIT);

@@ -2,8 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod pgbouncer;
 mod haproxy;
+mod pgbouncer;
 mod pgpool;
 mod sample;
 

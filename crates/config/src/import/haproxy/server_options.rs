@@ -58,7 +58,7 @@ const VALUED: &[Directive<Parse>] = &[
     honoured(&["proto"], "`protocol`; `fcgi` is an error", |word| settings::one_of(word, &["h1", "h2"])),
     honoured(&["pool-max-conn"], "`max_idle_per_server`", |word| if word == "-1" { Ok(false.into()) } else { COUNT(word) }),
     honoured(&["pool-purge-delay"], "a backend's `idle_timeout`", TIME),
-    honoured(&["max-reuse"], "`max_requests_per_connection`", |word| Ok(if word == "-1" { false.into() } else { values::count(word)?.saturating_add(1).into() })),
+    honoured(&["max-reuse"], "`max_requests_per_connection`, which is for HTTP/1", |word| Ok(if word == "-1" { false.into() } else { values::count(word)?.saturating_add(1).into() })),
     honoured(&["resolvers"], "`[dns]`", LITERAL),
     honoured(&["resolve-prefer"], "`prefer` in `[dns]`", |word| settings::one_of(word, &["ipv4", "ipv6"])),
     honoured(&["tcp-ut"], "`tcp_user_timeout`", TIME),

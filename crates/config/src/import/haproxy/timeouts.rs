@@ -9,7 +9,6 @@ use crate::import::draft::{Item, Table, Value};
 
 /// About when the kernel gives up connecting.
 const LONGEST_DIAL: Duration = Duration::from_secs(120);
-const LONGEST_WAIT: Duration = Duration::from_hours(24 * 24);
 const LONGEST_KEEPALIVE: Duration = Duration::from_hours(9);
 
 pub(super) type Limit<'p> = Option<&'p Item>;
@@ -55,7 +54,7 @@ pub(super) fn add_to_backend(proxy: &Proxy, backend: &mut Table) {
     let (connect, server) = (of(proxy, "connect"), of(proxy, "server"));
     settings::put(backend, "connect_timeout", connect);
     settings::put(backend, "queue_timeout", of(proxy, "queue").or(connect));
-    backend.imply("connect_timeout", LONGEST_DIAL).imply("queue_timeout", LONGEST_WAIT);
+    backend.imply("connect_timeout", LONGEST_DIAL).imply("queue_timeout", "off");
     if proxy.mode == Mode::Http {
         set(backend, "response_timeout", server);
     }
