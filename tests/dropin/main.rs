@@ -8,3 +8,4 @@ mod support;
 
 mod haproxy_rules;
 mod pgbouncer;
+mod pgpool;

@@ -88,6 +88,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
     let requires_certificate =
         listener.tls.as_ref().is_some_and(|tls| tls.mode >= TlsMode::VerifyCa);
     let is_strict = listener.unencrypted_logins == UnencryptedLogins::Refuse;
+    let sends_cleartext = listener.unencrypted_logins == UnencryptedLogins::Cleartext;
     match (listener.auth, exposed) {
         (Auth::Trust, Some(address)) if !requires_certificate => Some(format!(
             "has `auth = \"trust\"`: anybody who can reach {address} can log in as any user"
@@ -102,6 +103,10 @@ fn about_auth(listener: &Listener) -> Option<String> {
         (Auth::Server, Some(address)) if !listener.offers_tls() && is_strict => Some(format!(
             "listens on {address}, but `auth = \"server\"` refuses clients on other machines; \
              add a `tls` table, or use `auth = \"scram-sha-256\"` with a `users_file`"
+        )),
+        (Auth::Server, Some(address)) if sends_cleartext && !requires_tls => Some(format!(
+            "has `unencrypted_logins = \"cleartext\"`: passwords may cross the network to {address} \
+             unencrypted"
         )),
         (Auth::Passthrough, Some(address)) if !requires_certificate => Some(format!(
             "has `auth = \"passthrough\"`: anybody who can reach {address} can log in as any user \

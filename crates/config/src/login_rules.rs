@@ -1,7 +1,9 @@
 //! Rules that make sure that a listener has what its way of authenticating needs.
 
 use crate::hba::Check;
-use crate::postgres::{Auth, Backend, Listener, Section};
+use crate::postgres::{
+    Auth, Backend, Listener, Section, UnencryptedLogins, UnlistedUsers, UsersSyntax,
+};
 use crate::{KeyPath, Violation};
 
 pub(crate) fn of_listener(
@@ -18,6 +20,7 @@ pub(crate) fn of_listener(
             broken.push(Violation::new(table.join(key), message).related(table.join("auth")));
         }
     }
+    broken.extend(without_effect(table, listener));
     let others = section.tables_of_listener(listener).backends();
     let mut backends = listener.listening.backend.as_deref().into_iter().chain(others);
     // A backend that is missing is a mistake of its own.
@@ -62,6 +65,38 @@ pub(crate) fn of_listener(
         broken.push(violation.related(table.join("address")));
     }
     broken
+}
+
+fn without_effect(table: &KeyPath, listener: &Listener) -> impl Iterator<Item = Violation> {
+    let Listener { auth, unencrypted_logins, unlisted_users, users_format, .. } = listener;
+    let passes_on = *unlisted_users == UnlistedUsers::Passthrough;
+    let asks_server = passes_on || matches!(auth, Auth::Server | Auth::Passthrough | Auth::Hba);
+    let keys = [
+        (
+            passes_on && !matches!(auth, Auth::Password | Auth::Hba),
+            ["unlisted_users", "auth"],
+            "the method `password`",
+        ),
+        (
+            *unencrypted_logins != UnencryptedLogins::Refuse && !asks_server,
+            ["unencrypted_logins", "auth"],
+            "the method `server` or `passthrough`",
+        ),
+        (
+            users_format.syntax != UsersSyntax::Userlist && listener.users.is_none(),
+            ["users_format", "users_file"],
+            "a `users_file`",
+        ),
+        (
+            users_format.key_file.is_some() && users_format.syntax == UsersSyntax::Userlist,
+            ["users_key_file", "users_format"],
+            "`users_format = \"pool_passwd\"`",
+        ),
+    ];
+    keys.into_iter().filter(|(is_idle, ..)| *is_idle).map(|(_, [key, related], need)| {
+        let message = format!("`{key}` has no effect without {need}");
+        Violation::new(table.join(key), message).related(table.join(related))
+    })
 }
 
 pub(crate) fn of_backend(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
