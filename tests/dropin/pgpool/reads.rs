@@ -39,6 +39,9 @@ fn a_session_keeps_one_of_the_nodes_that_have_a_weight() {
             let mut client = running.connect(&[]);
             let nodes = [(); 12].map(|()| node(&mut client, WHICH));
             assert_eq!(nodes, [nodes[0]; 12], "{}", running.name());
+            let rows = client.sql("show pool_nodes");
+            let marked = rows.split('[').skip(1).position(|row| row.contains("|true|"));
+            assert_eq!(marked, Some(nodes[0]), "{}: {rows}", running.name());
             nodes[0]
         });
     }
@@ -56,7 +59,7 @@ fn statement_level_balancing_spreads_one_sessions_reads_by_weight() {
 
 #[test]
 fn the_same_statements_stay_on_the_primary() {
-    let patterns = r"primary_routing_query_pattern_list = '.*\'urgent\'.*;.* FROM t\;'";
+    let patterns = r"primary_routing_query_pattern_list = 'never\;;.*\'urgent\'.*'";
     for (lines, cases) in [
         (
             format!("write_function_list = 'oth.*'\n{patterns}"),

@@ -90,7 +90,7 @@ pub(crate) struct Asker {
     /// Empty if its listener leads to none.
     backend: String,
     /// The place, among its backend's servers, of the one in use.
-    server: Option<usize>,
+    pub(crate) server: Option<usize>,
     database: String,
     user: String,
 }

@@ -7,6 +7,7 @@ use stillwell_runtime::{Activity, Client};
 
 use super::Session;
 use super::attend::send;
+use super::roaming::lot::own_standby;
 use crate::console::{Asker, Dialogue, Role};
 use crate::listener::Listener;
 use crate::server::Pool;
@@ -21,10 +22,12 @@ pub(super) async fn report(
     status: u8,
     mut out: Buffer,
 ) -> ControlFlow<()> {
+    let standby = own_standby(pool, session, client.id);
     let Session { upstream, state, visit, .. } = session;
     visit.turn_to(Activity::Active);
     let role = Role::of(&listener.config, visit.user().as_bytes());
-    let asker = Asker::new(role, listener, Some(pool.servers()), visit);
+    let mut asker = Asker::new(role, listener, Some(pool.servers()), visit);
+    asker.server = standby.or(asker.server);
     let perform = async |statement| listener.console.perform(statement, asker.clone()).await;
     let mut dialogue = Dialogue::new(status);
     while let Ok(Some(header)) = upstream.next() {

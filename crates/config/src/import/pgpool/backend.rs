@@ -38,7 +38,6 @@ pub(super) enum Mode {
 /// `None` if the file has no node.
 pub(super) fn table(settings: &Settings, job: &mut Job<'_>) -> Option<Table> {
     let mode = mode(settings, &mut job.report);
-    check_resets(settings, &mut job.report);
     let (mut table, mut nodes) = (Table::new(), nodes::read(settings, job));
     nodes.first()?;
     let has_standbys = mode == Mode::Streaming && nodes.len() > 1;
@@ -68,6 +67,7 @@ pub(super) fn table(settings: &Settings, job: &mut Job<'_>) -> Option<Table> {
         "servers",
         nodes::list(&nodes, Uses { weights: routes_reads, commands: has_commands }),
     );
+    resets(settings, !routes_reads, &mut job.report, &mut table);
     pool(settings, &nodes, &mut table);
     tls(settings, table.table(&["tls"], None));
     Some(table)
@@ -98,16 +98,24 @@ fn mode(settings: &Settings, report: &mut Report) -> Mode {
     Mode::Streaming
 }
 
-fn check_resets(settings: &Settings, report: &mut Report) {
+/// Whatever else a list does must be done when a client leaves, and not outlast `DISCARD ALL`.
+fn resets(settings: &Settings, is_of_sessions: bool, report: &mut Report, table: &mut Table) {
     let list = settings.text("reset_query_list");
-    let is_covered = |statement: &str| {
+    let begins = |statement: &str, starts: &[&str]| {
         let words = statement.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-        words.is_empty() || RESETS.iter().any(|start| words.starts_with(start))
+        starts.iter().any(|start| words.starts_with(start))
     };
-    if !list.value.split(';').all(is_covered) {
-        let what = "a `reset_query_list` that does more than `ABORT; DISCARD ALL`";
+    let statements = list.value.split(';').map(str::trim);
+    let others: Vec<_> = statements.filter(|it| !it.is_empty() && !begins(it, &RESETS)).collect();
+    if others.iter().any(|it| begins(it, &["set "])) {
         let instead = "give sessions their settings with `ALTER ROLE` or `ALTER DATABASE`";
-        list.error(report, Fault::unsupported(what, instead));
+        list.error(report, Fault::unsupported("a `SET` in `reset_query_list`", instead));
+    } else if !others.is_empty() && !is_of_sessions {
+        let what = "a `reset_query_list` that does more than `DISCARD ALL`, with load balancing,";
+        list.error(report, Fault::unsupported(what, "have the application run the rest"));
+    } else if !others.is_empty() {
+        let query = others.join("; ");
+        list.map(|_| query).put(table, "reset_query");
     }
 }
 

@@ -5,6 +5,7 @@ use super::nodes::{address, default_socket_directory};
 use super::settings::{Given, Settings};
 use crate::import::Job;
 use crate::import::draft::{Item, Table, Value};
+use crate::import::haproxy::ciphers;
 use crate::import::report::{Fault, Report};
 use crate::{Config, Flags};
 
@@ -19,7 +20,7 @@ pub(super) fn table(settings: &Settings, job: &mut Job<'_>) -> Table {
     let idle_limit = settings.time("client_idle_limit");
     idle_limit.clone().put(&mut table, "idle_client_timeout");
     idle_limit.put(&mut table, "idle_transaction_timeout");
-    tls(settings, &mut table);
+    tls(settings, &mut job.report, &mut table);
     table
 }
 
@@ -128,7 +129,7 @@ fn logins(settings: &Settings, flags: &Flags, table: &mut Table) {
 }
 
 /// Without both files, pgpool-II uses TLS only towards servers.
-fn tls(settings: &Settings, table: &mut Table) {
+fn tls(settings: &Settings, report: &mut Report, table: &mut Table) {
     let [certificate, key, authority] =
         ["ssl_cert", "ssl_key", "ssl_ca_cert"].map(|name| settings.text(name));
     if settings.flag("ssl").value && !certificate.value.is_empty() && !key.value.is_empty() {
@@ -137,6 +138,17 @@ fn tls(settings: &Settings, table: &mut Table) {
         key.put(tls, "key_file");
         if !authority.value.is_empty() {
             authority.put(tls, "ca_file");
+        }
+        let (list, curve) = (settings.text("ssl_ciphers"), settings.text("ssl_ecdh_curve"));
+        for (key, chosen, given) in [
+            ("ciphers", ciphers::choose([None, Some(&list.value)]), list),
+            ("curves", ciphers::curves(&curve.value), curve),
+        ] {
+            if let Some(place) = given.place.filter(|_| !given.value.is_empty())
+                && let Some(chosen) = report.check(&place, chosen)
+            {
+                tls.set(key, chosen, &place);
+            }
         }
     }
 }

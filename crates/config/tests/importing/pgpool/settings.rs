@@ -251,3 +251,22 @@ fn converting_needs_none_of_the_files_that_are_named() {
         (6, "needs its key"),
     ]);
 }
+
+#[test]
+fn a_reset_of_its_own_needs_session_mode() {
+    let list = "reset_query_list = 'ABORT; SELECT tidy(); DISCARD ALL'\n";
+    let backend = backend(&with_nodes(&format!("{list}load_balance_mode = off")));
+    assert_eq!(backend.reset_query.as_deref(), Some("SELECT tidy()"));
+    with_nodes(list).expect_problems(&[(1, "with load balancing")]);
+}
+
+#[test]
+fn ciphers_and_the_curve_can_be_narrowed() {
+    let lines = "ssl = on\nssl_cert = 'a'\nssl_key = 'b'\nssl_ecdh_curve = 'secp384r1'
+                 ssl_ciphers = 'HIGH:!AES128'";
+    let toml = with_nodes(lines).convert();
+    assert!(
+        toml.contains("P-384") && toml.contains("AES256") && !toml.contains("AES128"),
+        "{toml}"
+    );
+}

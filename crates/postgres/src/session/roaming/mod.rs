@@ -6,6 +6,7 @@
 
 mod attempts;
 mod block;
+pub(super) mod lot;
 mod search;
 mod survey;
 
@@ -18,7 +19,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use stillwell_config::cluster::Target;
 use stillwell_config::postgres::PoolMode;
-use stillwell_config::routing::{Scope, Spread};
+use stillwell_config::routing::Scope;
 use stillwell_runtime::Client;
 use stillwell_runtime::net::{Buffer, recycled};
 
@@ -32,7 +33,7 @@ use crate::cancel;
 use crate::cluster::Cluster;
 use crate::failure::Failure;
 use crate::listener::Listener;
-use crate::routing::{Aim, Asker, Control, Floor, Judge, Lean, Lot, Rerun, Route, Touch, Verdict};
+use crate::routing::{Control, Floor, Judge, Rerun, Route, Touch, Verdict};
 use crate::server::Pool;
 use crate::sql::Dialect;
 use crate::visit::{self, Figure};
@@ -178,21 +179,11 @@ impl<'a> Request<'a> {
     }
 
     fn survey(&self) -> Survey {
-        let (state, asker) = (&self.session.state, self.asker());
+        let (state, asker) = (&self.session.state, lot::asker(self.pool, self.session));
         let (rules, catalog) = (&self.pool.edition.rules, self.pool.watch.current());
         let is_read_only = self.roaming.block.as_ref().is_some_and(Block::is_read_only);
         let judge = Judge::new(rules, asker, &catalog, Dialect::of(asker.told), is_read_only);
         survey::survey(self.session.upstream.waiting(), &state.statements, judge)
-    }
-
-    fn asker(&self) -> Asker<'_> {
-        let (state, names) = (&self.session.state, &self.pool.account.names);
-        Asker {
-            user: &names.user,
-            database: &names.database,
-            settings: &state.settings,
-            told: &state.profile.told,
-        }
     }
 
     /// There may be no server for a while, and an application rolls back before it reports an error.
@@ -269,20 +260,9 @@ impl<'a> Request<'a> {
         let shared = if self.scope == Scope::Pool { lore.floor.get() } else { 0 };
         let (pool, cluster, tried) = (self.pool, self.cluster, SmallVec::new());
         let lot = (route == Route::Standby && pool.edition.rules.draws_lots)
-            .then(|| self.draw_lot(verdict.wants_standby));
+            .then(|| lot::draw(pool, self.session, self.client.id, verdict.wants_standby));
         let search = Search { pool, cluster, route, shared, lot, tried };
         Plan { search, is_whole, syncs_at_flush, verdict }
-    }
-
-    fn draw_lot(&self, wants_standby: bool) -> Lot {
-        let edition = &self.pool.edition;
-        let is_lasting = edition.config.routing.spread_reads == Spread::Session;
-        let lean = match wants_standby {
-            true => Some(Lean { to: Aim::AnyStandby, share: 100 }),
-            false => edition.rules.lean(self.asker(), &edition.slots),
-        };
-        let client = is_lasting.then_some(self.client.id);
-        Lot { draw: self.pool.servers().routing.spread.draw_lot(client), is_lasting, lean }
     }
 
     fn fingerprint(&self) -> u64 {

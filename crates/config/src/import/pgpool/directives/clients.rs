@@ -54,8 +54,8 @@ pub(super) const CONNECTIONS: &[Setting] = &[
     ),
     honoured(
         &["reset_query_list"],
-        "a connection is always reset as by `ABORT; DISCARD ALL`. A statement that this \
-         doesn't cover is an error",
+        "a connection is always reset as by `ABORT; DISCARD ALL`. Other statements are \
+         the `reset_query`, but a `SET`, and any under load balancing, is an error",
         plain(Text, ""),
     ),
     honoured(
@@ -83,8 +83,14 @@ pub(super) const LOGINS: &[Setting] = &[
     honoured(&["ssl_cert"], "`certificate_file`", plain(Text, "")),
     honoured(&["ssl_key"], "`key_file`", plain(Text, "")),
     honoured(&["ssl_ca_cert"], "`ca_file`, for clients and for servers", plain(Text, "")),
+    honoured(
+        &["ssl_ciphers"],
+        "`ciphers`: those of the list that have forward secrecy and AEAD",
+        plain(Text, "HIGH:MEDIUM:+3DES:!aNULL"),
+    ),
+    honoured(&["ssl_ecdh_curve"], "`curves`. The default allows all", plain(Text, "prime256v1")),
     not_needed(
-        &["ssl_ciphers", "ssl_prefer_server_ciphers", "ssl_ecdh_curve", "ssl_dh_params_file"],
+        &["ssl_prefer_server_ciphers", "ssl_dh_params_file"],
         "only TLS 1.2 and 1.3 are spoken, with forward secrecy and AEAD ciphers",
     ),
     unsupported(
