@@ -10,7 +10,7 @@ const COMMON: [&str; 9] =
     ["ALL", "DEFAULT", "HIGH", "ECDHE", "EECDH", "ECDH", "kECDHE", "kEECDH", "TLSv1.2"];
 
 /// The lists are for TLS 1.3 and for TLS 1.2. One that is not given allows all.
-pub(in crate::import) fn choose([new, old]: [Option<&str>; 2]) -> Result<Vec<String>, Fault> {
+pub(super) fn choose([new, old]: [Option<&str>; 2]) -> Result<Vec<String>, Fault> {
     let of = |version| Cipher::VARIANTS.iter().copied().filter(move |it| it.version() == version);
     let mut chosen: Vec<_> = match new {
         Some(list) => list.split(':').filter_map(|name| name.parse().ok()).collect(),
@@ -60,7 +60,7 @@ fn stands_for(alias: &str, cipher: Cipher) -> bool {
     }
 }
 
-pub(in crate::import) fn curves(list: &str) -> Result<Vec<String>, Fault> {
+pub(super) fn curves(list: &str) -> Result<Vec<String>, Fault> {
     let curve = |name: &str| match name.to_ascii_lowercase().as_str() {
         "x25519mlkem768" => Some(Curve::X25519MlKem768),
         "x25519" => Some(Curve::X25519),

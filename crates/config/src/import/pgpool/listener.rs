@@ -4,8 +4,8 @@ use super::FOREVER;
 use super::nodes::{address, default_socket_directory};
 use super::settings::{Given, Settings};
 use crate::import::Job;
+use crate::import::ciphers;
 use crate::import::draft::{Item, Table, Value};
-use crate::import::haproxy::ciphers;
 use crate::import::report::{Fault, Report};
 use crate::{Config, Flags};
 

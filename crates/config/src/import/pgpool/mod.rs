@@ -20,11 +20,14 @@ use std::time::Duration;
 use self::settings::Settings;
 use super::Job;
 use super::directive::{self, Row};
-use super::draft::Table;
+use super::draft::{Place, Table};
 use crate::ConfigFile;
 
 /// Stands in where pgpool-II has no limit, and Stillwell must have one.
 const FOREVER: Duration = Duration::from_hours(365 * 24);
+
+const NO_NODE: &str =
+    "there is no `backend_hostname0` and `backend_port0`, so every client is refused";
 
 pub(super) fn import(file: &ConfigFile, job: &mut Job<'_>) -> Table {
     let lines = syntax::read(file, &mut job.report);
@@ -41,11 +44,14 @@ pub(super) fn import(file: &ConfigFile, job: &mut Job<'_>) -> Table {
     if let Some(access_log) = access_log {
         listener.imply("access_log", access_log);
     }
-    if backend.is_some() {
-        listener.imply("backend", &job.name);
-    } else {
-        listener.imply("other_databases", "refuse");
-    }
+    match backend {
+        Some(_) => listener.imply("backend", &job.name),
+        None => {
+            listener.comment = Some("The file has no node, so every client is refused.".into());
+            job.report.notice(&Place { file: file.path.as_path().into(), line: 1 }, NO_NODE);
+            listener.imply("other_databases", "refuse")
+        }
+    };
     draft.imply("log", log);
     draft.table(&["postgres", "listener"], None).imply(&job.name, listener);
     if let Some(backend) = backend {
