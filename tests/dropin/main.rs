@@ -7,5 +7,7 @@ mod haproxy;
 mod support;
 
 mod haproxy_rules;
+mod personalities;
 mod pgbouncer;
 mod pgpool;
+mod together;
