@@ -9,6 +9,7 @@ mod persistence;
 mod tcp;
 
 use std::fs;
+use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
@@ -112,7 +113,13 @@ impl Reply {
         if client.try_send(request).is_err() || !matches!(client.socket().peek(&mut first), Ok(1)) {
             return Self { status: 0, lines: Vec::new(), body: String::new() };
         }
-        let (head, body) = client.message().unwrap();
+        let (head, mut body) = client.message().unwrap();
+        // HAProxy writes names in lower case.
+        if let Some(length) =
+            values(head.split('|'), "content-length").pop().filter(|_| body.is_empty())
+        {
+            (&mut client.0).take(length.parse().unwrap()).read_to_string(&mut body).unwrap();
+        }
         Self { status: head[9..12].parse().unwrap(), lines: lines(&head), body }
     }
 

@@ -28,12 +28,16 @@ fn an_inserted_cookie_is_set_once_and_hidden_if_indirect() {
     let twins = farm(
         "cookie ID insert indirect nocache httponly secure domain .site.example attr SameSite=Lax",
     );
-    assert_eq!(ask(&twins, "GET /", "").header("cache-control"), ["private"]);
+    let cacheable = "Reply-Header: ETag: \"1\"|";
+    assert_eq!(ask(&twins, "GET /", cacheable).header("cache-control"), ["private"]);
     for _ in 0..2 {
         let reply = ask(&twins, "GET /", "Cookie: x=1; ID=A|Reply-Header: Set-Cookie: ID=own|");
         assert_eq!((reply.fate(), reply.sent("cookie")), ("a".into(), vec!["x=1"]));
     }
-    assert_eq!(ask(&twins, "GET /", "Cookie: ID=gone|").header("set-cookie").len(), 1);
+    assert_eq!(
+        ask(&twins, "GET /", &format!("Cookie: ID=gone|{cacheable}")).header("set-cookie").len(),
+        1
+    );
 }
 
 #[test]

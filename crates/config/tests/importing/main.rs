@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod haproxy;
+mod haproxy_rules;
 mod pgbouncer;
 mod pgpool;
 mod sample;
