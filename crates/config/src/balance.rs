@@ -108,6 +108,8 @@ pub enum RetryOn {
 pub struct StickySource {
     pub expire: Option<Duration>,
     pub max_sources: u32,
+    /// It goes by the address that a client has connected to instead.
+    pub by_destination: bool,
 }
 
 /// The cookie that keeps a client with its server.
@@ -191,7 +193,6 @@ pub enum SameSite {
 pub(crate) fn of_http(table: &KeyPath, backend: &http::Backend) -> Vec<Violation> {
     let (balancing, pooling) = (&backend.balancing, &backend.pooling);
     let mut broken = of_any(table, balancing, pooling);
-    broken.extend(repeated(table, pooling, "cookie", |server| server.cookie.as_ref()));
     let minimum = backend.min_connections_per_server;
     if backend.max_idle_per_server.is_some_and(|most| most < minimum) {
         let message = "`max_idle_per_server` is below `min_connections_per_server`";

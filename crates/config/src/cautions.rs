@@ -63,6 +63,7 @@ impl Config {
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
         let tcp = (self.tcp.listener.values())
             .flat_map(|it| it.policy.backends().chain(it.listening.backend.as_deref()));
+        let (http, tcp) = (http.chain(self.watched_backends()), tcp.chain(self.watched_backends()));
         http.map(|name| ("http", name)).chain(tcp.map(|name| ("tcp", name))).collect()
     }
 }

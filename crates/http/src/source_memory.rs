@@ -41,7 +41,11 @@ impl SourceMemory {
 
     /// The address to remember a client by, if it is to be remembered.
     pub(crate) fn source_of(&self, origin: &Origin) -> Option<IpAddr> {
-        origin.source.filter(|_| self.is_on()).map(|source| source.ip().to_canonical())
+        if !self.is_on() {
+            return None;
+        }
+        let by_destination = self.slots.load().as_ref()?.0.by_destination;
+        Some(if by_destination { origin.destination } else { origin.source }?.ip().to_canonical())
     }
 
     pub(crate) fn recall(&self, source: IpAddr) -> Option<Home> {

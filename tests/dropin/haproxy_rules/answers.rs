@@ -57,11 +57,8 @@ fn fixed_answers_refusals_and_closes_are_alike() {
 #[test]
 fn error_files_are_sent_whole_and_a_backends_come_first() {
     let files = [
-        (
-            "front",
-            "HTTP/1.0 503 Later\nConnection: close\nContent-Type: text/html\n\n<p>front</p>\n",
-        ),
-        ("back", "HTTP/1.1 503 Later\r\nRetry-After: 9\r\n\r\nback"),
+        ("front", "HTTP/1.0 503 Later\nConnection: close\nContent-Length: 13\n\n<p>front</p>\n"),
+        ("back", "HTTP/1.1 503 Later\r\nRetry-After: 9\r\nContent-Length: 4\r\n\r\nback"),
         ("hidden", "HTTP/1.1 404 Not Found\r\nX-Why: none\r\n\r\n"),
     ];
     let twins = Twins::of(

@@ -72,3 +72,32 @@ fn errors_get_a_client_flagged_by_a_key_of_its_own() {
     let asked = [bad, good, bad, good, good, "Key: x|", "", "Key: x|Trap: 1|", "Key: x|"];
     assert_eq!(statuses(&twins, "127.0.0.1", asked), [404, 200, 404, 403, 410, 200, 200, 200, 410]);
 }
+
+#[test]
+fn content_rules_count_each_request_as_a_connection_and_run_before_it_is_counted() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k store http_req_rate(1h),conn_rate(1h),conn_cur,gpc0
+         tcp-request content track-sc0 src
+         tcp-request content reject if { sc0_http_req_rate ge 3 }
+         http-request deny if { src_inc_gpc0 }
+         http-request set-header X-Counts %[sc0_conn_rate]/%[sc0_conn_cur]/%[sc0_http_req_rate]/%[sc0_get_gpc0]",
+    );
+    for address in twins.addresses() {
+        let mut client = connect_from("127.0.0.2", address);
+        let counts = [(); 4].map(|()| Reply::to(GET, &mut client).sent("x-counts").concat());
+        assert_eq!(counts, ["1/1/1/1", "2/1/2/2", "3/1/3/3", ""], "{address}");
+    }
+}
+
+#[test]
+fn counts_survive_a_reload() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k store http_req_cnt\n http-request track-sc0 src",
+    );
+    twins.get("/", "");
+    let file = std::fs::read_to_string(twins.proxy.directory().join("haproxy.cfg")).unwrap();
+    let more = "track-sc0 src\n http-request set-header X-Count %[sc0_http_req_cnt]";
+    twins.proxy.try_reload_foreign("haproxy.cfg", &file.replace("track-sc0 src", more)).unwrap();
+    let reply = Reply::to(GET, &mut connect_from("127.0.0.1", twins.address));
+    assert_eq!(reply.sent("x-count"), ["2"]);
+}

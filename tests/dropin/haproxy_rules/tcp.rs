@@ -34,6 +34,7 @@ fn tls_is_routed_by_its_name_without_being_ended() {
         &format!(
             "frontend edge\n mode tcp\n bind ADDRESS\n tcp-request inspect-delay 30s
              tcp-request content accept if {{ req_ssl_hello_type 1 }}
+             tcp-request content reject unless {{ req.ssl_ver 3:3.4 }}
              use_backend mail if {{ req.ssl_sni -i Mail.example }}\n default_backend rest
              backend mail\n mode tcp\n server mail {mail}
              backend rest\n mode tcp\n use-server shop if {{ req_ssl_sni -m end .shop.example }}

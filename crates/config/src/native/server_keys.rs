@@ -51,12 +51,13 @@ pub(super) fn tcp_balancing(balancing: &mut Balancing, keys: &mut impl Visitor) 
 
 impl Table for StickySource {
     fn blank() -> Self {
-        Self { expire: None, max_sources: 100_000 }
+        Self { expire: None, max_sources: 100_000, by_destination: false }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("expire", &mut self.expire, OrOff(Time::POSITIVE));
         keys.key("max_sources", &mut self.max_sources, Count::POSITIVE);
+        keys.key("by_destination", &mut self.by_destination, Flag);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::suggest;
 /// Bounds the work for one value, and with it how deep `append` nests.
 const MAX_FILTERS: usize = 16;
 
-const NAMES: [&str; 24] = [
+const NAMES: [&str; 25] = [
     "lower",
     "upper",
     "length",
@@ -24,6 +24,7 @@ const NAMES: [&str; 24] = [
     "field",
     "word",
     "slice",
+    "add",
     "modulo",
     "mask",
     "replace",
@@ -64,6 +65,7 @@ pub enum Filter {
     Slice(u32, u32),
     /// With zeros in front, to this length.
     Pad(u32),
+    Add(i64),
     Modulo(u32),
     /// The lengths of an IPv4 and of an IPv6 prefix.
     Mask(u32, u32),
@@ -164,6 +166,7 @@ impl Filter {
             },
             ("slice", [start, length]) => Self::Slice(start.parse().ok()?, length.parse().ok()?),
             ("pad", [length]) => Self::Pad(within(length, 1, 64)?),
+            ("add", [number]) => Self::Add(number.parse().ok()?),
             ("modulo", [divisor]) => Self::Modulo(within(divisor, 1, u32::MAX)?),
             ("mask", [four, six]) => Self::Mask(within(four, 0, 32)?, within(six, 0, 128)?),
             ("replace" | "replace_all", [regex, with]) => Self::Replace {
@@ -210,6 +213,7 @@ impl fmt::Display for Filter {
             }
             Self::Slice(start, length) => format!("slice({start}, {length})"),
             Self::Pad(length) => format!("pad({length})"),
+            Self::Add(number) => format!("add({number})"),
             Self::Modulo(divisor) => format!("modulo({divisor})"),
             Self::Mask(four, six) => format!("mask({four}, {six})"),
             Self::Replace { regex, with, is_repeated } => {

@@ -23,11 +23,12 @@ pub use self::filter::{Filter, Map};
 pub use self::matcher::{Comparison, ListFile, Matcher, Method, Unfit};
 pub(crate) use self::matcher::{network, range};
 pub use self::passwords::{BasicAuth, PasswordFile, User};
+pub(crate) use self::passwords::{HASH_HELP, hash_fault};
 pub use self::pattern::Pattern;
 pub use self::tally::{Counted, Tally, Tallying};
 pub(crate) use self::template::is_name;
 pub use self::template::{Family, Piece, Place, Placeholder, Template};
-pub(crate) use self::violations::violations;
+pub(crate) use self::violations::{RESERVED, violations};
 pub use self::whole_response::WholeResponse;
 use crate::Config;
 

@@ -11,7 +11,7 @@ use regex::Regex;
 use crate::text::Text;
 use crate::{Diagnostic, Diagnostics, Secret};
 
-pub(super) const HASH_HELP: &str = "make a bcrypt hash with `htpasswd -B`, or a SHA-crypt hash \
+pub(crate) const HASH_HELP: &str = "make a bcrypt hash with `htpasswd -B`, or a SHA-crypt hash \
                                     with `openssl passwd -6`";
 
 /// bcrypt, SHA-256-crypt and SHA-512-crypt.
@@ -80,7 +80,7 @@ fn entry<'a>(line: &'a str, text: &Text) -> Result<(&'a str, &'a str), &'static 
     }
 }
 
-pub(super) fn hash_fault(hash: &str) -> Option<&'static str> {
+pub(crate) fn hash_fault(hash: &str) -> Option<&'static str> {
     if HASH.as_ref().is_ok_and(|form| form.is_match(hash)) {
         None
     } else if hash.starts_with("$apr1$") || hash.starts_with("$1$") {

@@ -92,6 +92,8 @@ pub enum Placeholder {
     User,
     /// `1` or `0`.
     Tls,
+    TlsVersion,
+    TlsCipher,
     /// `1.0`, `1.1` or `2.0`.
     Version,
     Status,
@@ -105,6 +107,8 @@ pub enum Placeholder {
     /// Counts up each time that it is used.
     Serial,
     ProcessId,
+    /// The machine's.
+    HostName,
     /// Of 32 bits.
     Random,
     Uuid,

@@ -46,7 +46,7 @@ fn common_acls_become_the_keys_that_a_person_would_write() {
 fn rules_that_do_nothing_or_are_never_reached_are_left_out() {
     let sample = web(
         "tcp-request content accept if HTTP\n http-request deny if FALSE\n http-request allow if { path /a }
-         http-request set-header Connection close\n use_backend b\n use_backend a if TRUE",
+         http-request set-header Connection close\n http-response deny if { res.hdr_cnt(content-length) gt 1 }\n use_backend b\n use_backend a if TRUE",
     );
     let rules = &sample.load().http.listener["web"].policy.rules;
     assert_eq!(rules.iter().map(|it| it.backend.as_deref()).collect::<Vec<_>>(), [Some("b")]);
@@ -101,7 +101,7 @@ fn every_problem_is_reported_once_at_its_own_line() {
         (20, "not supported"),
         (21, "unknown backend `c`"),
         (22, "cannot be read"),
-        (23, "cannot be changed"),
+        (23, "the proxy frames"),
     ]);
 }
 

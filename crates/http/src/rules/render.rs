@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use percent_encoding::percent_encode_byte;
 use smallvec::smallvec;
 use stillwell_config::policy::{Filter, Piece, Place, Placeholder, Template};
+use stillwell_runtime::log::HOST_NAME;
 
 use super::condition::Condition;
 use super::facts::{Facts, random_uuid};
@@ -223,6 +224,9 @@ impl<'s> Scope<'s> {
                     b"0"
                 }
             }
+            Placeholder::TlsVersion => visitor.origin.tls.map_or("", |it| it.version()).as_bytes(),
+            Placeholder::TlsCipher => visitor.origin.tls.map_or("", |it| it.cipher()).as_bytes(),
+            Placeholder::HostName => HOST_NAME.as_bytes(),
             Placeholder::Version => visitor.version.as_bytes(),
             Placeholder::Status => return shown(facts.response.map(|it| it.status().to_string())),
             Placeholder::Listener => visitor.venue.listener.as_bytes(),

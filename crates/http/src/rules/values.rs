@@ -123,6 +123,7 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
         Filter::Pad(length) => {
             [&vec![b'0'; (*length as usize).saturating_sub(value.len())], value].concat().into()
         }
+        Filter::Add(more) => number(parsed::<i64>(value)?.saturating_add(*more)),
         Filter::Modulo(divisor) => number(parsed::<i64>(value)?.checked_rem((*divisor).into())?),
         Filter::Mask(four, six) => {
             let address = parsed::<IpAddr>(value)?.to_canonical();

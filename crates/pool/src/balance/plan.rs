@@ -32,7 +32,7 @@ pub struct Candidate {
     pub is_pending: bool,
     /// The same in every process, since it decides which hashes are its own.
     pub identity: u64,
-    /// Several may share one. It then names the lowest identity among them.
+    /// Several may share one. It then names the lowest identity in the first tier among them.
     pub tokens: [u64; 2],
 }
 
@@ -82,7 +82,7 @@ impl Plan {
             by_slot[candidate.slot] = Some(candidate);
             for token in candidate.tokens {
                 let named: &mut Candidate = by_token.entry(token).or_insert(candidate);
-                if candidate.identity < named.identity {
+                if (candidate.tier, candidate.identity) < (named.tier, named.identity) {
                     *named = candidate;
                 }
             }

@@ -9,7 +9,7 @@ use crate::policy::{
 };
 
 /// They frame a message or speak to one hop, so only the proxy may write them.
-const RESERVED: [&str; 9] = [
+pub(crate) const RESERVED: [&str; 9] = [
     "connection",
     "content-length",
     "expect",

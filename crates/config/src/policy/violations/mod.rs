@@ -5,6 +5,7 @@ mod references;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::actions::RESERVED;
 use super::{BackendChoice, Condition, ErrorPage, Message, Rule, TcpRule, Unfit};
 use crate::rules::missing_backend;
 use crate::{Config, KeyPath, Listening, Violation, http};

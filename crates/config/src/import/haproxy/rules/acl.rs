@@ -5,8 +5,8 @@ use std::slice;
 use super::expression::Expression;
 use super::fetches;
 use super::logic::When;
-use super::matching;
 use super::scope::Scope;
+use super::{matching, patterns};
 use crate::import::draft::Place;
 use crate::import::report::Fault;
 
@@ -46,7 +46,8 @@ pub(super) struct Test {
     pub(super) method: Option<String>,
     pub(super) ignores_case: bool,
     pub(super) patterns: Vec<String>,
-    pub(super) files: Vec<String>,
+    /// Each with whether `-i` stands before it.
+    pub(super) files: Vec<(String, bool)>,
     pub(super) place: Place,
 }
 
@@ -105,6 +106,10 @@ impl Test {
         {
             (method, expression.fetch.name) = (Some(suffix.to_owned()), stem.to_owned());
         }
+        // Only outside an ACL can it mean a header of the response.
+        if expression.fetch.name == "hdr" {
+            expression.fetch.name.insert_str(0, "req.");
+        }
         fetches::check(&expression)?;
         let (mut ignores_case, mut files) = (false, Vec::new());
         loop {
@@ -114,7 +119,7 @@ impl Test {
                     rest
                 }
                 (Some("-f"), [_, file, rest @ ..]) => {
-                    files.push(file.clone());
+                    files.push((file.clone(), ignores_case));
                     rest
                 }
                 (Some("-m"), [_, name, rest @ ..]) => {
@@ -144,7 +149,7 @@ impl Test {
 
     fn can_take(&self, other: &Self) -> bool {
         let is_plain = |it: &Self| {
-            it.files.is_empty() && !it.patterns.iter().any(|it| matching::operator(it).is_some())
+            it.files.is_empty() && !it.patterns.iter().any(|it| patterns::operator(it).is_some())
         };
         (&self.expression, &self.method, self.ignores_case)
             == (&other.expression, &other.method, other.ignores_case)

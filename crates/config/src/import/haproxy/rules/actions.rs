@@ -2,6 +2,7 @@
 
 use super::acl::Guard;
 use super::expression::Call;
+use super::logic::When;
 use super::sample;
 use super::scope::Scope;
 use super::{Stage, answers, edits, routes, tables, users};
@@ -72,11 +73,12 @@ pub(super) const OF_RESPONSES: &[Directive<Action>] = &[
     honoured(&["set-header", "add-header"], "`set_response_headers` and `add_response_headers`", edits::put_header),
     honoured(&["del-header"], "`delete_response_headers`", edits::delete_header),
     honoured(&["replace-header", "replace-value"], "`replace_response_headers`", edits::replace_header),
+    honoured(&["deny"], "nothing, if it only guards against several `Content-Length` headers; any other is an error", deny_response),
     not_needed(&["strict-mode", "wait-for-body", "set-nice", "set-log-level"], "as for requests"),
     unsupported(&["set-var", "set-var-fmt", "unset-var", "track-sc*", "sc-*"], "do it in `http-request`"),
     unsupported(&["add-acl", "del-acl", "set-map", "del-map"], IN_MAPS),
     unsupported(&["cache-store"], "put a cache before the servers"),
-    unsupported(&["deny", "return", "redirect", "set-status", "silent-drop", "set-mark", "set-tos", "set-fc-*", "set-timeout",
+    unsupported(&["return", "redirect", "set-status", "silent-drop", "set-mark", "set-tos", "set-fc-*", "set-timeout",
         "set-bandwidth-limit", "send-spoe-group", "pause", "do-log", "lua.*"], IN_THE_SERVER),
 ];
 
@@ -183,6 +185,13 @@ impl Rule {
 fn accept(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
     let [] = rule.exactly("only a condition")?;
     Ok(Some(Table::new().with("skip_to", scope.end_of_stage())))
+}
+
+fn deny_response(_: &Rule, scope: &mut Scope<'_>) -> Outcome {
+    match scope.when {
+        When::Never => Ok(None),
+        _ => Err(Fault::unsupported("refusing a server's response", IN_THE_SERVER)),
+    }
 }
 
 fn reject(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {

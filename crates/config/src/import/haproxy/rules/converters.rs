@@ -3,7 +3,7 @@
 use super::expression::Call;
 use super::sample::{Sample, Type, literal};
 use super::scope::Scope;
-use super::{format, matching, tables};
+use super::{format, patterns, tables};
 use crate::import::directive::{Directive, honoured, unsupported};
 use crate::import::report::Fault;
 use crate::policy::{self, quoted};
@@ -13,11 +13,11 @@ type Convert = fn(&mut Sample, &Call, &mut Scope<'_>) -> Result<(), Fault>;
 #[rustfmt::skip]
 pub(super) const CONVERTERS: &[Directive<Convert>] = &[
     honoured(&["lower", "upper", "length", "base64", "b64dec", "url_dec", "url_enc", "bool", "not", "host_only", "port_only", "debug"], "a filter", plain),
-    honoured(&["field", "word", "bytes", "mod", "ipmask", "iif", "concat", "ltrim", "rtrim"], "a filter", with_arguments),
+    honoured(&["field", "word", "bytes", "add", "sub", "mod", "ipmask", "iif", "concat", "ltrim", "rtrim"], "a filter", with_arguments),
     honoured(&["regsub"], "the filter `replace` or `replace_all`", regsub),
     honoured(&["map", "map_*"], "the filter `map`, but not for `map_regm`", map),
     honoured(&["table_*"], "the filter `tally`, for what `src_*` can count", tables::convert),
-    unsupported(&["add", "sub", "mul", "div", "and", "or", "xor", "cpl", "neg", "even", "odd", "htonl", "hex", "hex2i", "be2dec", "be2hex",
+    unsupported(&["mul", "div", "and", "or", "xor", "cpl", "neg", "even", "odd", "htonl", "hex", "hex2i", "be2dec", "be2hex",
         "crc32", "crc32c", "djb2", "sdbm", "wt6", "xxh3", "xxh32", "xxh64", "sha1", "sha2", "digest", "hmac", "aes_gcm_*", "ub64dec", "ub64enc", "jwt_*", "json", "json_query",
         "http_date", "ltime", "utime", "ms_*", "us_*", "language", "strcmp", "secure_memcmp", "add_item", "cut_crlf", "param", "rfc7239_*", "in_table", "nbsrv", "srv_queue",
         "set-var", "unset-var", "capture-req", "capture-res", "protobuf", "ungrpc", "fix_*", "mqtt_*", "51d.*", "da-csv-conv", "lua.*"],
@@ -51,6 +51,8 @@ fn with_arguments(sample: &mut Sample, call: &Call, scope: &mut Scope<'_>) -> Re
         "bytes" => {
             (format!("slice({}, {})", first()?, call.number(1)?.unwrap_or(i32::MAX)), Type::Text)
         }
+        "add" => (format!("add({})", first()?), Type::Number),
+        "sub" => (format!("add({})", -i64::from(first()?)), Type::Number),
         "mod" => (format!("modulo({})", first()?), Type::Number),
         "iif" => (format!("choose({}, {})", quoted(text(0)), quoted(text(1))), Type::Text),
         "ipmask" => {
@@ -89,7 +91,7 @@ fn regsub(sample: &mut Sample, call: &Call, _: &mut Scope<'_>) -> Result<(), Fau
     let (regex, flags) =
         (call.required(0, "a regular expression")?, call.argument(2).unwrap_or_default());
     let regex =
-        format!("{}{}", if flags.contains('i') { "(?i)" } else { "" }, matching::regex(regex)?);
+        format!("{}{}", if flags.contains('i') { "(?i)" } else { "" }, patterns::regex(regex)?);
     let with = format::with_groups(call.argument(1).unwrap_or_default());
     let name = if flags.contains('g') { "replace_all" } else { "replace" };
     sample.add(format!("{name}({}, {})", quoted(regex), quoted(with)), Type::Text);
@@ -98,7 +100,7 @@ fn regsub(sample: &mut Sample, call: &Call, _: &mut Scope<'_>) -> Result<(), Fau
 
 fn map(sample: &mut Sample, call: &Call, _: &mut Scope<'_>) -> Result<(), Fault> {
     let mut parts = call.name.split('_').skip(1);
-    let method = matching::native_method(parts.next().unwrap_or("str"));
+    let method = patterns::native_method(parts.next().unwrap_or("str"));
     let method = method.ok_or_else(|| {
         Fault::unsupported(format!("`{}`", call.name), "use `map_reg` or `regsub`")
     })?;

@@ -5,14 +5,10 @@ use super::expression::Expression;
 use super::logic::When;
 use super::sample::{Sample, literal};
 use super::scope::Scope;
-use super::{format, matching};
+use super::{format, patterns};
 use crate::import::draft::{Table, Value};
 use crate::import::report::Fault;
-use crate::policy::{is_token, quoted};
-
-/// They speak to one hop, and no rule can change them.
-const OF_ONE_HOP: [&str; 6] =
-    ["connection", "keep-alive", "proxy-connection", "te", "trailer", "upgrade"];
+use crate::policy::{RESERVED, is_token, quoted};
 
 /// `set-header` and `add-header`.
 pub(super) fn put_header(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
@@ -71,7 +67,10 @@ pub(super) fn delete_line(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
 
 fn header(verb: &str, name: &str, value: Value, scope: &mut Scope<'_>) -> Outcome {
     let is = |known: &str| name.eq_ignore_ascii_case(known);
-    if OF_ONE_HOP.into_iter().any(is) || verb == "delete" && is("transfer-encoding") {
+    if is("content-length") || is("expect") || is("transfer-encoding") && verb != "delete" {
+        let what = format!("changing `{name}`");
+        return Err(Fault::unsupported(what, "remove the rule: the proxy frames each message"));
+    } else if RESERVED.into_iter().any(is) {
         scope.notice(format!("a rule for `{name}` is not needed: each connection gets its own"));
         return Ok(None);
     }
@@ -140,7 +139,7 @@ fn replacement(regex: &str, with: &str, scope: &mut Scope<'_>) -> Result<Table, 
 
 /// HAProxy replaces all of a value of which any part matches.
 fn whole(regex: &str, with: &str) -> Result<String, Fault> {
-    let mut whole = matching::regex(regex)?;
+    let mut whole = patterns::regex(regex)?;
     if regex.contains('|') {
         whole = format!("^.*?(?:{whole}).*");
     } else {

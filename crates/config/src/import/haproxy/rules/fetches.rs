@@ -4,7 +4,7 @@ use super::expression::{Call, Expression};
 use super::logic::When;
 use super::sample::{self, Sample, Type};
 use super::scope::Scope;
-use super::{converters, message_fetches as message, tables};
+use super::{converters, message_fetches as message, patterns, tables};
 use crate::import::directive::{self, Directive, honoured, unsupported};
 use crate::import::haproxy::proxy::Mode;
 use crate::import::report::Fault;
@@ -17,11 +17,11 @@ const ELSEWHERE: &str = "decide this in the server, or in another way";
 #[rustfmt::skip]
 pub(super) const FETCHES: &[Directive<Fetch>] = &[
     honoured(&["src", "src_port", "dst", "dst_port"], "`{source}`, `{destination}` and their ports", address),
-    honoured(&["ssl_fc", "ssl_fc_sni", "ssl_fc_has_sni"], "`tls` and `sni`", tls),
+    honoured(&["ssl_fc", "ssl_fc_sni", "ssl_fc_has_sni", "ssl_fc_protocol", "ssl_fc_cipher"], "`tls`, `sni`, `{tls_version}` and `{tls_cipher}`", tls),
     honoured(&["ssl_c_used", "ssl_fc_has_crt", "ssl_c_verify", "ssl_c_s_dn"],
-        "`client_certificate` and `{client_name}`; of the subject, only `(cn)`", certificate),
-    honoured(&["req.ssl_sni", "req_ssl_sni", "req.ssl_hello_type", "req_ssl_hello_type"],
-        "`sni` and `tls` of a TCP rule; the name's case never counts", hello),
+        "`client_certificate` and `{client_name}`; of the subject, only `(cn)` and `(,0,rfc2253)`", certificate),
+    honoured(&["req.ssl_sni", "req_ssl_sni", "req.ssl_hello_type", "req_ssl_hello_type", "req.ssl_ver", "req_ssl_ver"],
+        "`sni` and `tls` of a TCP rule; the name's case never counts, and the version is always 3.3", hello),
     honoured(&["method", "req.ver", "req_ver", "capture.req.method", "capture.req.ver", "req.proto_http", "req_proto_http", "fc_http_major"],
         "`method` and `{version}`", message::start_line),
     honoured(&["path", "pathq", "query", "url", "capture.req.uri", "base", "baseq", "base32", "base32+src", "url32", "url32+src"],
@@ -38,19 +38,19 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
     honoured(&["var", "unique-id"], "`{variable:NAME}` and `{request_id}`", variable),
     honoured(&["always_true", "always_false", "wait_end", "str", "int", "bool", "ipv4", "ipv6", "meth"],
         "a constant; `wait_end` is true at once", constant),
+    honoured(&["env"], "`${NAME}`, which is read with the configuration", environment),
     honoured(&["nbsrv", "srv_is_up"], "`{servers:NAME}`, which counts backups too", servers),
-    honoured(&["fe_name", "be_name", "srv_name", "date", "rand", "uuid", "pid"],
-        "`{listener}`, `{backend}`, `{server}`, `{time}`, `{random}`, `{uuid}` and `{process_id}`", own),
+    honoured(&["fe_name", "be_name", "srv_name", "date", "rand", "uuid", "pid", "hostname"],
+        "`{listener}`, `{backend}`, `{server}`, `{time}`, `{random}`, `{uuid}`, `{process_id}` and `{host_name}`", own),
     honoured(&["sc_*", "sc0_*", "sc1_*", "sc2_*", "src_*"],
         "a tally, for `conn_cur`, the `_cnt` and `_rate` of `conn`, `sess`, `http_req`, `http_err` and \
          `http_fail`, `get_gpc0`, `inc_gpc0`, `gpc0_rate`, the same of `gpc1`, and `tracked`", tables::fetch),
     unsupported(&["req.body*", "res.body*"], "bodies are streamed; decide this in the server"),
-    unsupported(&["payload*", "req.payload*", "res.payload*", "req.len", "req_len", "res.len", "req.rdp_cookie*", "rdp_cookie*", "distcc_*", "rep_ssl_hello_type", "res.ssl_hello_type", "req.ssl_*", "req_ssl_ver"],
+    unsupported(&["payload*", "req.payload*", "res.payload*", "req.len", "req_len", "res.len", "req.rdp_cookie*", "rdp_cookie*", "distcc_*", "rep_ssl_hello_type", "res.ssl_hello_type", "req.ssl_*"],
         "of a TCP client's bytes, only `req.ssl_hello_type` and `req.ssl_sni` are read; give another protocol a port of its own"),
-    unsupported(&["ssl_*"], "of TLS, rules know `ssl_fc`, `ssl_fc_sni`, `ssl_c_used` and `ssl_c_s_dn(cn)`"),
+    unsupported(&["ssl_*"], "of TLS, rules know `ssl_fc`, `ssl_fc_sni`, `ssl_fc_protocol`, `ssl_fc_cipher`, `ssl_c_used` and `ssl_c_s_dn(cn)`"),
     unsupported(&["avg_queue", "queue", "connslots", "be_conn*", "be_sess_rate", "fe_conn", "fe_req_rate", "fe_sess_rate", "dst_conn", "srv_*", "table_avl", "table_cnt"],
         "limit load with `maxconn` and `timeout queue`, or count it in a stick table"),
-    unsupported(&["env", "hostname"], "write `\"${NAME}\"` in its place"),
     unsupported(&["stopping"], "use `[drain]` and the admin listener's readiness"),
     unsupported(&["capture.*"], "keep the value with `set-var(txn.NAME)`"),
     unsupported(&["src_is_local", "dst_is_local", "url_ip", "url_port"], "list the addresses, with `src`, `dst` or `hdr(host)`"),
@@ -97,6 +97,8 @@ fn tls(call: &Call, scope: &mut Scope<'_>) -> Fetched {
         "ssl_fc" if !scope.sees_tls() => Ok(vec![Sample::constant("0", Type::Boolean)]),
         _ if !scope.sees_tls() => Ok(Vec::new()),
         "ssl_fc" => only("tls", Type::Boolean),
+        "ssl_fc_protocol" => only("tls_version", Type::Text),
+        "ssl_fc_cipher" => only("tls_cipher", Type::Text),
         "ssl_fc_sni" => only("sni", Type::Text),
         _ => Ok(vec![Sample::new("sni", Type::Text).with("count", Type::Boolean)]),
     }
@@ -104,11 +106,14 @@ fn tls(call: &Call, scope: &mut Scope<'_>) -> Fetched {
 
 fn certificate(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     let is_name = matches!(&call.arguments[..], [part] if part.eq_ignore_ascii_case("cn"));
+    let is_whole = call.argument(0).is_none() && call.argument(2) == Some("rfc2253");
     match &*call.name {
-        "ssl_c_s_dn" if !is_name => {
-            Err(Fault::unsupported("this part of a subject", "use `ssl_c_s_dn(cn)`"))
-        }
+        "ssl_c_s_dn" if !is_name && !is_whole => Err(Fault::unsupported(
+            "this part of a subject",
+            "use `ssl_c_s_dn(cn)` or `ssl_c_s_dn(,0,rfc2253)`",
+        )),
         _ if !scope.sees_tls() => Ok(Vec::new()),
+        "ssl_c_s_dn" if is_whole => only("client_subject", Type::Text),
         "ssl_c_s_dn" => only("client_name", Type::Text),
         // A client whose certificate fails has no handshake.
         "ssl_c_verify" => Ok(vec![Sample {
@@ -125,7 +130,8 @@ fn hello(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     } else if call.name.ends_with("sni") {
         return only("sni", Type::Text);
     }
-    Ok(vec![Sample { only_if: When::key("tls", true), ..Sample::constant("1", Type::Number) }])
+    let value = if call.name.ends_with("ver") { patterns::version("3.3") } else { "1".to_owned() };
+    Ok(vec![Sample { only_if: When::key("tls", true), ..Sample::constant(&value, Type::Number) }])
 }
 
 fn variable(call: &Call, scope: &mut Scope<'_>) -> Fetched {
@@ -152,6 +158,11 @@ fn constant(call: &Call, _: &mut Scope<'_>) -> Fetched {
     }])
 }
 
+fn environment(call: &Call, scope: &mut Scope<'_>) -> Fetched {
+    let value = scope.variables.get(call.required(0, "a variable's name")?, None);
+    Ok(value.iter().map(|value| Sample::constant(value, Type::Text)).collect())
+}
+
 fn servers(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     let own = &scope.proxy.name;
     if call.name == "nbsrv" {
@@ -170,6 +181,7 @@ fn own(call: &Call, scope: &mut Scope<'_>) -> Fetched {
         "be_name" => only("backend", Type::Text),
         "srv_name" => only("server", Type::Text),
         "pid" => only("process_id", Type::Number),
+        "hostname" => only("host_name", Type::Text),
         "uuid" => only("uuid", Type::Text),
         "date" => match (call.argument(0), call.argument(1)) {
             (None | Some("0"), None | Some("s")) => only("time", Type::Number),

@@ -7,7 +7,7 @@ use super::scope::Scope;
 use crate::import::report::Fault;
 
 /// Each with the expression that it stands for.
-const VARIABLES: [(&str, &str); 16] = [
+const VARIABLES: [(&str, &str); 19] = [
     ("ci", "src"),
     ("cp", "src_port"),
     ("fi", "dst"),
@@ -17,6 +17,9 @@ const VARIABLES: [(&str, &str); 16] = [
     ("s", "srv_name"),
     ("Ts", "date"),
     ("pid", "pid"),
+    ("H", "hostname"),
+    ("sslv", "ssl_fc_protocol"),
+    ("sslc", "ssl_fc_cipher"),
     ("ID", "unique-id"),
     ("ST", "status"),
     ("HM", "capture.req.method"),
@@ -69,9 +72,10 @@ fn translate(
             rest = rest.strip_prefix('%').unwrap_or(rest);
             continue;
         }
-        let flags = take_flags(&mut rest, usual)?;
+        let mut flags = take_flags(&mut rest, usual)?;
         let sample = if let Some(after) = rest.strip_prefix('[') {
-            rest = after;
+            // HAProxy puts no quotes round an expression here.
+            (rest, flags.is_quoted) = (after, false);
             let expression = Expression::take(&mut rest)?;
             rest = rest.strip_prefix(']').ok_or(Fault::new("a `%[` is not closed"))?;
             Sample::one_of(&expression, scope)?

@@ -2,12 +2,13 @@
 
 use super::acl::Test;
 use super::logic::{When, one_or_list};
+use super::patterns::{native_method, network, numbers, regex, version};
 use super::sample::{Sample, Type};
 use super::scope::Scope;
 use super::users;
-use crate::import::draft::{self, Table, Value};
+use crate::import::draft::{Table, Value};
 use crate::import::report::Fault;
-use crate::policy::{self, Pattern, is_token};
+use crate::policy::{self, is_token};
 
 pub(super) fn when(test: &Test, scope: &mut Scope<'_>) -> Result<When, Fault> {
     let fetch = &test.expression.fetch;
@@ -43,12 +44,15 @@ fn of_sample(mut sample: Sample, test: &Test) -> Result<When, Fault> {
     // The name is kept in lower case.
     let ignores_case = test.ignores_case || sample.source == "sni";
     let patterns = match by {
+        "number" if test.expression.fetch.name.ends_with("ssl_ver") => {
+            numbers(&test.patterns.iter().map(|it| version(it)).collect::<Vec<_>>())?
+        }
         "number" => numbers(&test.patterns)?,
         "network" => test.patterns.iter().map(|it| network(it)).collect::<Result<_, _>>()?,
         "regex" => test.patterns.iter().map(|it| regex(it)).collect::<Result<_, _>>()?,
         _ => test.patterns.clone(),
     };
-    let compare = |key, list: Value| {
+    let compare = |key, list: Value, ignores_case| {
         let mut comparison =
             Table::new().with("value", sample.template()).with("by", by).with(key, list);
         if ignores_case && !matches!(by, "number" | "network") {
@@ -57,18 +61,34 @@ fn of_sample(mut sample: Sample, test: &Test) -> Result<When, Fault> {
         leaf(&sample, comparison)
     };
     let listed = match plain(&sample, by, &patterns, ignores_case) {
-        _ if patterns.is_empty() => When::Never,
+        // It changes its count all the same.
+        _ if patterns.is_empty() && is_deed(&sample) => compare("with", "<0".into(), false),
+        _ if patterns.is_empty() || by == "number" && is_impossible(&sample, &patterns) => {
+            When::Never
+        }
         Some(when) => when,
-        None => compare("with", one_or_list(patterns)),
+        None => compare("with", one_or_list(patterns), ignores_case),
     };
-    let of_files = test.files.iter().map(|file| compare("with_file", file.into()));
+    let of_files = test.files.iter().map(|(file, is_after_flag)| {
+        compare("with_file", file.into(), *is_after_flag || sample.source == "sni")
+    });
     Ok(When::any([listed].into_iter().chain(of_files)))
 }
 
 fn leaf(sample: &Sample, comparison: Table) -> When {
     let table = Table::new().with("compare", comparison);
-    let is_deed = sample.filters.iter().any(|filter| filter.starts_with("mark("));
-    if is_deed { When::Deed(table) } else { When::Test(table) }
+    if is_deed(sample) { When::Deed(table) } else { When::Test(table) }
+}
+
+fn is_deed(sample: &Sample) -> bool {
+    sample.filters.iter().any(|filter| filter.starts_with("mark("))
+}
+
+/// A message with several lengths is refused before any rule sees it.
+fn is_impossible(sample: &Sample, ranges: &[String]) -> bool {
+    sample.source.to_ascii_lowercase().ends_with(":content-length")
+        && sample.filters == ["count"]
+        && ranges.iter().all(|it| policy::range(it).is_some_and(|range| *range.start() > 1))
 }
 
 fn found(sample: &Sample) -> When {
@@ -154,68 +174,5 @@ fn header(placeholder: &str) -> Option<(&'static str, &str)> {
         Some(("header_item", name)) if is_token(name) => Some(("header", name)),
         Some(("response_header_item", name)) if is_token(name) => Some(("response_header", name)),
         _ => None,
-    }
-}
-
-pub(super) fn native_method(method: &str) -> Option<&'static str> {
-    Some(match method {
-        "str" => "exact",
-        "beg" => "prefix",
-        "end" => "suffix",
-        "sub" => "contains",
-        "dom" => "labels",
-        "dir" => "segments",
-        "reg" => "regex",
-        "ip" => "network",
-        "int" => "number",
-        _ => return None,
-    })
-}
-
-pub(super) fn operator(word: &str) -> Option<&'static str> {
-    let signs = [("eq", ""), ("ge", ">="), ("gt", ">"), ("le", "<="), ("lt", "<")];
-    signs.iter().find(|(name, _)| *name == word).map(|(_, sign)| *sign)
-}
-
-/// An operator holds for all the numbers that follow it.
-fn numbers(words: &[String]) -> Result<Vec<String>, Fault> {
-    let (mut sign, mut numbers) = ("", Vec::new());
-    for word in words {
-        if let Some(next) = operator(word) {
-            sign = next;
-            continue;
-        }
-        let is_range =
-            word.get(1..).is_some_and(|it| it.contains('-')) && !draft::has_variable(word);
-        let number =
-            format!("{sign}{}", if is_range { word.replace('-', ":") } else { word.clone() });
-        if !draft::has_variable(word)
-            && (word.starts_with(['<', '>']) || policy::range(&number).is_none())
-        {
-            let help = "write one such as `5`, `1:9` or `gt 5`";
-            return Err(Fault::new("this ACL has a pattern that is no number").help(help));
-        }
-        numbers.push(number);
-    }
-    Ok(numbers)
-}
-
-pub(super) fn network(word: &str) -> Result<String, Fault> {
-    match policy::network(if word == "localhost" { "127.0.0.1" } else { word }) {
-        _ if draft::has_variable(word) => Ok(word.to_owned()),
-        Some(one) if one.prefix_len() == one.max_prefix_len() => Ok(one.addr().to_string()),
-        Some(network) => Ok(network.to_string()),
-        None => Err(Fault::new(format!("`{word}` is not an IP address or a network"))
-            .help("a host's name is not looked up here: write its addresses")),
-    }
-}
-
-pub(super) fn regex(word: &str) -> Result<String, Fault> {
-    match Pattern::new(word) {
-        Err(fault) if !draft::has_variable(word) => {
-            let help = "write it without look-around or back-references, with `!` and several ACLs if need be";
-            Err(Fault::new(format!("this regular expression cannot be used: {fault}")).help(help))
-        }
-        _ => Ok(word.to_owned()),
     }
 }

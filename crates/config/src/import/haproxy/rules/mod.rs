@@ -16,6 +16,7 @@ mod matching;
 mod message_fetches;
 mod options;
 mod pages;
+mod patterns;
 mod persistence;
 mod routes;
 mod sample;
@@ -65,7 +66,7 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     honoured(&["cookie"], "`sticky`; `dynamic` gives other values than HAProxy's", back(persistence::cookie)),
     honoured(&["dynamic-cookie-key"], "its `secret`", back(persistence::secret)),
     honoured(&["stick-table"], "a `[tally.…]` for each count that it stores; a full one always purges", either(tables::declare)),
-    honoured(&["stick on", "stick match", "stick store-request"], "`sticky_source`, for `src` in one backend", back(persistence::stick)),
+    honoured(&["stick on", "stick match", "stick store-request"], "`sticky_source`, for `src` or `dst` in one backend", back(persistence::stick)),
     unsupported(&["stick store-response"], "use `cookie NAME prefix`"),
     unsupported(&["force-persist", "ignore-persist"], "send those requests to another backend with the same servers"),
     unsupported(&["reqrep", "reqirep"], "use `http-request replace-path`, `replace-uri` or `replace-header`"),

@@ -1,7 +1,7 @@
 //! What a frontend and a backend decide together, after all of their rules.
 
 use super::logic::{When, one_or_list};
-use super::matching;
+use super::patterns;
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::Context;
 use crate::import::haproxy::dispatch::{Setting, Statement};
@@ -41,7 +41,7 @@ pub(super) fn announce(
             || words.next().ok_or_else(|| it.expects(&format!("a value after `{word}`")));
         match word {
             "header" => announcement.header = Some(value()?.to_owned()),
-            "except" => announcement.except = Some(matching::network(value()?)?),
+            "except" => announcement.except = Some(patterns::network(value()?)?),
             "if-none" => announcement.if_none = true,
             _ => return Err(it.expects("`except`, `header` or `if-none`")),
         }

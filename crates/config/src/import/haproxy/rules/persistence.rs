@@ -16,6 +16,7 @@ pub(super) struct Persistence {
     /// The stick tables that `stick` rules look in and write to.
     matches: Option<Setting<String>>,
     stores: Option<String>,
+    by_destination: bool,
 }
 
 pub(super) fn cookie(
@@ -76,11 +77,13 @@ pub(super) fn stick(
     it: &Statement<'_>,
     _: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
+    let is_address = |key| key == "src" || key == "dst";
     let table = match it.arguments {
-        [key] if key == "src" => proxy.name.clone(),
-        [key, word, table] if key == "src" && word == "table" => table.clone(),
+        [key] if is_address(key) => proxy.name.clone(),
+        [key, word, table] if is_address(key) && word == "table" => table.clone(),
         _ => {
-            let what = format!("`{}` with a condition, or another key than `src`,", it.name);
+            let what =
+                format!("`{}` with a condition, or another key than `src` or `dst`,", it.name);
             return Err(Fault::unsupported(
                 what,
                 "use `cookie`, or a `balance` that hashes that key",
@@ -88,6 +91,7 @@ pub(super) fn stick(
         }
     };
     let persistence = &mut proxy.rules.persistence;
+    persistence.by_destination = it.arguments[0] == "dst";
     if it.name != "stick match" {
         persistence.stores = Some(table.clone());
     }
@@ -102,30 +106,27 @@ pub(super) fn finish(parts: &mut Parts<'_>, proxies: &[&Proxy], report: &mut Rep
     if let Some(Setting { value: name, place }) = &persistence.matches
         && let Some(sticky) = report.check(place, by_source(name, parts.proxy, proxies))
     {
-        parts.backend.set("sticky_source", sticky, place);
+        parts.backend.set(
+            "sticky_source",
+            sticky.with("by_destination", persistence.by_destination),
+            place,
+        );
     }
     let Some(Setting { value: (sticky, is_dynamic), place }) = &persistence.cookie else { return };
     if parts.proxy.mode != Mode::Http {
         return;
     }
-    let mut values = Vec::new();
     for (server, table) in parts.proxy.servers.iter().zip(&mut parts.servers) {
-        match &server.cookie {
-            Some(cookie) if values.contains(&&cookie.value) => {
-                let what = "a `cookie` that an earlier server has too";
-                report.error(&cookie.place, Fault::unsupported(what, "give each server its own"));
-            }
-            Some(cookie) => {
-                table.set("cookie", &cookie.value, &cookie.place);
-                values.push(&cookie.value);
-            }
-            None => {}
-        }
+        server
+            .cookie
+            .iter()
+            .for_each(|cookie| _ = table.set("cookie", &cookie.value, &cookie.place));
     }
+    let has_unnamed = parts.proxy.servers.iter().any(|server| server.cookie.is_none());
     let mut sticky = sticky.clone();
     match persistence.secret.as_ref().filter(|_| *is_dynamic) {
         Some(secret) => _ = sticky.set("secret", &secret.value, &secret.place),
-        None => _ = sticky.imply("named_only", values.len() < parts.servers.len()),
+        None => _ = sticky.imply("named_only", has_unnamed),
     }
     parts.backend.set("sticky", sticky, place);
 }

@@ -9,12 +9,14 @@ use super::tables::Track;
 use super::{Shared, Stage, users};
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::proxy::{Mode, Proxy};
+use crate::import::haproxy::syntax::Variables;
 use crate::import::report::{Fault, Report};
 use crate::policy::is_token;
 
 pub(super) struct Scope<'s> {
     pub(super) proxies: &'s [&'s Proxy],
     pub(super) shared: &'s Shared,
+    pub(super) variables: &'s Variables<'s>,
     pub(super) report: &'s mut Report,
     pub(super) proxy: &'s Proxy,
     /// Whether the rules run for its frontend, rather than its backend.

@@ -10,6 +10,7 @@ use super::{Shared, Stage, answers, format, options, persistence};
 use crate::import::draft::{Item, Table, Value};
 use crate::import::haproxy::assembly::Parts;
 use crate::import::haproxy::proxy::{Kind, Mode, Proxy};
+use crate::import::haproxy::syntax::Variables;
 use crate::import::haproxy::{Context, settings};
 use crate::import::report::Report;
 
@@ -21,6 +22,7 @@ const RESPONSE: [Stage; 4] =
 struct World<'w> {
     proxies: &'w [&'w Proxy],
     shared: &'w Shared,
+    variables: &'w Variables<'w>,
 }
 
 /// What a backend needs to know of a frontend.
@@ -37,8 +39,10 @@ pub(in crate::import::haproxy) fn finish(
     context: &mut Context<'_, '_>,
 ) {
     let proxies: Vec<_> = all.iter().map(|parts| parts.proxy).collect();
-    let (world, report) =
-        (World { proxies: &proxies, shared: &context.global.rules }, &mut context.job.report);
+    let (world, report) = (
+        World { proxies: &proxies, shared: &context.global.rules, variables: &context.variables },
+        &mut context.job.report,
+    );
     let mut fronts = Vec::new();
     for parts in all.iter_mut().filter(|parts| parts.proxy.kind.has_front()) {
         let tracks = world.listener(parts, report);
@@ -67,6 +71,7 @@ impl<'w> World<'w> {
         Scope {
             proxies: self.proxies,
             shared: self.shared,
+            variables: self.variables,
             report,
             proxy,
             is_front: true,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Stage;
 use super::actions::{Outcome, Rule};
 use super::expression::{Call, Expression};
 use super::fetches::{Fetched, truth};
@@ -11,7 +12,7 @@ use super::scope::Scope;
 use crate::Config;
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::dispatch::Statement;
-use crate::import::haproxy::proxy::Proxy;
+use crate::import::haproxy::proxy::{Mode, Proxy};
 use crate::import::haproxy::{Context, values};
 use crate::import::report::Fault;
 use crate::policy::quoted;
@@ -267,7 +268,13 @@ fn read(
         return Ok(None);
     }
     let tallies: Vec<_> = tallies.iter().map(quoted).collect();
-    Ok(Some(table.cut(key).with(format!("{filter}({})", tallies.join(", ")), Type::Number)))
+    let count = table.cut(key).with(format!("{filter}({})", tallies.join(", ")), Type::Number);
+    // HAProxy counts a request only after its frontend's `tcp-request` rules.
+    let is_early = scope.stage == Stage::Content && scope.is_front && scope.protocol == Mode::Http;
+    let is_ahead = is_early
+        && stored.starts_with("http_req")
+        && scope.tracks.iter().any(|it| it.table == name);
+    Ok(Some(if is_ahead { count.with("add(-1)", Type::Number) } else { count }))
 }
 
 fn stored_as<'m>(asked: &'m str, call: &Call) -> Result<&'m str, Fault> {

@@ -4,10 +4,11 @@ use super::actions::{Outcome, Rule};
 use super::expression::Call;
 use super::logic::{When, login_variable};
 use super::scope::Scope;
-use crate::import::draft::{Item, Place, Table, Value};
+use crate::import::draft::{Item, Place, Table, Value, has_variable};
 use crate::import::haproxy::Context;
 use crate::import::haproxy::syntax::{Line, Section};
 use crate::import::report::Fault;
+use crate::policy::{HASH_HELP, hash_fault};
 
 pub(super) struct Userlist {
     name: String,
@@ -43,7 +44,10 @@ impl Userlist {
             let [option, value] = option else { return Err(usage()) };
             let each = value.split(',').map(str::to_owned);
             match (keyword.as_str(), option.as_str()) {
-                ("user", "password") => _ = user.set("password_hash", value, place),
+                ("user", "password") => match hash_fault(value).filter(|_| !has_variable(value)) {
+                    Some(fault) => return Err(Fault::new(fault).help(HASH_HELP)),
+                    None => _ = user.set("password_hash", value, place),
+                },
                 ("user", "insecure-password") => _ = user.set("password", value, place),
                 ("user", "groups") => self.memberships.extend(each.map(|it| (it, name.clone()))),
                 ("group", "users") => self.memberships.extend(each.map(|it| (name.clone(), it))),

@@ -56,7 +56,11 @@ impl<'a> Variables<'a> {
         Ok((self.get(name, default).unwrap_or_default(), is_list))
     }
 
-    pub(super) fn get(&self, name: &str, default: Option<&str>) -> Option<String> {
+    pub(in crate::import::haproxy) fn get(
+        &self,
+        name: &str,
+        default: Option<&str>,
+    ) -> Option<String> {
         let is_kept = self.kept.as_ref().is_none_or(|kept| kept.iter().any(|it| it == name));
         let value = match (self.own.get(name), self.environment) {
             (Some(value), _) => value.clone(),
