@@ -177,6 +177,7 @@ impl Conversion {
         let (toml, mut notices) = (import.convert()?.to_owned(), import.notices.clone());
         if import.has_relative_paths() {
             let start = match import.dialect {
+                _ if import.start.is_some() => "where `default-path` leads".to_owned(),
                 Dialect::Pgpool => "beside this file".to_owned(),
                 dialect => format!("in the directory where {dialect} is started"),
             };

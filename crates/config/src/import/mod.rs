@@ -85,6 +85,8 @@ pub(crate) struct Job<'a> {
     report: Report,
     /// The text asks that the process go into the background.
     is_daemon: bool,
+    /// The directory in which the text has its relative paths start, if it names one.
+    start: Option<PathBuf>,
 }
 
 /// What one importer made of its files.
@@ -95,6 +97,7 @@ pub(crate) struct Import {
     pub(crate) file: PathBuf,
     pub(crate) notices: Vec<Notice>,
     pub(crate) is_daemon: bool,
+    pub(crate) start: Option<PathBuf>,
     problems: Vec<Diagnostic>,
     rendering: Rendering,
     /// Kept so that the console can change a setting without the files being read again.
@@ -103,7 +106,7 @@ pub(crate) struct Import {
 
 impl<'a> Job<'a> {
     fn new(name: String, flags: &'a Flags, environment: Option<Environment<'a>>) -> Self {
-        Self { flags, environment, name, report: Report::default(), is_daemon: false }
+        Self { flags, environment, name, report: Report::default(), is_daemon: false, start: None }
     }
 }
 
@@ -134,7 +137,8 @@ impl Import {
         let was_repaired = files.iter().any(|file| file.text.was_repaired());
         let rendering = Rendering::of(&draft, was_repaired);
         let file = files[0].path.clone();
-        Self { dialect, file, notices, is_daemon: job.is_daemon, problems, rendering, ini }
+        let (is_daemon, start) = (job.is_daemon, job.start);
+        Self { dialect, file, notices, is_daemon, start, problems, rendering, ini }
     }
 
     /// Those of a `pgbouncer.ini`, with the name of its listener.
@@ -203,7 +207,9 @@ impl Import {
     fn anchor(&self) -> PathBuf {
         match self.dialect {
             Dialect::Pgpool => self.file.clone(),
-            Dialect::PgBouncer | Dialect::Haproxy => Path::new("-").to_owned(),
+            Dialect::PgBouncer | Dialect::Haproxy => {
+                self.start.as_deref().unwrap_or(Path::new("")).join("-")
+            }
         }
     }
 }

@@ -12,7 +12,8 @@ use crate::import::report::Fault;
 
 const PURGE_DELAY: Duration = Duration::from_secs(5);
 
-/// The backend's keys, and those of each server, whose address may still lack its port. `fronts` lead to it.
+/// The backend's keys, and those of each server, whose address may still lack its port.
+/// `fronts` lead to it.
 pub(super) fn tables(
     proxy: &Proxy,
     fronts: &[&Proxy],

@@ -27,26 +27,43 @@ pub(super) struct Bind {
 pub(super) const OPTIONS: Options =
     Options { line: "`bind`", flags: &[FLAGS, tls::FLAGS], valued: &[VALUED, tls::VALUED] };
 
-#[rustfmt::skip]
 const FLAGS: &[Directive<()>] = &[
     honoured(&["accept-proxy"], "`accept_proxy`, from any peer", ()),
     honoured(&["strict-sni", "no-strict-sni"], "`strict_sni`", ()),
     honoured(&["v4v6"], "the default of `[::]`", ()),
-    honoured(&["v6only"], "`[::]` beside an IPv4 address with the same port, without which it is an error", ()),
-    not_needed(&["defer-accept", "tfo"], "clients are accepted at once, and connect in the usual way"),
-    not_needed(&["prefer-client-ciphers", "no-ca-names"], "every cipher is a strong one, and a client picks its certificate itself"),
-    unsupported(&["transparent"], "set `net.ipv4.ip_nonlocal_bind`, to listen on an address that the host may lack"),
+    honoured(
+        &["v6only"],
+        "`[::]` beside an IPv4 address with the same port, without which it is an error",
+        (),
+    ),
+    not_needed(
+        &["defer-accept", "tfo"],
+        "clients are accepted at once, and connect in the usual way",
+    ),
+    not_needed(
+        &["prefer-client-ciphers", "no-ca-names"],
+        "every cipher is a strong one, and a client picks its certificate itself",
+    ),
+    unsupported(
+        &["transparent"],
+        "set `net.ipv4.ip_nonlocal_bind`, to listen on an address that the host may lack",
+    ),
     unsupported(&["generate-certificates"], "give a certificate for each name"),
     unsupported(&["quic-force-retry"], "remove it: there is no QUIC"),
 ];
 
-#[rustfmt::skip]
 const VALUED: &[Directive<Parse>] = &[
     honoured(&["crt"], "`certificates`: a file or a directory", TEXT),
-    honoured(&["crt-list"], "`certificate_lists`; of a line's own options, `alpn` is skipped and the others are errors", TEXT),
+    honoured(
+        &["crt-list"],
+        "`certificate_lists`; of a line's own options, `alpn` is skipped and the others are errors",
+        TEXT,
+    ),
     honoured(&["ca-file", "ca-verify-file"], "`ca_file`", TEXT),
     honoured(&["crl-file"], "`crl_file`", TEXT),
-    honoured(&["verify"], "`client_certificate`", |word| settings::one_of(word, &["none", "optional", "required"])),
+    honoured(&["verify"], "`client_certificate`", |word| {
+        settings::one_of(word, &["none", "optional", "required"])
+    }),
     honoured(&["ecdhe"], "`curves`", LITERAL),
     honoured(&["backlog"], "`backlog`", COUNT),
     honoured(&["maxconn"], "`max_clients`", COUNT),
@@ -54,17 +71,31 @@ const VALUED: &[Directive<Parse>] = &[
     honoured(&["user", "uid"], "`socket_user`", TEXT),
     honoured(&["group", "gid"], "`socket_group`", TEXT),
     honoured(&["tcp-ut"], "`tcp_user_timeout`", TIME),
-    honoured(&["proto"], "`http2`, beside which HTTP/1 is served too", |word| settings::one_of(word, &["h1", "h2"])),
+    honoured(&["proto"], "`http2`, beside which HTTP/1 is served too", |word| {
+        settings::one_of(word, &["h1", "h2"])
+    }),
     not_needed(&["name", "id", "guid-prefix", "label"], "a socket is known by its address"),
     not_needed(&["process", "thread", "shards", "nice"], "every worker serves every listener"),
     not_needed(&["mss", "idle-ping", "ktls", "cc"], "sockets tune themselves"),
-    not_needed(&["tls-ticket-keys"], "each process makes its own keys, and a client of another makes a full handshake"),
+    not_needed(
+        &["tls-ticket-keys"],
+        "each process makes its own keys, and a client of another makes a full handshake",
+    ),
     not_needed(&["expose-fd", "level", "severity-output"], "it is for the stats socket"),
     unsupported(&["interface", "namespace"], "listen on an address of that interface"),
     unsupported(&["accept-netscaler-cip"], "use `accept-proxy`"),
-    unsupported(&["ca-ignore-err", "crt-ignore-err"], "remove it: a certificate that can't be verified is always refused"),
-    unsupported(&["ca-sign-file", "ca-sign-pass", "default-crt"], "give a certificate for each name, the default first"),
-    unsupported(&["quic-cc-algo", "quic-socket", "nbconn", "tcp-md5sig"], "remove it: there is only ordinary TCP"),
+    unsupported(
+        &["ca-ignore-err", "crt-ignore-err"],
+        "remove it: a certificate that can't be verified is always refused",
+    ),
+    unsupported(
+        &["ca-sign-file", "ca-sign-pass", "default-crt"],
+        "give a certificate for each name, the default first",
+    ),
+    unsupported(
+        &["quic-cc-algo", "quic-socket", "nbconn", "tcp-md5sig"],
+        "remove it: there is only ordinary TCP",
+    ),
 ];
 
 pub(super) fn read(

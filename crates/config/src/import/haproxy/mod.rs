@@ -10,6 +10,7 @@ mod binds;
 mod checks;
 mod dispatch;
 mod global;
+mod global_others;
 mod listeners;
 mod observing;
 mod proxy;
@@ -37,7 +38,8 @@ use crate::ConfigFile;
 /// Reads a section that is neither `global` nor a proxy.
 type SectionReader = fn(&Section, &mut Context<'_, '_>);
 
-const GLOBAL: &[&[Directive<global::Handler>]] = &[global::DIRECTIVES, observing::GLOBAL];
+const GLOBAL: &[&[Directive<global::Handler>]] =
+    &[global::DIRECTIVES, global_others::DIRECTIVES, observing::GLOBAL];
 const PROXY: &[&[Directive<Keyword>]] =
     &[proxy_directives::DIRECTIVES, checks::DIRECTIVES, rules::PROXY, observing::PROXY];
 const SECTIONS: &[&[Directive<SectionReader>]] =

@@ -13,12 +13,15 @@ use crate::import::report::Fault;
 /// Where the last of `option http-keep-alive` and its rivals is kept.
 pub(super) const CLOSING: &str = "closing";
 
-#[rustfmt::skip]
 pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["mode"], "`[http.…]` or `[tcp.…]` tables; the other modes are errors", either(mode)),
     honoured(&["bind"], "a listener's `address`", front(binds::read)),
     honoured(&["server"], "one of `servers`", back(servers::read)),
-    honoured(&["server-template"], "one of `servers`, which stands for all the addresses of its name", back(servers::read_template)),
+    honoured(
+        &["server-template"],
+        "one of `servers`, which stands for all the addresses of its name",
+        back(servers::read_template),
+    ),
     honoured(&["default-server"], "the defaults of the servers below", back(servers::read_default)),
     honoured(&["default_backend"], "a listener's `backend`", front(default_backend)),
     honoured(&["disabled", "enabled"], "no listener, and servers in maintenance", either(disabled)),
@@ -28,54 +31,175 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["balance"], "`balance` and `hash_by`", back(balancing::read_method)),
     honoured(&["option allbackups"], "`use_backups`", back(switch)),
     honoured(&["retries"], "`retries`", back(|proxy, it, _| keep(proxy, it, COUNT))),
-    honoured(&["retry-on"], "`retry_on` and `retry_statuses`; a POST or PATCH that was sent is never sent again", back(balancing::read_retry_on)),
-    honoured(&["option redispatch", "redispatch", "redisp"], "nothing: every retry goes to another server, also without it", back(|_, _, _| Ok(()))),
-    honoured(&["http-reuse"], "`reuse`, with `replay_stale`", back(|proxy, it, _| keep(proxy, it, |word| settings::one_of(word, &["never", "safe", "aggressive", "always"])))),
+    honoured(
+        &["retry-on"],
+        "`retry_on` and `retry_statuses`; a POST or PATCH that was sent is never sent again",
+        back(balancing::read_retry_on),
+    ),
+    honoured(
+        &["option redispatch", "redispatch", "redisp"],
+        "nothing: every retry goes to another server, also without it",
+        back(|_, _, _| Ok(())),
+    ),
+    honoured(
+        &["http-reuse"],
+        "`reuse`, with `replay_stale`",
+        back(|proxy, it, _| {
+            keep(proxy, it, |word| {
+                settings::one_of(word, &["never", "safe", "aggressive", "always"])
+            })
+        }),
+    ),
     honoured(&["option http-keep-alive"], "the default", either(closing)),
     honoured(&["option http-server-close"], "`max_requests_per_connection = 1`", either(closing)),
-    honoured(&["option httpclose", "option forceclose"], "that, and `keep_alive = false`", either(closing)),
-    honoured(&["option disable-h2-upgrade"], "`http2 = false`, unless `alpn` offers it", front(switch)),
-    honoured(&["timeout client", "timeout clitimeout", "clitimeout"], "a listener's timeouts, unless others replace it", front(timeout)),
-    honoured(&["timeout server", "timeout srvtimeout", "srvtimeout"], "`response_timeout`, and with `timeout client` those of bodies and tunnels", back(timeout)),
-    honoured(&["timeout connect", "timeout contimeout", "contimeout"], "`connect_timeout`", back(timeout)),
+    honoured(
+        &["option httpclose", "option forceclose"],
+        "that, and `keep_alive = false`",
+        either(closing),
+    ),
+    honoured(
+        &["option disable-h2-upgrade"],
+        "`http2 = false`, unless `alpn` offers it",
+        front(switch),
+    ),
+    honoured(
+        &["timeout client", "timeout clitimeout", "clitimeout"],
+        "a listener's timeouts, unless others replace it",
+        front(timeout),
+    ),
+    honoured(
+        &["timeout server", "timeout srvtimeout", "srvtimeout"],
+        "`response_timeout`, and with `timeout client` those of bodies and tunnels",
+        back(timeout),
+    ),
+    honoured(
+        &["timeout connect", "timeout contimeout", "contimeout"],
+        "`connect_timeout`",
+        back(timeout),
+    ),
     honoured(&["timeout queue"], "`queue_timeout`", back(timeout)),
     honoured(&["timeout check"], "a check's `timeout`", back(timeout)),
-    honoured(&["timeout tunnel"], "`tunnel_timeout`, or a TCP listener's `idle_timeout`", back(timeout)),
+    honoured(
+        &["timeout tunnel"],
+        "`tunnel_timeout`, or a TCP listener's `idle_timeout`",
+        back(timeout),
+    ),
     honoured(&["timeout http-request"], "`head_timeout`", either(timeout)),
     honoured(&["timeout http-keep-alive"], "an HTTP listener's `idle_timeout`", either(timeout)),
     honoured(&["timeout client-hs"], "`handshake_timeout`", front(timeout)),
-    honoured(&["timeout client-fin", "timeout server-fin"], "a TCP listener's `half_closed_timeout`", either(timeout)),
-    honoured(&["option tcpka", "option clitcpka", "option srvtcpka"], "`tcp_keepalive`, which is on anyway", either(switch)),
+    honoured(
+        &["timeout client-fin", "timeout server-fin"],
+        "a TCP listener's `half_closed_timeout`",
+        either(timeout),
+    ),
+    honoured(
+        &["option tcpka", "option clitcpka", "option srvtcpka"],
+        "`tcp_keepalive`, which is on anyway",
+        either(switch),
+    ),
     honoured(&["clitcpka-idle", "srvtcpka-idle"], "`tcp_keepalive`", either(seconds)),
     honoured(&["clitcpka-intvl", "srvtcpka-intvl"], "`tcp_keepalive_interval`", either(seconds)),
-    honoured(&["clitcpka-cnt", "srvtcpka-cnt"], "`tcp_keepalive_probes`", either(|proxy, it, _| keep(proxy, it, COUNT))),
-    honoured(&["rate-limit sessions"], "nothing, if it is 0; a limit is an error", front(|_, it, _| it.only_if_zero("limit each source's rate with a stick table, or the clients with `maxconn`"))),
-    honoured(&["hash-balance-factor"], "nothing, if it is 0; a factor is an error", back(|_, it, _| it.only_if_zero("remove it, and each key always goes to its own server"))),
-    honoured(&["hash-type"], "nothing: hashing is always consistent, and gives keys other servers than HAProxy's does", back(|_, _, _| Ok(()))),
+    honoured(
+        &["clitcpka-cnt", "srvtcpka-cnt"],
+        "`tcp_keepalive_probes`",
+        either(|proxy, it, _| keep(proxy, it, COUNT)),
+    ),
+    honoured(
+        &["rate-limit sessions"],
+        "nothing, if it is 0; a limit is an error",
+        front(|_, it, _| {
+            it.only_if_zero(
+                "limit each source's rate with a stick table, or the clients with `maxconn`",
+            )
+        }),
+    ),
+    honoured(
+        &["hash-balance-factor"],
+        "nothing, if it is 0; a factor is an error",
+        back(|_, it, _| it.only_if_zero("remove it, and each key always goes to its own server")),
+    ),
+    honoured(
+        &["hash-type"],
+        "nothing: hashing is always consistent, and gives keys other servers than HAProxy's does",
+        back(|_, _, _| Ok(())),
+    ),
     not_needed(&["fullconn"], "a server's limit is always its `maxconn`"),
     not_needed(&["option abortonclose"], "a client that has gone always leaves the queue"),
-    not_needed(&["option prefer-last-server", "max-keep-alive-queue", "max-session-srv-conns"], "connections are shared by all clients, and one that NTLM has logged in stays its client's"),
-    not_needed(&["option http-pretend-keepalive"], "a response that ends by closing is sent on in chunks"),
-    not_needed(&["option http-buffer-request"], "bodies stream, and each pause in one has a timeout"),
-    not_needed(&["option http-use-htx", "option http-tunnel"], "every request is read in the same way"),
-    not_needed(&["option h1-case-adjust-bogus-client", "option h1-case-adjust-bogus-server"], "the names of headers keep their case"),
-    not_needed(&["option idle-close-on-response", "grace"], "a drain gives an idle client time for one more request"),
     not_needed(
-        &["option tcp-smart-accept", "option tcp-smart-connect", "option http-no-delay", "option nolinger", "option independent-streams", "option splice-auto", "option splice-request", "option splice-response", "option use-small-buffers"],
+        &["option prefer-last-server", "max-keep-alive-queue", "max-session-srv-conns"],
+        "connections are shared by all clients, and one that NTLM has logged in stays its client's",
+    ),
+    not_needed(
+        &["option http-pretend-keepalive"],
+        "a response that ends by closing is sent on in chunks",
+    ),
+    not_needed(
+        &["option http-buffer-request"],
+        "bodies stream, and each pause in one has a timeout",
+    ),
+    not_needed(
+        &["option http-use-htx", "option http-tunnel"],
+        "every request is read in the same way",
+    ),
+    not_needed(
+        &["option h1-case-adjust-bogus-client", "option h1-case-adjust-bogus-server"],
+        "the names of headers keep their case",
+    ),
+    not_needed(
+        &["option idle-close-on-response", "grace"],
+        "a drain gives an idle client time for one more request",
+    ),
+    not_needed(
+        &[
+            "option tcp-smart-accept",
+            "option tcp-smart-connect",
+            "option http-no-delay",
+            "option nolinger",
+            "option independent-streams",
+            "option splice-auto",
+            "option splice-request",
+            "option splice-response",
+            "option use-small-buffers",
+        ],
         "sockets tune themselves",
     ),
-    not_needed(&["load-server-state-from-file", "server-state-file-name"], "reloads and upgrades keep the servers' states"),
+    not_needed(
+        &["load-server-state-from-file", "server-state-file-name"],
+        "reloads and upgrades keep the servers' states",
+    ),
     not_needed(&["bind-process"], "every worker serves every listener"),
     not_needed(&["id", "guid"], "proxies are known by their names"),
     unsupported(
-        &["option accept-invalid-http-request", "option accept-invalid-http-response", "option accept-unsafe-violations-in-http-request", "option accept-unsafe-violations-in-http-response"],
+        &[
+            "option accept-invalid-http-request",
+            "option accept-invalid-http-response",
+            "option accept-unsafe-violations-in-http-request",
+            "option accept-unsafe-violations-in-http-response",
+        ],
         "remove it, and mend whatever sends malformed messages",
     ),
-    unsupported(&["option http-restrict-req-hdr-names", "option http-drop-request-trailers", "option http-drop-response-trailers", "option checkcache"], "remove it, or delete the headers by name"),
+    unsupported(
+        &[
+            "option http-restrict-req-hdr-names",
+            "option http-drop-request-trailers",
+            "option http-drop-response-trailers",
+            "option checkcache",
+        ],
+        "remove it, or delete the headers by name",
+    ),
     unsupported(&["option http_proxy", "option http-use-proxy-header"], "use a forward proxy"),
-    unsupported(&["option transparent", "transparent", "dispatch"], "name the destination in a `server` line"),
-    unsupported(&["source"], "choose the source address by a route, or pass the client's on with `send-proxy`"),
-    unsupported(&["option persist", "persist", "appsession", "hash-preserve-affinity"], "use `cookie` or `balance source`"),
+    unsupported(
+        &["option transparent", "transparent", "dispatch"],
+        "name the destination in a `server` line",
+    ),
+    unsupported(
+        &["source"],
+        "choose the source address by a route, or pass the client's on with `send-proxy`",
+    ),
+    unsupported(
+        &["option persist", "persist", "appsession", "hash-preserve-affinity"],
+        "use `cookie` or `balance source`",
+    ),
     unsupported(&["monitor-net"], "use `monitor-uri`"),
     unsupported(&["use-fcgi-app"], "put a web server in front of the application"),
     unsupported(&["email-alert"], "alert on `stillwell_server_state` in the metrics"),

@@ -18,14 +18,29 @@ pub(super) struct Resolvers {
     dns: Settings,
 }
 
-#[rustfmt::skip]
 pub(super) const DIRECTIVES: &[Directive<Handler>] = &[
-    honoured(&["nameserver"], "`nameservers`, for every name; it must be an IP address", nameserver),
-    honoured(&["parse-resolv-conf"], "the default of `nameservers`", |dns, it, _| keep(dns, it, "system", true.into())),
-    honoured(&["timeout resolve"], "`max_ttl`", |dns, it, _| keep(dns, it, "max_ttl", settings::TIME(it.one("a time")?)?)),
-    honoured(&["timeout retry"], "`timeout`", |dns, it, _| keep(dns, it, "timeout", settings::TIME(it.one("a time")?)?)),
-    not_needed(&["hold", "resolve_retries"], "a lookup is repeated until it succeeds, and the last good answer is kept meanwhile"),
-    not_needed(&["accepted_payload_size", "resolution_pool_size"], "a large answer is fetched over TCP"),
+    honoured(
+        &["nameserver"],
+        "`nameservers`, for every name; it must be an IP address",
+        nameserver,
+    ),
+    honoured(&["parse-resolv-conf"], "the default of `nameservers`", |dns, it, _| {
+        keep(dns, it, "system", true.into())
+    }),
+    honoured(&["timeout resolve"], "`max_ttl`", |dns, it, _| {
+        keep(dns, it, "max_ttl", settings::TIME(it.one("a time")?)?)
+    }),
+    honoured(&["timeout retry"], "`timeout`", |dns, it, _| {
+        keep(dns, it, "timeout", settings::TIME(it.one("a time")?)?)
+    }),
+    not_needed(
+        &["hold", "resolve_retries"],
+        "a lookup is repeated until it succeeds, and the last good answer is kept meanwhile",
+    ),
+    not_needed(
+        &["accepted_payload_size", "resolution_pool_size"],
+        "a large answer is fetched over TCP",
+    ),
 ];
 
 pub(super) fn read(section: &Section, context: &mut Context<'_, '_>) {

@@ -39,10 +39,14 @@ pub(super) fn add_to_listener(
         }
     } else {
         let server = over_backends(&|it| of(it, "server").cloned());
-        let head = of(front, "http-request").or(client);
-        let kept = backends.iter().filter_map(|it| of(it, "http-keep-alive")).map(Some);
+        // A frontend in TCP mode leaves these to its backends.
+        let own = |name| match front.mode {
+            Mode::Http => of(front, name),
+            Mode::Tcp => longest(backends.iter().map(|it| of(it, name))),
+        };
+        let head = own("http-request").or(client);
         set(listener, "head_timeout", head);
-        set(listener, "idle_timeout", longest(kept).or(of(front, "http-keep-alive")).or(head));
+        set(listener, "idle_timeout", own("http-keep-alive").or(head));
         set(listener, "body_timeout", longest([client, server.as_ref()]));
         set(listener, "stream_timeout", server.as_ref());
         set(listener, "tunnel_timeout", tunnel.as_ref());

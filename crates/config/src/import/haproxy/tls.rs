@@ -10,21 +10,42 @@ use crate::import::report::{Fault, Report};
 const VERSIONS: [&str; 5] = ["SSLv3", "TLSv1.0", "TLSv1.1", "TLSv1.2", "TLSv1.3"];
 const TOO_OLD: &str = "have the other end speak TLS 1.2 or 1.3";
 
-#[rustfmt::skip]
 pub(super) const FLAGS: &[Directive<()>] = &[
     honoured(&["ssl", "no-ssl"], "the `tls` table, the same for all servers of a backend", ()),
-    honoured(&["no-sslv3", "no-tlsv10", "no-tlsv11", "no-tlsv12", "no-tlsv13", "force-tlsv12", "force-tlsv13"], "`min_version` and `max_version`", ()),
+    honoured(
+        &[
+            "no-sslv3",
+            "no-tlsv10",
+            "no-tlsv11",
+            "no-tlsv12",
+            "no-tlsv13",
+            "force-tlsv12",
+            "force-tlsv13",
+        ],
+        "`min_version` and `max_version`",
+        (),
+    ),
     honoured(&["tls-tickets", "no-tls-tickets"], "`tickets`, or towards servers `resumption`", ()),
     honoured(&["no-alpn"], "no ALPN", ()),
-    not_needed(&["allow-0rtt"], "early data is declined, and the client sends it again after the handshake"),
+    not_needed(
+        &["allow-0rtt"],
+        "early data is declined, and the client sends it again after the handshake",
+    ),
     unsupported(&["force-sslv3", "force-tlsv10", "force-tlsv11"], TOO_OLD),
 ];
 
-#[rustfmt::skip]
 pub(super) const VALUED: &[Directive<Parse>] = &[
     honoured(&["alpn"], "`http2` or `protocol`, and in TCP mode `alpn`", LITERAL),
-    honoured(&["ssl-min-ver", "ssl-max-ver"], "`min_version` and `max_version`; nothing before 1.2 is spoken", |word| settings::one_of(word, &VERSIONS)),
-    honoured(&["ciphers", "ciphersuites"], "`ciphers`: those of the list that have ECDHE and AEAD", LITERAL),
+    honoured(
+        &["ssl-min-ver", "ssl-max-ver"],
+        "`min_version` and `max_version`; nothing before 1.2 is spoken",
+        |word| settings::one_of(word, &VERSIONS),
+    ),
+    honoured(
+        &["ciphers", "ciphersuites"],
+        "`ciphers`: those of the list that have ECDHE and AEAD",
+        LITERAL,
+    ),
     honoured(&["curves"], "`curves`", LITERAL),
     not_needed(&["npn"], "ALPN has replaced it"),
     unsupported(&["sigalgs", "client-sigalgs"], "remove it: only modern signatures are accepted"),

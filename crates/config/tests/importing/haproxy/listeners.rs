@@ -135,3 +135,12 @@ fn proxies_without_servers_and_disabled_ones_load() {
         (1, 0, 2)
     );
 }
+
+#[test]
+fn relative_paths_start_where_default_path_says() {
+    let text =
+        "global\n default-path config\nlisten app\n bind :443 ssl crt a.pem\n server a a:1\n";
+    let sample = Sample::new(text).file("a.pem", PEM);
+    let tls = sample.load().tcp.listener["app"].entrance.tls.clone().unwrap();
+    assert_eq!(tls.certificates[0].certificate.path, sample.path("a.pem"));
+}

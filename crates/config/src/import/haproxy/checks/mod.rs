@@ -43,32 +43,94 @@ struct Rules<T> {
 
 const ONE_EXCHANGE: &str = "write the text itself; a check has no variables";
 
-#[rustfmt::skip]
 pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["option httpchk"], "a check of the kind `http`", back(http::read_option)),
-    honoured(&["http-check send"], "a check's `method`, `path`, `host`, `headers` and `body`; one for each check", back(http::read_send)),
-    honoured(&["http-check expect"], "`expect_status`, `expect`, `expect_regex` and `reject_regex`; `hdr` is an error", back(http::read_expect)),
+    honoured(
+        &["http-check send"],
+        "a check's `method`, `path`, `host`, `headers` and `body`; one for each check",
+        back(http::read_send),
+    ),
+    honoured(
+        &["http-check expect"],
+        "`expect_status`, `expect`, `expect_regex` and `reject_regex`; `hdr` is an error",
+        back(http::read_expect),
+    ),
     honoured(&["http-check disable-on-404"], "`drain_status`", back(disable_on_404)),
-    honoured(&["http-check connect", "tcp-check connect"], "a check's `port` and `tls`; one for each check", back(connect)),
-    honoured(&["option tcp-check"], "a check of the kind `tcp`", back(|proxy, it, _| choose(proxy, it, Method::Tcp))),
-    honoured(&["tcp-check send", "tcp-check send-binary"], "`send` or `send_hex` in `steps`", back(tcp::read_send)),
-    honoured(&["tcp-check expect"], "`expect` and its kin in `steps`; `rbinary` is an error", back(tcp::read_expect)),
-    honoured(&["option pgsql-check"], "`steps` that begin a login", back(|proxy, it, _| choose(proxy, it, postgres(it)?))),
-    honoured(&["option mysql-check"], "`steps` that await the greeting, and log in if there is a `user`", back(|proxy, it, _| choose(proxy, it, mysql(it)?))),
-    honoured(&["option redis-check"], "`steps` that send `PING`", back(|proxy, it, _| choose(proxy, it, redis()))),
-    honoured(&["option smtpchk"], "`steps` that send `HELO`", back(|proxy, it, _| choose(proxy, it, smtp(it)))),
-    honoured(&["option ldap-check"], "`steps` that bind anonymously", back(|proxy, it, _| choose(proxy, it, ldap()))),
-    honoured(&["option ssl-hello-chk"], "`steps` that send a ClientHello", back(|proxy, it, _| choose(proxy, it, tls_hello()))),
-    not_needed(&["http-check comment", "tcp-check comment"], "the log names the step that has failed"),
-    unsupported(&["http-check send-state"], "remove it, and read the servers' states from the stats socket"),
+    honoured(
+        &["http-check connect", "tcp-check connect"],
+        "a check's `port` and `tls`; one for each check",
+        back(connect),
+    ),
+    honoured(
+        &["option tcp-check"],
+        "a check of the kind `tcp`",
+        back(|proxy, it, _| choose(proxy, it, Method::Tcp)),
+    ),
+    honoured(
+        &["tcp-check send", "tcp-check send-binary"],
+        "`send` or `send_hex` in `steps`",
+        back(tcp::read_send),
+    ),
+    honoured(
+        &["tcp-check expect"],
+        "`expect` and its kin in `steps`; `rbinary` is an error",
+        back(tcp::read_expect),
+    ),
+    honoured(
+        &["option pgsql-check"],
+        "`steps` that begin a login",
+        back(|proxy, it, _| choose(proxy, it, postgres(it)?)),
+    ),
+    honoured(
+        &["option mysql-check"],
+        "`steps` that await the greeting, and log in if there is a `user`",
+        back(|proxy, it, _| choose(proxy, it, mysql(it)?)),
+    ),
+    honoured(
+        &["option redis-check"],
+        "`steps` that send `PING`",
+        back(|proxy, it, _| choose(proxy, it, redis())),
+    ),
+    honoured(
+        &["option smtpchk"],
+        "`steps` that send `HELO`",
+        back(|proxy, it, _| choose(proxy, it, smtp(it))),
+    ),
+    honoured(
+        &["option ldap-check"],
+        "`steps` that bind anonymously",
+        back(|proxy, it, _| choose(proxy, it, ldap())),
+    ),
+    honoured(
+        &["option ssl-hello-chk"],
+        "`steps` that send a ClientHello",
+        back(|proxy, it, _| choose(proxy, it, tls_hello())),
+    ),
+    not_needed(
+        &["http-check comment", "tcp-check comment"],
+        "the log names the step that has failed",
+    ),
     unsupported(
-        &["http-check set-var*", "http-check unset-var*", "tcp-check set-var*", "tcp-check unset-var*", "tcp-check send-lf", "tcp-check send-binary-lf"],
+        &["http-check send-state"],
+        "remove it, and read the servers' states from the stats socket",
+    ),
+    unsupported(
+        &[
+            "http-check set-var*",
+            "http-check unset-var*",
+            "tcp-check set-var*",
+            "tcp-check unset-var*",
+            "tcp-check send-lf",
+            "tcp-check send-binary-lf",
+        ],
         ONE_EXCHANGE,
     ),
-    unsupported(&["option external-check", "external-check", "option spop-check"], "serve the command's result on an HTTP port, and use `option httpchk`"),
+    unsupported(
+        &["option external-check", "external-check", "option spop-check"],
+        "serve the command's result on an HTTP port, and use `option httpchk`",
+    ),
 ];
 
-#[rustfmt::skip]
 pub(super) const CONNECT: Options = Options {
     line: "`connect`",
     flags: &[&[
