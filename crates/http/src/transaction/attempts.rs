@@ -38,27 +38,16 @@ impl Transaction<'_> {
         origin: &Origin,
         amend: AmendFrom<'_>,
     ) -> Result<Next, Failure> {
-        let Caller { affinity, input, .. } = &mut self.caller;
-        let mut leaning = backend.leaning(&mut head, request.needs_http1(), origin, affinity);
-        backend.announce_close(&mut head, &leaning);
-        self.says_unavailable = backend.says_unavailable();
-        if let Some(slot) = self.server {
-            leaning.prefer(slot);
-        }
-        let mut upload = Upload::new(request, head.0, input, backend.may_replay())?;
+        let mut leaning = self.lean(backend, &request, &mut head, origin);
+        let mut upload = Upload::new(request, head.0, self.caller.input, backend.may_replay())?;
         loop {
             let mut lease = self.checkout(backend, &mut leaning, &mut upload).await?;
             let (slot, roster) = (lease.key().server(), backend.members.roster());
             if lease.state.introduction.is_some()
                 && !recycled(self.introduce(backend, &mut lease)).await
             {
-                lease.close(CloseReason::ServerLost);
-                self.let_go();
-                roster.report(slot, || Some(Outcome::Failed));
-                if backend.members.retry(&mut leaning.journey, slot, Retry::Unreachable) {
-                    continue;
-                }
-                return Err(Failure::Unreachable);
+                self.pass_over(backend, lease, &mut leaning)?;
+                continue;
             }
             let ticket = leaning.ticket;
             let stick = move |head: &mut Text| {
@@ -117,6 +106,41 @@ impl Transaction<'_> {
                 }
             }
         }
+    }
+
+    /// Also makes `head` ready for `backend`.
+    #[inline]
+    fn lean(
+        &mut self,
+        backend: &Backend,
+        request: &Request,
+        head: &mut Text,
+        origin: &Origin,
+    ) -> Leaning {
+        let mut leaning =
+            backend.leaning(head, request.needs_http1(), origin, self.caller.affinity);
+        backend.announce_close(head, &leaning);
+        self.says_unavailable = backend.says_unavailable();
+        if let Some(slot) = self.server {
+            leaning.prefer(slot);
+        }
+        leaning
+    }
+
+    /// Gives up a connection whose introduction has failed. Fails unless there may be another attempt.
+    #[cold]
+    fn pass_over(
+        &mut self,
+        backend: &Backend,
+        lease: Lease<'_>,
+        leaning: &mut Leaning,
+    ) -> Result<(), Failure> {
+        let slot = lease.key().server();
+        lease.close(CloseReason::ServerLost);
+        self.let_go();
+        backend.members.roster().report(slot, || Some(Outcome::Failed));
+        let is_granted = backend.members.retry(&mut leaning.journey, slot, Retry::Unreachable);
+        is_granted.then_some(()).ok_or(Failure::Unreachable)
     }
 
     #[inline]

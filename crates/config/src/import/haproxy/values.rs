@@ -144,6 +144,6 @@ pub(super) fn endpoint(word: &str) -> Result<Endpoint, Fault> {
 
 /// One in a variable's default does not count.
 fn last_colon(text: &str) -> Option<usize> {
-    let is_outside = |at: &usize| text[..*at].matches('\0').count() % 2 == 0;
+    let is_outside = |at: &usize| text[..*at].matches('\0').count().is_multiple_of(2);
     text.rmatch_indices(':').map(|(at, _)| at).find(is_outside)
 }
