@@ -7,6 +7,7 @@ mod haproxy;
 mod support;
 
 mod haproxy_rules;
+mod observing;
 mod personalities;
 mod pgbouncer;
 mod pgpool;

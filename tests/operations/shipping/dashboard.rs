@@ -139,3 +139,17 @@ fn the_demo_prints_an_address_that_shows_its_traffic_by_protocol() {
     demo.signal(Signal::INT);
     assert!(demo.wait().success());
 }
+
+#[test]
+fn a_stats_page_works_under_a_query_and_drains_a_server() {
+    let server = silent_server();
+    let page = "[[http.listener.web.rule]]\nstats = { uri = '/haproxy?stats', admin = true }\n";
+    let proxy = Proxy::start(&(one_at_a_time(&server) + page));
+    let base = format!("http://{}/haproxy?stats", proxy.address("web"));
+    let browser = Browser::open(&base);
+    browser.wait_for_text("#servers", "slow");
+    browser.click("#servers button[value$=drain]");
+    wait_until("the drain", || proxy.rows("servers")[0]["state"] == "drain");
+    assert_eq!(browser.complaints(), [""; 0]);
+    assert!(browser.requests().iter().all(|it| it.contains(&base)), "{:#?}", browser.requests());
+}

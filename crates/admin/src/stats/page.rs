@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::json;
 use stillwell_config::stats::Page;
+use stillwell_runtime::log::HOST_NAME;
 use stillwell_runtime::operations::{Overview, PageRequest, PageResponse, Pages};
 
 use super::survey::Proxy;
@@ -165,7 +166,9 @@ fn narrowed(
             .for_each(|it| it.address.clear());
     }
     let mut overview = json!(overview);
-    overview["page"] = json!({ "title": page.title, "admin": page.admin });
+    let node = config.stats.node.as_ref().unwrap_or(&HOST_NAME);
+    let title = page.title.as_ref().map(|title| title.replace("{node}", node));
+    overview["page"] = json!({ "title": title, "admin": page.admin });
     overview
 }
 

@@ -11,9 +11,6 @@ use stillwell_runtime::operations::{BackendReport, Operations, PoolRow, ServerRe
 
 use super::trends::Trend;
 
-/// HAProxy keeps the numbers below for itself.
-const FIRST_ID: u64 = 2;
-
 pub(super) struct Proxy<'c> {
     pub(super) name: &'c str,
     pub(super) id: u64,
@@ -84,8 +81,10 @@ pub(super) fn take<'c>(config: &'c Config, operations: &Operations) -> Vec<Proxy
             vacant => *vacant = Some(back),
         }
     }
+    // HAProxy gives the first number to its stats sockets.
+    let first_id = 1 + u64::from(!config.stats.sockets.is_empty());
     let first = config.stats.order.iter().filter_map(|name| by_name.remove_entry(&**name));
-    let all = first.collect::<Vec<_>>().into_iter().chain(by_name).zip(FIRST_ID..);
+    let all = first.collect::<Vec<_>>().into_iter().chain(by_name).zip(first_id..);
     all.map(|((name, (front, back)), id)| Proxy { name, id, front, back }).collect()
 }
 

@@ -25,7 +25,7 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     Text(String),
-    /// One, however many parts around it come out empty.
+    /// Several in a row give one.
     Space,
     Field(Field, Manner),
 }
@@ -76,6 +76,17 @@ impl Layout {
         name.parse().expect("the usual layouts are valid")
     }
 
+    /// What the name of a usual one stands for. Any other text stands for itself.
+    pub(crate) fn spelt_out(text: &str) -> String {
+        match text {
+            "http" => HTTP.to_owned(),
+            "https" => format!("{HTTP} {TLS}"),
+            "tcp" => TCP.to_owned(),
+            "clf" => CLF.to_owned(),
+            _ => text.to_owned(),
+        }
+    }
+
     /// It has one line for each connection, when that begins, and no parts.
     pub fn is_connect(&self) -> bool {
         self.text == CONNECT
@@ -97,14 +108,7 @@ impl FromStr for Layout {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = match text {
-            "http" => parts(HTTP),
-            "https" => parts(&format!("{HTTP} {TLS}")),
-            "tcp" => parts(TCP),
-            "clf" => parts(CLF),
-            CONNECT => Ok(Vec::new()),
-            _ => parts(text),
-        };
+        let parts = if text == CONNECT { Ok(Vec::new()) } else { parts(&Self::spelt_out(text)) };
         Ok(Self { text: text.to_owned(), parts: parts? })
     }
 }

@@ -3,7 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod haproxy;
+<<<<<<< HEAD
 mod haproxy_rules;
+=======
+mod haproxy_observing;
+>>>>>>> 93132de (Import HAProxy's logs, stats pages and stats sockets)
 mod pgbouncer;
 mod pgpool;
 mod sample;

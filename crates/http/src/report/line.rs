@@ -1,6 +1,7 @@
 //! Writing a traffic log's line. Nothing that a peer has sent can end it, or command a terminal.
 
 use std::io::{self, Write};
+use std::mem;
 use std::net::IpAddr;
 
 use jiff::tz::TimeZone;
@@ -14,18 +15,17 @@ const IN_TARGET: &[u8] = b"\"#";
 const IN_CAPTURE: &[u8] = b"\"#{|}";
 
 pub(super) fn render<'a>(layout: &'a Layout, values: &Values<'a>, line: &mut Vec<u8>) {
-    let (mut place, mut after_space) = (0, 0);
+    let (mut place, mut is_after_space) = (0, true);
     for part in &layout.parts {
+        let was_after_space = mem::replace(&mut is_after_space, *part == Part::Space);
         match part {
             Part::Text(text) => line.extend_from_slice(text.as_bytes()),
-            Part::Space if line.len() == after_space => {}
-            Part::Space => {
-                line.push(b' ');
-                after_space = line.len();
-            }
+            Part::Space => line.extend((!was_after_space).then_some(b' ')),
             Part::Field(field, manner) => {
                 let value = values.of(field, place);
                 place += 1;
+                is_after_space =
+                    was_after_space && matches!(value, Value::Captures { count: 0, .. });
                 // A vector takes any text.
                 let _ = match manner.is_fetch {
                     true => write_fetched(value, manner, line),

@@ -147,7 +147,7 @@ impl<'a> Values<'a> {
         let notes = self.account.notes;
         let captures = |side, is_list| Value::Captures {
             values: &notes.excerpts(side).captured,
-            count: self.log.captures(side).len(),
+            count: if notes.asked.is_some() { self.log.captures(side).len() } else { 0 },
             is_list,
         };
         let part = |pick: &dyn Fn(&'a Asked) -> Cow<'a, [u8]>| {

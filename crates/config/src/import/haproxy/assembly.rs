@@ -27,12 +27,12 @@ pub(super) struct Parts<'p> {
     pub(super) backend: Table,
     /// One for each of the proxy's servers.
     pub(super) servers: Vec<Table>,
+    /// A `listen` then has its backend even without servers, for the row that shows it.
+    pub(super) is_in_stats: bool,
     /// One for each of `listener_names`.
     groups: Vec<Group<'p>>,
     /// The frontends that lead to it.
     pub(super) fronts: Vec<&'p Proxy>,
-    /// The rules of its statistics page. [`rules::finish`] puts them after those of `http-request`.
-    pub(super) page_rules: Vec<Item>,
 }
 
 pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
@@ -153,9 +153,9 @@ impl<'p> Parts<'p> {
             listener_names: Vec::new(),
             backend,
             servers,
+            is_in_stats: false,
             groups,
             fronts,
-            page_rules: Vec::new(),
         }
     }
 
@@ -186,8 +186,9 @@ impl<'p> Parts<'p> {
             draft.table(&[self.protocol.table(), "listener"], None).put(name, item(listener));
         }
         if proxy.servers.is_empty() {
-            if proxy.mode == Mode::Http && (proxy.kind == Kind::Backend || !self.fronts.is_empty())
-            {
+            let is_shown =
+                proxy.kind == Kind::Backend || proxy.kind == Kind::Listen && self.is_in_stats;
+            if proxy.mode == Mode::Http && (is_shown || !self.fronts.is_empty()) {
                 self.backend.imply("servers", Vec::<Table>::new());
                 refuse_the_rest(&mut self.backend, Mode::Http, proxy);
                 draft.table(&["http", "backend"], None).put(&proxy.name, item(self.backend));
@@ -254,7 +255,8 @@ fn refuse_the_rest(table: &mut Table, protocol: Mode, proxy: &Proxy) {
         has_use |= protocol == Mode::Http || routes || denies_all;
     });
     if !has_use {
-        let refusal = if protocol == Mode::Http { Value::Integer(503) } else { true.into() };
-        table.push("rule", Table::new().with("deny", refusal), &proxy.place);
+        // An HTTP request then gets 503 for want of a server, and is logged so.
+        let action = if protocol == Mode::Http { "allow" } else { "deny" };
+        table.push("rule", Table::new().with(action, true), &proxy.place);
     }
 }

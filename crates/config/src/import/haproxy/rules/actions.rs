@@ -152,7 +152,7 @@ pub(super) fn alone(
     )
 }
 
-fn add(
+pub(super) fn add(
     proxy: &mut Proxy,
     (stage, apply): (Stage, Action),
     action: Call,
@@ -182,7 +182,7 @@ impl Rule {
     }
 }
 
-fn accept(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
+pub(super) fn accept(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
     let [] = rule.exactly("only a condition")?;
     Ok(Some(Table::new().with("skip_to", scope.end_of_stage())))
 }

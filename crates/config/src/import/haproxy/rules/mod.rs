@@ -21,6 +21,7 @@ mod persistence;
 mod routes;
 mod sample;
 mod scope;
+mod services;
 mod sides;
 mod steps;
 mod tables;
@@ -28,6 +29,7 @@ mod users;
 
 use strum::IntoStaticStr;
 
+pub(super) use self::services::{guard_stats, set_variable, use_service};
 pub(super) use self::sides::finish;
 use super::dispatch::{Keyword, Setting, Statement, back, either, front};
 use super::proxy::{Kind, Proxy};
@@ -101,6 +103,8 @@ enum Stage {
     Block,
     #[strum(serialize = "http-request")]
     Request,
+    StatsAccess,
+    Stats,
     DeleteLine,
     AddLine,
     Redirect,

@@ -6,7 +6,7 @@ use super::logic::When;
 use super::scope::Scope;
 use super::steps::Steps;
 use super::tables::Track;
-use super::{Shared, Stage, answers, format, options, persistence};
+use super::{Shared, Stage, answers, format, options, persistence, services};
 use crate::import::draft::{Item, Table, Value};
 use crate::import::haproxy::assembly::Parts;
 use crate::import::haproxy::proxy::{Kind, Mode, Proxy};
@@ -104,7 +104,7 @@ impl<'w> World<'w> {
         early.add_to(&mut parts.listener, "connection_rule");
         steps.append(scope.steps(&[Stage::Content]));
         if parts.protocol == Mode::Http {
-            steps.append(http_frontend(&parts.page_rules, &mut scope));
+            steps.append(http_frontend(&mut scope));
             steps.add_to(&mut parts.listener, "rule");
             responses(&When::Always, &mut scope).add_to(&mut parts.listener, "rule");
             parts.listener.imply("verbatim", scope.is_verbatim);
@@ -142,7 +142,7 @@ impl<'w> World<'w> {
                 &proxy.place,
             );
             steps.append(scope.steps(&[Stage::Content]));
-            steps.append(requests(&parts.page_rules, &mut scope));
+            steps.append(requests(&mut scope));
         }
         add_options(proxy, fronts, &mut steps);
         steps.append(scope.steps(&[Stage::Server]));
@@ -167,7 +167,7 @@ fn came_by(fronts: &[&Front<'_>], test: impl Fn(&Front<'_>) -> bool) -> When {
     }
 }
 
-fn http_frontend(page_rules: &[Item], scope: &mut Scope<'_>) -> Steps {
+fn http_frontend(scope: &mut Scope<'_>) -> Steps {
     let (proxy, mut steps) = (scope.proxy, Steps::default());
     let setting = |name| {
         let item = proxy.settings.get(name).filter(|_| proxy.mode == Mode::Http)?;
@@ -185,7 +185,7 @@ fn http_frontend(page_rules: &[Item], scope: &mut Scope<'_>) -> Steps {
     if let Some((template, place)) = &id {
         steps.add(When::Always, Table::new().with("set_request_id", template), place);
     }
-    steps.append(requests(page_rules, scope));
+    steps.append(requests(scope));
     if let Some((name, place)) = setting("unique-id-header").filter(|_| id.is_some()) {
         let header = Table::new().with(name, "{request_id}");
         steps.add(When::Always, Table::new().with("add_request_headers", header), place);
@@ -194,16 +194,9 @@ fn http_frontend(page_rules: &[Item], scope: &mut Scope<'_>) -> Steps {
     steps
 }
 
-fn requests(page_rules: &[Item], scope: &mut Scope<'_>) -> Steps {
+fn requests(scope: &mut Scope<'_>) -> Steps {
     let mut steps = scope.steps(&REQUEST);
-    for item in page_rules {
-        let Value::Table(mut rule) = item.value.clone() else { continue };
-        let when = match rule.remove("when").map(|it| it.value) {
-            Some(Value::Table(when)) => When::Test(when),
-            _ => When::Always,
-        };
-        steps.add(when, rule, item.place.as_ref().unwrap_or(&scope.proxy.place));
-    }
+    steps.append(services::steps(scope));
     steps.append(scope.steps(&AFTER_STATISTICS));
     steps
 }

@@ -46,6 +46,13 @@ impl Steps {
         !self.0.iter().any(|step| matches!(step, Step::Rule(..)))
     }
 
+    /// Whether a rule without a condition has the action `key`.
+    pub(super) fn always_has(&self, key: &str) -> bool {
+        self.0
+            .iter()
+            .any(|it| matches!(it, Step::Rule(When::Always, rule, _) if rule.get(key).is_some()))
+    }
+
     /// Its rules apply only if `condition` holds too.
     pub(super) fn only(mut self, condition: &When) -> Self {
         for step in &mut self.0 {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::import::report::Fault;
 use crate::import::{Environment, draft};
+use crate::log::Layout;
 
 pub(in crate::import::haproxy) struct Variables<'a> {
     /// `None` while converting.
@@ -16,7 +17,10 @@ pub(in crate::import::haproxy) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub(in crate::import::haproxy) fn new(environment: Option<Environment<'a>>) -> Self {
-        Self { environment, own: HashMap::new(), kept: None }
+        let formats = [("HTTP", "http"), ("HTTPS", "https"), ("HTTP_CLF", "clf"), ("TCP", "tcp")];
+        let own = formats
+            .map(|(name, it)| (format!("HAPROXY_{name}_LOG_FMT"), Some(Layout::spelt_out(it))));
+        Self { environment, own: own.into(), kept: None }
     }
 
     /// For an address, in which HAProxy expands variables even without quotes.

@@ -1,0 +1,137 @@
+//! What a frontend's lines say, and which of them are written.
+
+use crate::import::draft::{self, Table, Value};
+use crate::import::haproxy::dispatch::{Setting, Statement};
+use crate::import::haproxy::proxy::{Mode, Proxy};
+use crate::import::haproxy::{Context, rules, values};
+use crate::import::report::Fault;
+use crate::log::Layout;
+
+const TCP_AS_CLF: &str = "%{+Q}o %{-Q}ci - - [%T] \"TCP \" 000 %B \"\" \"\" %cp %ms %ft %b %s %Th %Tw %Tc \
+    %Tt %U %ts-- %ac %fc %bc %sc %rc %sq %bq \"\" \"\"";
+
+#[derive(Clone, Default)]
+pub(super) struct Traffic {
+    format: Option<Setting<String>>,
+    /// Keys of `traffic_log` in either mode.
+    switches: Table,
+    /// Those that only HTTP has.
+    captures: Table,
+    request_captures: u32,
+}
+
+impl Traffic {
+    /// The frontend is in `mode`, and its listeners speak `protocol`.
+    pub(super) fn table(&self, mode: Mode, protocol: Mode) -> Table {
+        let mut log = self.switches.clone();
+        match &self.format {
+            None => _ = log.imply("format", "connect"),
+            Some(Setting { value, place }) => {
+                let is_of_http = matches!(&**value, "http" | "https" | "clf");
+                let format = if is_of_http && mode == Mode::Tcp { "tcp" } else { value };
+                log.set("format", format, place);
+            }
+        }
+        if protocol == Mode::Http {
+            log.entries.extend(self.captures.entries.iter().cloned());
+        }
+        log
+    }
+}
+
+pub(super) fn usual_format(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    _: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    let format = match (&*it.name, it.exactly::<0>("").is_ok(), it.arguments == ["clf"]) {
+        ("option httplog", true, _) => "http",
+        ("option httpslog", true, _) => "https",
+        ("option tcplog", true, _) => "tcp",
+        ("option httplog", _, true) => "clf",
+        ("option tcplog", _, true) => TCP_AS_CLF,
+        _ => return Err(it.expects("nothing but `clf`")),
+    };
+    proxy.observing.traffic.format = (!it.is_negated).then(|| it.setting(format.to_owned()));
+    Ok(())
+}
+
+pub(super) fn own_format(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    _: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    let format = it.one("one format, so put it in quotes")?;
+    if !draft::has_variable(format) {
+        format.parse::<Layout>().map_err(|why| Fault::unsupported("this `log-format`", why))?;
+    }
+    proxy.observing.traffic.format = Some(it.setting(format.to_owned()));
+    Ok(())
+}
+
+pub(super) fn switch(proxy: &mut Proxy, it: &Statement<'_>, key: &str) -> Result<(), Fault> {
+    let switches = &mut proxy.observing.traffic.switches;
+    match it.switch()? {
+        true => _ = switches.set(key, true, it.place),
+        false => _ = switches.remove(key),
+    }
+    Ok(())
+}
+
+pub(super) fn capture(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    _: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    let usage = "a name, `len` and a length";
+    let [name, "len", length] = it.exactly(usage)? else { return Err(it.expects(usage)) };
+    let (capture, traffic) = (named(name, length)?, &mut proxy.observing.traffic);
+    match &*it.name {
+        "capture cookie" => traffic.captures.set("cookie", capture, it.place),
+        "capture response header" => traffic.captures.push("response_headers", capture, it.place),
+        _ => {
+            traffic.request_captures += 1;
+            traffic.captures.push("request_headers", capture, it.place)
+        }
+    };
+    Ok(())
+}
+
+/// A slot of its own is declared by `len`, and `id` names one that has been.
+pub(super) fn capture_value(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    context: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    let is_declaration = it.name.starts_with("declare");
+    let usage = if is_declaration {
+        "`len` and a length"
+    } else {
+        "a fetch, and `len` or `id` with a number"
+    };
+    let (value, rest) =
+        it.arguments.split_at_checked(usize::from(!is_declaration)).unwrap_or_default();
+    let traffic = &mut proxy.observing.traffic;
+    let (variable, condition) = match rest {
+        [len, length, condition @ ..] if len == "len" => {
+            let variable = format!("txn.capture{}", traffic.request_captures);
+            traffic.request_captures += 1;
+            let capture = named(&variable, length)?.with("is_variable", true);
+            traffic.captures.push("request_headers", capture, it.place);
+            (variable, condition)
+        }
+        [id, number, condition @ ..] if id == "id" => {
+            (format!("txn.capture{}", values::count(number)?), condition)
+        }
+        _ => return Err(it.expects(usage)),
+    };
+    if is_declaration {
+        return condition.is_empty().then_some(()).ok_or_else(|| it.expects(usage));
+    }
+    rules::set_variable(proxy, &variable, &[value, condition].concat(), it, context)
+}
+
+fn named(name: &str, length: &str) -> Result<Table, Fault> {
+    let length: Value = values::or_variable(length, values::count)?;
+    Ok(Table::new().with("name", name).with("length", length))
+}
