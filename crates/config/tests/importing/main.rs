@@ -3,11 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod haproxy;
-<<<<<<< HEAD
-mod haproxy_rules;
-=======
 mod haproxy_observing;
->>>>>>> 93132de (Import HAProxy's logs, stats pages and stats sockets)
+mod haproxy_rules;
 mod pgbouncer;
 mod pgpool;
 mod sample;
