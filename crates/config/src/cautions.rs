@@ -24,6 +24,8 @@ impl Config {
             let table = KeyPath::of(&[protocol, "backend", name]);
             let caution = match used.contains(&(protocol, name)) {
                 true => about_health(health, &pooling.servers),
+                // It is there for its row in the statistics.
+                false if pooling.servers.is_empty() => None,
                 false => {
                     Some("is used by no listener or rule, so it is not checked and has no effect")
                 }
