@@ -19,7 +19,7 @@ pub(crate) struct Trail {
     pub(crate) retries: u32,
     pub(crate) is_redispatched: bool,
     pub(crate) has_met_silence: bool,
-    /// Those who were waiting when it came.
+    /// Those who were waiting when it came. Only for a traffic log, since asking takes a lock.
     pub(crate) queue: usize,
     /// When it first asked for a server, was given one, had a connection and had a response.
     pub(crate) asked: Option<Instant>,
@@ -74,7 +74,6 @@ impl Trail {
         self.stop(now);
         self.asked.get_or_insert(now);
         (self.waiting.running_since, self.connected) = (Some(now), None);
-        self.queue = backend.queue_length();
     }
 
     /// The asking has ended, with a connection to the member in `slot` or with none.

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::{Running, alike, fetch, get, origin};
 use crate::support::wire::{Puppet, Wire};
-use crate::support::{Proxy, Signal, wait_until};
+use crate::support::{Directory, Proxy, Signal, curl, finish, program, wait_until};
 
 /// Without what differs from run to run. A time is 0 unless it is -1.
 fn steady(line: &str) -> String {
@@ -179,4 +179,48 @@ fn a_reload_moves_the_lines_of_a_listener_that_stays_as_it_is() {
     proxy.try_reload_foreign("haproxy.cfg", &file.replace("raw", "short")).unwrap();
     get(running.address, "/after");
     assert_eq!(running.line(), "<6>/after\n");
+}
+
+#[test]
+fn a_request_that_waits_too_long_ends_in_the_queue() {
+    let server = Puppet::new();
+    let text = format!(
+        " log SYSLOG local0\n listen web\n mode http\n bind ADDRESS\n option httplog\n option dontlog-normal\n\
+         timeout queue 50\n server one {} maxconn 1\n",
+        server.address
+    );
+    alike(&text, |running| {
+        let mut first = Wire::connect(running.address);
+        first.send("GET /first HTTP/1.1|Host: a||");
+        let _held = server.accept();
+        get(running.address, "/second");
+        let line = running.line();
+        let waited =
+            line.split(" 0/").nth(1).and_then(|rest| rest.split('/').next()?.parse::<u32>().ok());
+        assert!(waited.is_none_or(|it| it >= 49), "{line}");
+        vec![steady(&line), running.stat("svname scur econ")[1..].join(" ")]
+    });
+}
+
+#[test]
+fn tls_and_http2_have_the_same_fields() {
+    let (origin, directory) = (origin(), Directory::new().unwrap());
+    let pem = directory.path().join("site.pem");
+    let mut openssl = program("openssl", "openssl");
+    openssl.args(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+            .split(' '),
+    );
+    std::fs::write(&pem, finish(openssl.args(["-keyout", "-"])).success()).unwrap();
+    let text = format!(
+        " log SYSLOG local0\n listen web\n mode http\n bind ADDRESS ssl crt {} alpn h2\n option httpslog\n server one {}\n",
+        pem.display(),
+        origin.address
+    );
+    alike(&text, |running| {
+        let url = format!("https://localhost:{}/a?b", running.address.port());
+        let options = ["-4k", "--http2", "--tls13-ciphers", "TLS_AES_128_GCM_SHA256", &url];
+        finish(curl().args(options)).success();
+        vec![steady(&running.line()).replace(&url, "URL")]
+    });
 }

@@ -53,6 +53,8 @@ fn commands_have_the_same_answers_and_effects() {
             "set server web/one state ready; disable server a/one",
             "enable server a/one;set weight web/one 50%;get weight web/one",
             "set server #2/#1 weight 300",
+            "set server web/one weight 0;set server a/one state drain",
+            "enable server a/one",
             "set server web/three state ready",
             "set server www/one state ready",
             "set server web state ready",

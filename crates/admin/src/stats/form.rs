@@ -18,7 +18,7 @@ pub(super) async fn submit(
     let one = |name| values(body, name).last();
     let order = match one("action").as_deref() {
         Some("disable") => Some(Order::State(ServerState::Maintenance)),
-        Some("enable") => Some(Order::Enable),
+        Some("enable") => Some(Order::State(ServerState::Ready)),
         Some("stop") => Some(Order::Weight(0)),
         Some("shutdown") => Some(Order::EndSessions),
         other => other.and_then(Order::of_state),

@@ -21,7 +21,7 @@ pub(super) fn facts(statistics: &Statistics, config: &Config, proxies: &[Proxy<'
     let (seconds, descriptors) =
         (status.uptime.0.as_secs(), snapshot.sum("stillwell_descriptor_limit", &[]));
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    let limit = fronts().map(|it| it.limit).max().unwrap_or(0);
+    let limit = config.max_http_tcp_clients.map_or_else(|| sum(|it| it.limit), u64::from);
     let (rate, peak) = (sum(|it| it.trend.sessions.now()), sum(|it| it.trend.sessions.peak));
     let sockets =
         statistics.operations.listeners().iter().map(|it| it.sockets.len()).sum::<usize>();

@@ -11,8 +11,6 @@ use super::survey::Server;
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     State(ServerState),
-    /// Ends maintenance, and leaves a drain as it is.
-    Enable,
     Weight(u32),
     Move(SocketAddr),
     EndSessions,
@@ -38,8 +36,7 @@ impl Order {
     ) -> Result<(), Refusal> {
         for target in server.targets(config) {
             let command = match self {
-                Self::Enable if server.report.order == ServerState::Drain => continue,
-                Self::Enable | Self::State(ServerState::Ready) => Command::Enable { target },
+                Self::State(ServerState::Ready) => Command::Enable { target },
                 Self::State(ServerState::Drain) => Command::Drain { target, wait: None },
                 Self::State(ServerState::Maintenance) => Command::Disable { target },
                 Self::Weight(weight) => Command::Weight { target, weight },

@@ -154,6 +154,10 @@ fn parts(mut rest: &str) -> Result<Vec<Part>, String> {
 /// `rest` begins after the `%`.
 fn field(rest: &mut &str, usual: &Manner) -> Result<(Field, Manner), String> {
     let mut manner = usual.clone();
+    // A name is only for encodings such as JSON, which have their flags.
+    if let Some(inside) = rest.strip_prefix('(') {
+        *rest = inside.split_once(')').ok_or("a `%(` has no `)`")?.1;
+    }
     if let Some(inside) = rest.strip_prefix('{') {
         let flags;
         (flags, *rest) = inside.split_once('}').ok_or("a `%{` has no `}`")?;

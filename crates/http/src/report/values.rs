@@ -138,7 +138,10 @@ impl<'a> Values<'a> {
             }
             Variable::Retries => Value::Number(trail.retries.into(), trail.is_redispatched),
             Variable::ServerQueue => number(0),
-            Variable::BackendQueue => number(trail.queue as u64),
+            // HAProxy counts one that gives up among those before it.
+            Variable::BackendQueue => {
+                number(trail.queue as u64 + u64::from(termination.phase == b'Q'))
+            }
             _ => return None,
         })
     }

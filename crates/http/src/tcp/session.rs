@@ -123,8 +123,10 @@ async fn open<'a>(
     let (roster, now) = (backend.members.roster(), Instant::now());
     client.card.set_note(BackendName::of(roster.name()));
     client.card.begin(Activity::Waiting, now);
+    let log = listener.reporter.as_ref().and_then(|it| it.log_of_ends());
     if let Some(record) = record {
         record.trail.ask(roster);
+        log.inspect(|_| record.trail.queue = roster.queue_length());
         record.server_name =
             origin.server_name.as_deref().or(client.stream.server_name()).map(str::to_owned);
     }
@@ -144,7 +146,6 @@ async fn open<'a>(
     client.card.begin(Activity::Tunnel, lease.since());
     if let Some(record) = record {
         record.trail.hold(roster.member(lease.key().server()), false, lease.since());
-        let log = listener.reporter.as_ref().and_then(|it| it.log_of_ends());
         if log.is_some_and(|log| log.shows_own_address) {
             record.notes.own_address = lease.stream.local_address();
         }

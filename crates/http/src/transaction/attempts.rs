@@ -151,7 +151,12 @@ impl Transaction<'_> {
         upload: &mut Upload,
     ) -> Result<Lease<'b>, Failure> {
         self.caller.badge.head_for(backend);
-        self.record(|record| record.trail.ask(backend.members.roster()));
+        let listener = self.listener;
+        self.record(|Record { trail, .. }| {
+            trail.ask(backend.members.roster());
+            traffic_log(listener)
+                .inspect(|_| trail.queue = backend.members.roster().queue_length());
+        });
         let Caller { channel, input, deadline, affinity, badge, id, is_first, .. } =
             &mut self.caller;
         let demand = Demand {
@@ -168,7 +173,6 @@ impl Transaction<'_> {
         if let Ok(lease) = &lease {
             badge.hold(lease.connection_id(), lease.since());
         }
-        let listener = self.listener;
         self.record(|Record { trail, notes, .. }| {
             trail.note_journey(&leaning.journey, lease.as_ref().ok().map(|it| it.key().server()));
             if let Ok(lease) = &mut lease {

@@ -33,7 +33,9 @@ impl Session {
             }
             ["set", "server", rest @ ..] => (set_server, rest),
             ["set", "weight", rest @ ..] => (set_weight, rest),
-            ["enable", "server", rest @ ..] => (|_, _| silently(Order::Enable), rest),
+            ["enable", "server", rest @ ..] => {
+                (|_, _| silently(Order::State(ServerState::Ready)), rest)
+            }
             ["disable", "server", rest @ ..] => {
                 (|_, _| silently(Order::State(ServerState::Maintenance)), rest)
             }

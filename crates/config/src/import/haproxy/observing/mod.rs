@@ -129,6 +129,14 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
         if parts.listener_names.len() > 1 && (keeps_stats || !state.targets.is_empty()) {
             parts.listener.imply("stats_name", &proxy.name);
         }
+        if let Some(page) =
+            state.page.as_ref().filter(|it| !it.is_inherited && proxy.mode == Mode::Tcp)
+        {
+            context
+                .job
+                .report
+                .notice(&page.place, "`stats` has no effect in `mode tcp`, as in HAProxy");
+        }
         parts.is_in_stats = keeps_stats;
     }
     sinks.add_to(draft);
