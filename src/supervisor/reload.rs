@@ -28,7 +28,7 @@ impl<'a> Supervisor<'a> {
     /// The files are not read again, so an edit to them still waits for its reload.
     pub(super) async fn set(&mut self, listener: &str, name: &str, value: &str) -> Result<String> {
         self.adopt(self.recipe.with_setting(listener, name, value)?).await?;
-        info!(%listener, ?name, ?value, "changed a setting until the next reload");
+        info!(%listener, ?name, "changed a setting until the next reload");
         Ok("set".to_owned())
     }
 

@@ -81,13 +81,15 @@ fn new_connections_go_to_the_hosts_of_a_list_in_turn() {
         "shop = host=127.0.0.1,127.0.0.2 port={} dbname=postgres user=postgres",
         server.port()
     );
-    ini(&databases, "default_pool_size = 4\nquery_wait_timeout = 0.2").on_both(|pooler| {
+    ini(&databases, "default_pool_size = 4").on_both(|pooler| {
         let mut clients = [(); 4].map(|()| pooler.holder("app", "shop"));
         let mut hosts =
             clients.each_mut().map(|it| it.value("select right(host(inet_server_addr()), 1)"));
         hosts.sort();
         assert_eq!(hosts, ["1", "1", "2", "2"]);
-        assert_eq!(pooler.ask(["app", ""], "shop", "select 1"), None, "the size is for all hosts");
+        let mut beyond_the_size = pooler.waiter("app", "shop");
+        drop(clients);
+        assert_eq!(beyond_the_size.ready(), "T [1] C ZI");
     });
 }
 

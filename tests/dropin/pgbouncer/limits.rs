@@ -2,12 +2,7 @@
 
 use super::{Pooler, SERVER, ini};
 use crate::support::postgres_wire::query;
-use crate::support::wait_until;
-
-/// Whether a new client is given a connection within `query_wait_timeout`.
-fn is_served(pooler: &Pooler, user: &str, database: &str) -> bool {
-    pooler.ask([user, ""], database, "select 1").is_some()
-}
+use crate::support::{wait_for, wait_until};
 
 fn connections(pooler: &Pooler) -> String {
     SERVER.sql(&format!(
@@ -28,13 +23,13 @@ fn a_client_beyond_max_client_conn_is_refused_but_not_an_admin() {
 #[test]
 fn a_database_and_a_user_have_no_more_connections_than_all_are_allowed() {
     let databases = "one = SERVER dbname=DB\n* = SERVER";
-    ini(databases, "max_db_connections = 1\nquery_wait_timeout = 0.5").on_both(|pooler| {
-        let _holder = pooler.holder("app", &pooler.database);
-        assert!(!is_served(pooler, "app", &pooler.database) && is_served(pooler, "app", "one"));
+    ini(databases, "max_db_connections = 1").on_both(|pooler| {
+        let _holders = ["one", &pooler.database].map(|database| pooler.holder("app", database));
+        pooler.waiter("app", &pooler.database);
     });
-    ini(databases, "max_user_connections = 1\nquery_wait_timeout = 0.5").on_both(|pooler| {
-        let _holder = pooler.holder("app", "one");
-        assert!(!is_served(pooler, "app", "one") && is_served(pooler, "other", "one"));
+    ini(databases, "max_user_connections = 1").on_both(|pooler| {
+        let _holders = ["app", "other"].map(|user| pooler.holder(user, "one"));
+        pooler.waiter("app", "one");
     });
 }
 
@@ -44,15 +39,8 @@ fn the_reserve_serves_those_who_have_waited_and_then_goes() {
                     reserve_pool_timeout = 0.1\nserver_idle_timeout = 0.3";
     ini("shop = SERVER dbname=DB", settings).on_both(|pooler| {
         let mut holders = [(); 3].map(|()| pooler.holder("app", "shop"));
-        let (mut last, mut console) =
-            (pooler.client("app", "shop"), pooler.client("boss", "pgbouncer"));
-        last.send(&[&query("select 1")]);
-        wait_until("a long wait", || {
-            let pools = console.sql("show pools");
-            let row: Vec<_> = pools.split("[shop|").nth(1).unwrap().split('|').collect();
-            row[12] != "0" || row[13].parse::<u32>().unwrap() > 600_000
-        });
-        assert_eq!(connections(pooler), "3");
+        let mut last = pooler.waiter("app", "shop");
+        wait_until("three connections", || connections(pooler) == "3");
         holders.iter_mut().for_each(|holder| _ = holder.sql("commit"));
         assert_eq!(last.ready(), "T [1] C ZI");
         wait_until("the connections to time out", || connections(pooler) == "0");
@@ -64,7 +52,10 @@ fn the_reserve_is_untouched_until_its_timeout_and_a_user_may_wait_less_than_othe
     let settings = "default_pool_size = 1\nreserve_pool_size = 2\nreserve_pool_timeout = 600\n\
                     query_wait_timeout = 0\n[users]\napp = query_wait_timeout=0.5";
     let pooler = ini("shop = SERVER dbname=DB", settings).own();
-    let _holder = pooler.holder("app", "shop");
+    let _holder = wait_for("a connection in time", || {
+        let mut client = pooler.try_client("app", "shop")?;
+        (client.sql("begin") == "C ZT").then_some(client)
+    });
     assert_eq!(pooler.client("app", "shop").sql("select 1"), "ERROR:53300 ZI");
 }
 

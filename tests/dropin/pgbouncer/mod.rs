@@ -11,8 +11,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::support::postgres_wire::Wire;
-use crate::support::{Peer, Postgres, Proxy, finish, free_port, program, psql};
+use crate::support::postgres_wire::{Wire, query};
+use crate::support::{Peer, Postgres, Proxy, finish, free_port, program, psql, wait_until};
 
 /// It asks only `locked` and `finder` for their passwords.
 static SERVER: LazyLock<Postgres> = LazyLock::new(|| {
@@ -127,6 +127,23 @@ impl Pooler {
     fn holder(&self, user: &str, database: &str) -> Wire {
         let mut client = self.client(user, database);
         assert_eq!(client.sql("begin"), "C ZT");
+        client
+    }
+
+    /// A client whose `select 1` has been kept waiting. It is the only one of its database that waits.
+    #[track_caller]
+    fn waiter(&self, user: &str, database: &str) -> Wire {
+        let (mut client, mut console) =
+            (self.client(user, database), self.client("boss", "pgbouncer"));
+        client.send(&[&query("select 1")]);
+        wait_until("a long wait", || {
+            let pools = console.sql("show pools");
+            pools.split(&format!("[{database}|")).skip(1).any(|row| {
+                let cells: Vec<_> = row.split('|').collect();
+                let [seconds, microseconds] = [12, 13].map(|at| cells[at].parse::<u32>().unwrap());
+                seconds > 0 || microseconds > 400_000
+            })
+        });
         client
     }
 

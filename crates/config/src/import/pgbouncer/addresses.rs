@@ -106,7 +106,7 @@ fn socket(
     report: &mut Report,
 ) -> Option<Address> {
     if directory.starts_with('@') {
-        refuse("@abstract socket", given, report);
+        refuse("@NAME", given, report);
         return None;
     }
     check(name, given, Address::unix(Path::new(directory).join(format!(".s.PGSQL.{port}"))), report)

@@ -114,8 +114,7 @@ fn reset(settings: &Values, table: &mut Table, report: &mut Report) {
     let always = settings.on("server_reset_query_always");
     if !query.split(';').all(is_covered) {
         put(table, "reset_query", settings.get("server_reset_query"), TEXT);
-        always
-            .inspect(|it| refuse("server_reset_query_always with a query of your own", it, report));
+        always.inspect(|it| refuse("server_reset_query_always = 1", it, report));
     } else if let Some(place) = always.and_then(|it| it.place.as_ref()) {
         let why = "a client keeps its state, and no other sees it";
         report.notice(place, format!("`server_reset_query_always` is not needed: {why}"));

@@ -16,12 +16,12 @@ pub(super) const REFUSED: [Directive<()>; 4] = [
         "have PostgreSQL check these passwords: set `auth_type = hba`, and give the rules the \
          method `server`",
     ),
-    unsupported(&["@abstract socket"], "name a directory for the socket"),
-    unsupported(&["TLS below 1.2"], "allow `tlsv1.2` or `tlsv1.3`"),
+    unsupported(&["@NAME"], "name a directory, since there are no abstract sockets"),
+    unsupported(&["tlsv1.1", "tlsv1.0"], "allow `tlsv1.2` or `tlsv1.3` too"),
     unsupported(
-        &["server_reset_query_always with a query of your own"],
-        "turn it off, since no client sees another's state; or use session pooling, where the \
-         query is run",
+        &["server_reset_query_always = 1"],
+        "turn it off if `server_reset_query` does more than `DISCARD ALL`: that query is run only \
+         in session pooling, and no client ever sees another's state",
     ),
 ];
 
@@ -132,9 +132,6 @@ impl Values {
         {
             match pair {
                 None => values.begin_again(place, report),
-                // PgBouncer takes it for the file to reload.
-                Some((name, text))
-                    if name == "conffile" && (text.is_empty() || *ini.file == **text) => {}
                 Some((name, text)) => {
                     let outcome = values.take("setting", name, text, place, report);
                     report.check(place, outcome);

@@ -68,7 +68,7 @@ fn algorithms(settings: &Values, side: &str, table: &mut Table, report: &mut Rep
         && let Some(place) = &given.place
     {
         match report.check(place, versions(&name, given)) {
-            Some([false, false]) => refuse("TLS below 1.2", given, report),
+            Some([false, false]) => refuse("tlsv1.1", given, report),
             Some([false, true]) => _ = table.put("min_version", given.item("1.3")),
             Some([true, false]) => _ = table.put("max_version", given.item("1.2")),
             Some([true, true]) | None => {}

@@ -150,7 +150,7 @@ fn a_second_header_goes_back_to_the_defaults_and_says_so() {
 fn all_mistakes_are_named_at_once() {
     let settings = "log_pool_errors = 1\npool_mode = transaction ; busy\nlog_stats = on\n\
                     query_timeout = 5s\nauth_type = pam\nlisten_port = 70000\nadmin_users\n\
-                    client_tls_sslmode = require\nserver_tls_protocols = tlsv1.1\nconffile = other.ini\n\
+                    client_tls_sslmode = require\nserver_tls_protocols = tlsv1.1\nunix_socket_mode = 0778\n\
                     [Users]\nignored = 1";
     ini("shop = host=db", settings).expect_problems(&[
         (5, "did you mean `log_pooler_errors`"),
@@ -161,8 +161,8 @@ fn all_mistakes_are_named_at_once() {
         (10, "from 0 to 65535"),
         (11, "expected `name = value`"),
         (12, "needs `client_tls_cert_file`"),
-        (13, "TLS below 1.2"),
-        (14, "`conffile` is not supported"),
+        (13, "allow `tlsv1.2`"),
+        (14, "a whole number"),
         (15, "did you mean `users`"),
     ]);
     ini("shop = host=db", "unix_socket_dir =").expect_problems(&[(5, "nowhere to listen")]);

@@ -75,6 +75,7 @@ pub(super) const NEEDLESS: &[Definition] = &[
         "1",
         "clients are accepted at once, and a silent one costs little",
     ),
+    needless(&["conffile"], Text, "", "a reload reads the file on the command line").fixed(),
     needless(&["job_name", "service_name"], Text, "pgbouncer", "it names a Windows service")
         .fixed(),
 ];

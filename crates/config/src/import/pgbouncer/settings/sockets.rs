@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::import::directive::unsupported;
 use crate::import::pgbouncer::definition::Home::{Listener, Sockets};
 use crate::import::pgbouncer::definition::{Definition, composed, key};
 use crate::import::pgbouncer::values::Form::{Choice, Integer, Seconds, Text};
@@ -81,13 +80,4 @@ pub(super) const PROCESS: &[Definition] = &[
         "`access_log`, which has one line for a client, when it leaves",
     ),
     composed(&["log_disconnections"], Integer, "1", "the same `access_log`"),
-    Definition {
-        directive: unsupported(
-            &["conffile"],
-            "name that file on the command line, or `%include` it",
-        ),
-        form: Text,
-        default: "",
-        is_fixed: true,
-    },
 ];
