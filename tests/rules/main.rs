@@ -14,3 +14,4 @@ mod rate;
 mod secure;
 mod site;
 mod tcp;
+mod values;

@@ -101,3 +101,14 @@ fn counts_survive_a_reload() {
     let reply = Reply::to(GET, &mut connect_from("127.0.0.1", twins.address));
     assert_eq!(reply.sent("x-count"), ["2"]);
 }
+
+#[test]
+fn a_clients_strikes_are_cleared_by_a_good_request() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k store gpc0
+         http-request allow if { hdr(good) -m found } { src_clr_gpc0 ge 0 }
+         http-request deny if { src_inc_gpc0 gt 2 }",
+    );
+    let statuses = statuses(&twins, "127.0.0.1", ["", "", "", "Good: 1|", ""]);
+    assert_eq!(statuses, [200, 200, 403, 200, 200]);
+}

@@ -17,12 +17,13 @@ fn headers_are_set_replaced_and_deleted_alike() {
         http-request set-header X-Line %HM\ %HU\ %HP\ %HQ\ %{+X}ci\ %{+Q}[urlp(a),add(2)]\ %{+Q}HM\ %H
         http-request set-header X-Net %[src,ipmask(8)]-%[path,word(2,/),base64]
         http-response set-header X-Site %[var(txn.site)]\ %b/%s\ %ST
+        http-request set-header X-Date %[hdr(x-time),http_date(60)]
         http-response del-header X-Powered-By
         http-response replace-header Location ^http://inner(.*) https://outer\1 if { status 300:399 }
         http-response allow if { res.hdr(x-done) -m found }
         http-response add-header X-More 1 unless { res.hdr(x-kind) raw } || { hdr(server) a }"#,
     );
-    let headers = "Host: WWW.site.example|X-List: one, two|X-Secret: 1|Cookie: a=b; id=12; c=d|\
+    let headers = "Host: WWW.site.example|X-List: one, two|X-Time: 86400|X-Secret: 1|Cookie: a=b; id=12; c=d|\
                    X-Ports: a:1, b,c:2|Reply-Header: X-Powered-By: x|";
     let reply = twins.get("/p/q?a=1&a=2", headers);
     assert_eq!(reply.sent("cookie"), ["number=12"]);

@@ -10,7 +10,7 @@ use crate::suggest;
 /// Bounds the work for one value, and with it how deep `append` nests.
 const MAX_FILTERS: usize = 16;
 
-const NAMES: [&str; 25] = [
+const NAMES: [&str; 27] = [
     "lower",
     "upper",
     "length",
@@ -35,7 +35,9 @@ const NAMES: [&str; 25] = [
     "map",
     "tally",
     "mark",
+    "unmark",
     "pad",
+    "http_date",
 ];
 
 /// A position counts from 1, or from the end if it is negative.
@@ -50,6 +52,8 @@ pub enum Filter {
     FromBase64,
     UrlEncode,
     UrlDecode,
+    /// Of seconds since 1970.
+    HttpDate,
     /// How many values there are.
     Count,
     /// One of the values.
@@ -83,6 +87,8 @@ pub enum Filter {
     Tally(String),
     /// Marks this key in each of the tallies, and gives what the first then has.
     Mark(Vec<String>),
+    /// Takes this key's marks away, and gives how many it had.
+    Unmark(String),
 }
 
 /// A file with a key and a value on each line.
@@ -156,6 +162,7 @@ impl Filter {
             ("from_base64", []) => Self::FromBase64,
             ("url_encode", []) => Self::UrlEncode,
             ("url_decode", []) => Self::UrlDecode,
+            ("http_date", []) => Self::HttpDate,
             ("count", []) => Self::Count,
             ("nth", [at]) => Self::Nth(position(at)?),
             ("field" | "word", [at, delimiters, count @ ..]) if count.len() < 2 => Self::Part {
@@ -183,6 +190,7 @@ impl Filter {
                 entries: None,
             }),
             ("tally", [name]) => Self::Tally(name.clone()),
+            ("unmark", [name]) => Self::Unmark(name.clone()),
             ("mark", [_, ..]) => Self::Mark(arguments.to_vec()),
             _ => return None,
         })
@@ -205,6 +213,7 @@ impl fmt::Display for Filter {
             Self::FromBase64 => "from_base64".into(),
             Self::UrlEncode => "url_encode".into(),
             Self::UrlDecode => "url_decode".into(),
+            Self::HttpDate => "http_date".into(),
             Self::Count => "count".into(),
             Self::Nth(position) => format!("nth({position})"),
             Self::Part { position, delimiters, count, is_word } => {
@@ -227,6 +236,7 @@ impl fmt::Display for Filter {
                 format!("map({}, {})", quoted(map.path.display()), quoted(map.method))
             }
             Self::Tally(name) => format!("tally({})", quoted(name)),
+            Self::Unmark(name) => format!("unmark({})", quoted(name)),
             Self::Mark(names) => {
                 format!("mark({})", names.iter().map(quoted).collect::<Vec<_>>().join(", "))
             }

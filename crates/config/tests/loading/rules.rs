@@ -154,3 +154,35 @@ fn printed_rules_load_as_the_same_rules() {
     .unwrap();
     assert_eq!(parse(config.to_toml()).as_ref(), Ok(&config), "{}", config.to_toml());
 }
+
+#[test]
+fn what_a_rule_names_must_exist_and_fit() {
+    for (keys, line, message) in [
+        ("skip_to = 'end'", 10, "no rule below"),
+        ("track = { hits = '{source}' }", 10, "no `[tally.hits]`"),
+        ("mark = { hits = '{source}' }\n[tally.hits]", 10, "`of = \"marks\"`"),
+        ("set_source = '{servers:none}'", 9, "no backend `none`"),
+        ("set_source = '{source|lowre}'", 10, "a filter is"),
+        ("set_source = '{source|nth(0)}'", 10, "other arguments"),
+        ("server = 'a'", 10, "only a backend's rules"),
+        ("delay = '1s'\nallow = true", 10, "`delay` needs"),
+        ("respond = { response = 'hello' }", 10, "status line"),
+        ("choose_backend = { name = '{host}', among = 'none' }", 10, "no `[http.backend.none]`"),
+        (
+            "when.compare = { value = '{time}', by = 'number', with = 'x' }\ndeny = true",
+            10,
+            "value 1",
+        ),
+        ("redirect = { location = '//{cookie:site}/' }", 10, "at any site"),
+    ] {
+        expect_problem(parse(format!("{RULE}{keys}")), line, message);
+    }
+}
+
+#[test]
+fn the_example_of_values_loads_and_prints_as_the_same() {
+    let manual = include_str!("../../../../docs/values.md");
+    let example = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let config = parse(example).unwrap();
+    assert_eq!(parse(config.to_toml()).unwrap(), config);
+}

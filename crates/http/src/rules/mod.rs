@@ -1,8 +1,8 @@
 //! Routes and rules.
 //!
 //! A request's [`passage`] walks the [`rulebook`] of its listener, and then that of its backend. Each
-//! rule's [`condition`] asks for [`facts`], and its [`edits`] [`render`] them into the head. Nothing
-//! here touches a socket, and only [`auth`] ever waits.
+//! rule's [`condition`] asks for [`facts`], and its [`edits`] [`render`] them into the head. What all
+//! listeners share, such as each [`tally`], is in the [`commons`]. Only [`auth`] ever waits.
 
 mod auth;
 mod commons;
@@ -12,6 +12,7 @@ mod facts;
 mod forwarded;
 mod passage;
 mod path;
+mod placeholders;
 mod rate;
 mod render;
 mod rulebook;

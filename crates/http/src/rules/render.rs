@@ -2,19 +2,16 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::SystemTime;
 
 use percent_encoding::percent_encode_byte;
 use smallvec::smallvec;
 use stillwell_config::policy::{Filter, Piece, Place, Placeholder, Template};
-use stillwell_runtime::log::HOST_NAME;
 
 use super::condition::Condition;
-use super::facts::{Facts, random_uuid};
+use super::facts::Facts;
 use super::path::{self, is_unreserved};
-use super::values::{self, Value, Values, number};
+use super::placeholders;
+use super::values::{self, Values};
 use crate::failure::Failure;
 
 /// What a value is already, which decides what is left to escape.
@@ -158,7 +155,7 @@ impl<'s> Scope<'s> {
     fn value<'v>(&'v self, piece: &'v Piece, place: Place) -> (Cow<'v, [u8]>, Spelling) {
         match piece {
             Piece::Text(text) => (text.as_bytes().into(), Spelling::Literal),
-            Piece::Value(placeholder) => self.known_value(*placeholder, place),
+            Piece::Value(placeholder) => placeholders::value(*placeholder, place, self.facts),
             Piece::Header(name) => {
                 let values = self.facts.request.into_iter().flat_map(|head| head.values(name));
                 (values.collect::<Vec<_>>().join(&b", "[..]).into(), Spelling::Plain)
@@ -179,81 +176,6 @@ impl<'s> Scope<'s> {
                 (self.values(piece).pop().unwrap_or_default(), spelling)
             }
         }
-    }
-
-    fn known_value(&self, placeholder: Placeholder, place: Place) -> (Cow<'_, [u8]>, Spelling) {
-        let (facts, visitor) = (self.facts, self.facts.visitor);
-        let shown =
-            |text: Option<String>| (text.unwrap_or_default().into_bytes().into(), Spelling::Plain);
-        let ip = |it: Option<SocketAddr>| {
-            shown(it.map(|it| match it.ip().to_canonical() {
-                IpAddr::V6(ip) if place == Place::Site => format!("[{ip}]"),
-                ip => ip.to_string(),
-            }))
-        };
-        let port = |it: Option<SocketAddr>| {
-            shown(it.filter(|it| it.port() != 0).map(|it| it.port().to_string()))
-        };
-        // `OPTIONS *` has no path, and a `*` must not end up in a host's name.
-        let reference = |text| {
-            (Cow::Borrowed(if text == b"*" { &b"/"[..] } else { text }), Spelling::Reference)
-        };
-        let plain = match placeholder {
-            Placeholder::Source => return ip(visitor.origin.source),
-            Placeholder::SourcePort => return port(visitor.origin.source),
-            Placeholder::Destination => return ip(visitor.origin.destination),
-            Placeholder::DestinationPort => return port(visitor.origin.destination),
-            Placeholder::Path => return reference(facts.path()),
-            Placeholder::Target => return reference(facts.request.map_or(b"", |it| it.target())),
-            Placeholder::Query => return (facts.query().into(), Spelling::Query),
-            Placeholder::Scheme => visitor.scheme(),
-            Placeholder::Method => facts.method(),
-            Placeholder::Host => facts.host(),
-            Placeholder::Authority => facts.authority(),
-            Placeholder::RequestId => visitor.id(),
-            Placeholder::Sni => facts.sni().unwrap_or_default(),
-            Placeholder::ClientName => facts.client_name().unwrap_or_default(),
-            Placeholder::ClientSubject => {
-                visitor.origin.subject.as_ref().map_or("", |it| &it.distinguished_name).as_bytes()
-            }
-            Placeholder::User => visitor.user.as_bytes(),
-            Placeholder::Tls => {
-                if visitor.origin.is_tls {
-                    b"1"
-                } else {
-                    b"0"
-                }
-            }
-            Placeholder::TlsVersion => visitor.origin.tls.map_or("", |it| it.version()).as_bytes(),
-            Placeholder::TlsCipher => visitor.origin.tls.map_or("", |it| it.cipher()).as_bytes(),
-            Placeholder::HostName => HOST_NAME.as_bytes(),
-            Placeholder::Version => visitor.version.as_bytes(),
-            Placeholder::Status => return shown(facts.response.map(|it| it.status().to_string())),
-            Placeholder::Listener => visitor.venue.listener.as_bytes(),
-            Placeholder::Backend => visitor.backend.as_bytes(),
-            Placeholder::Server => return shown(facts.server.map(|it| it.server().label())),
-            Placeholder::Time
-            | Placeholder::TimeMs
-            | Placeholder::Serial
-            | Placeholder::ProcessId
-            | Placeholder::Random
-            | Placeholder::Uuid => return (of_process(placeholder), Spelling::Plain),
-        };
-        (plain.into(), Spelling::Plain)
-    }
-}
-
-fn of_process(placeholder: Placeholder) -> Value<'static> {
-    static SERIAL: AtomicU32 = AtomicU32::new(0);
-    match placeholder {
-        Placeholder::Time => number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()),
-        Placeholder::TimeMs => {
-            number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
-        }
-        Placeholder::Serial => number(SERIAL.fetch_add(1, Ordering::Relaxed)),
-        Placeholder::ProcessId => number(std::process::id()),
-        Placeholder::Random => number(rand::random::<u32>()),
-        _ => random_uuid().into(),
     }
 }
 

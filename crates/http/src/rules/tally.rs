@@ -45,6 +45,14 @@ impl Tally {
         self.value(self.add(self.counts.key(key), now), now)
     }
 
+    /// Gives what it had for `key`.
+    pub(super) fn unmark(&self, key: &[u8], now: Instant) -> u32 {
+        let clear = |count: &mut Count| {
+            std::mem::replace(count, Count { open: count.open, ..Count::default() })
+        };
+        self.value(self.counts.change(self.counts.key(key), now, clear), now)
+    }
+
     fn add(&self, key: Key, now: Instant) -> Count {
         self.counts.change(key, now, |count| {
             if let Some(period) = self.config.per {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -112,6 +112,7 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
             value.iter().flat_map(spelling).collect()
         }
         Filter::UrlDecode => percent_decode(value).collect(),
+        Filter::HttpDate => http_date(parsed(value)?).into_bytes().into(),
         Filter::Part { position, delimiters, count, is_word } => {
             part(value, *position, delimiters.as_bytes(), *count as usize, *is_word)?
                 .to_vec()
@@ -142,6 +143,7 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
             values.get(keys.find(value)?)?.as_bytes().into()
         }
         Filter::Tally(name) => number(commons.tally(name)?.read(value, Instant::now())),
+        Filter::Unmark(name) => number(commons.tally(name)?.unmark(value, Instant::now())),
         Filter::Mark(names) => {
             let tallies = names.iter().filter_map(|name| commons.tally(name));
             number(tallies.map(|it| it.mark(value, Instant::now())).reduce(|first, _| first)?)
@@ -152,6 +154,11 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
 
 pub(super) fn parsed<T: std::str::FromStr>(value: &[u8]) -> Option<T> {
     str::from_utf8(value).ok()?.parse().ok()
+}
+
+/// The formatter panics on a year of five digits, which 32 bits don't reach.
+fn http_date(seconds: u32) -> String {
+    httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into()))
 }
 
 fn hexadecimal(value: &[u8]) -> String {

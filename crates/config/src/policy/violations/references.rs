@@ -45,6 +45,7 @@ impl Findings {
             for filter in piece.filters() {
                 match filter {
                     Filter::Tally(name) => self.tally(rule.clone(), name, false, config),
+                    Filter::Unmark(name) => self.tally(rule.clone(), name, true, config),
                     Filter::Mark(names) => {
                         names.iter().for_each(|name| self.tally(rule.clone(), name, true, config));
                     }

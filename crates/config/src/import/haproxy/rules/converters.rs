@@ -13,13 +13,13 @@ type Convert = fn(&mut Sample, &Call, &mut Scope<'_>) -> Result<(), Fault>;
 #[rustfmt::skip]
 pub(super) const CONVERTERS: &[Directive<Convert>] = &[
     honoured(&["lower", "upper", "length", "base64", "b64dec", "url_dec", "url_enc", "bool", "not", "host_only", "port_only", "debug"], "a filter", plain),
-    honoured(&["field", "word", "bytes", "add", "sub", "mod", "ipmask", "iif", "concat", "ltrim", "rtrim"], "a filter", with_arguments),
+    honoured(&["field", "word", "bytes", "add", "sub", "mod", "ipmask", "iif", "http_date", "concat", "ltrim", "rtrim"], "a filter", with_arguments),
     honoured(&["regsub"], "the filter `replace` or `replace_all`", regsub),
     honoured(&["map", "map_*"], "the filter `map`, but not for `map_regm`", map),
     honoured(&["table_*"], "the filter `tally`, for what `src_*` can count", tables::convert),
     unsupported(&["mul", "div", "and", "or", "xor", "cpl", "neg", "even", "odd", "htonl", "hex", "hex2i", "be2dec", "be2hex",
         "crc32", "crc32c", "djb2", "sdbm", "wt6", "xxh3", "xxh32", "xxh64", "sha1", "sha2", "digest", "hmac", "aes_gcm_*", "ub64dec", "ub64enc", "jwt_*", "json", "json_query",
-        "http_date", "ltime", "utime", "ms_*", "us_*", "language", "strcmp", "secure_memcmp", "add_item", "cut_crlf", "param", "rfc7239_*", "in_table", "nbsrv", "srv_queue",
+        "ltime", "utime", "ms_*", "us_*", "language", "strcmp", "secure_memcmp", "add_item", "cut_crlf", "param", "rfc7239_*", "in_table", "nbsrv", "srv_queue",
         "set-var", "unset-var", "capture-req", "capture-res", "protobuf", "ungrpc", "fix_*", "mqtt_*", "51d.*", "da-csv-conv", "lua.*"],
         "work this out in the server"),
 ];
@@ -54,6 +54,13 @@ fn with_arguments(sample: &mut Sample, call: &Call, scope: &mut Scope<'_>) -> Re
         "add" => (format!("add({})", first()?), Type::Number),
         "sub" => (format!("add({})", -i64::from(first()?)), Type::Number),
         "mod" => (format!("modulo({})", first()?), Type::Number),
+        "http_date" if !matches!(text(1), "" | "s") => {
+            return Err(Fault::unsupported(
+                "`http_date` with another unit than `s`",
+                "use seconds",
+            ));
+        }
+        "http_date" => (format!("add({})|http_date", call.number(0)?.unwrap_or(0)), Type::Text),
         "iif" => (format!("choose({}, {})", quoted(text(0)), quoted(text(1))), Type::Text),
         "ipmask" => {
             let length = |zero: &str, mask: &str| {

@@ -44,7 +44,7 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
         "`{listener}`, `{backend}`, `{server}`, `{time}`, `{random}`, `{uuid}`, `{process_id}` and `{host_name}`", own),
     honoured(&["sc_*", "sc0_*", "sc1_*", "sc2_*", "src_*"],
         "a tally, for `conn_cur`, the `_cnt` and `_rate` of `conn`, `sess`, `http_req`, `http_err` and \
-         `http_fail`, `get_gpc0`, `inc_gpc0`, `gpc0_rate`, the same of `gpc1`, and `tracked`", tables::fetch),
+         `http_fail`, `get_gpc0`, `inc_gpc0`, `clr_gpc0`, `gpc0_rate`, the same of `gpc1`, and `tracked`", tables::fetch),
     unsupported(&["req.body*", "res.body*"], "bodies are streamed; decide this in the server"),
     unsupported(&["payload*", "req.payload*", "res.payload*", "req.len", "req_len", "res.len", "req.rdp_cookie*", "rdp_cookie*", "distcc_*", "rep_ssl_hello_type", "res.ssl_hello_type", "req.ssl_*"],
         "of a TCP client's bytes, only `req.ssl_hello_type` and `req.ssl_sni` are read; give another protocol a port of its own"),
@@ -186,6 +186,9 @@ fn own(call: &Call, scope: &mut Scope<'_>) -> Fetched {
         "date" => match (call.argument(0), call.argument(1)) {
             (None | Some("0"), None | Some("s")) => only("time", Type::Number),
             (None | Some("0"), Some("ms")) => only("time_ms", Type::Number),
+            (Some(offset), None | Some("s")) if call.number(0).is_ok() => Ok(vec![
+                Sample::new("time", Type::Number).with(format!("add({offset})"), Type::Number),
+            ]),
             _ => Err(Fault::unsupported("`date` with these arguments", ELSEWHERE)),
         },
         _ => {

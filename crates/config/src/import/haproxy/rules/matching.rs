@@ -81,7 +81,7 @@ fn leaf(sample: &Sample, comparison: Table) -> When {
 }
 
 fn is_deed(sample: &Sample) -> bool {
-    sample.filters.iter().any(|filter| filter.starts_with("mark("))
+    sample.filters.iter().any(|filter| filter.starts_with("mark(") || filter.starts_with("unmark("))
 }
 
 /// A message with several lengths is refused before any rule sees it.

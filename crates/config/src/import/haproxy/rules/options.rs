@@ -105,9 +105,9 @@ fn announcement(
     usual: &str,
     address: &str,
 ) -> Addition {
-    let place: &Place = &sides.into_iter().flatten().last()?.place;
+    let place: &Place = &sides.into_iter().flatten().next_back()?.place;
     let sides = || sides.into_iter().flatten().map(|side| &side.value);
-    let name = sides().last().and_then(|side| side.header.as_deref()).unwrap_or(usual);
+    let name = sides().next_back().and_then(|side| side.header.as_deref()).unwrap_or(usual);
     let mut networks: Vec<_> = sides().filter_map(|side| side.except.clone()).collect();
     networks.dedup();
     let is_excepted = match address {

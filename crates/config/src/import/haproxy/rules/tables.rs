@@ -256,9 +256,10 @@ fn read(
     scope: &mut Scope<'_>,
 ) -> Result<Option<Sample>, Fault> {
     let (stored, table) = (stored_as(asked, call)?, find(name, scope.proxies)?);
-    let (filter, tallies) = match asked.starts_with("inc_") {
-        true => ("mark", table.tallies(name, &[stored, &format!("{stored}_rate")])),
-        false => ("tally", table.tallies(name, &[stored])),
+    let (filter, tallies) = match asked.get(..4) {
+        Some("inc_") => ("mark", table.tallies(name, &[stored, &format!("{stored}_rate")])),
+        Some("clr_") => ("unmark", table.tallies(name, &[stored])),
+        _ => ("tally", table.tallies(name, &[stored])),
     };
     if tallies.is_empty() {
         scope.notice(format!(
@@ -278,8 +279,9 @@ fn read(
 }
 
 fn stored_as<'m>(asked: &'m str, call: &Call) -> Result<&'m str, Fault> {
-    let stored = asked.strip_prefix("get_").or(asked.strip_prefix("inc_")).unwrap_or(asked);
-    let instead = "limit connections, requests or errors, or use `gpc0` and let it expire";
+    let stored =
+        ["get_", "inc_", "clr_"].iter().find_map(|it| asked.strip_prefix(it)).unwrap_or(asked);
+    let instead = "limit connections, requests or errors, or count with `gpc0`";
     measure(stored)
         .map(|_| stored)
         .ok_or_else(|| Fault::unsupported(format!("`{}`", call.name), instead))
