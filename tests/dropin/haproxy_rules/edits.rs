@@ -94,3 +94,18 @@ fn a_unique_id_has_the_same_shape_and_stays_the_same() {
         assert_eq!((parts[0], parts.len()), ("7F000001", 7));
     }
 }
+
+#[test]
+fn a_captured_header_comes_back_in_the_response() {
+    let twins = Twins::with_rules(
+        "capture request header Origin len 12
+         http-request capture path len 20
+         http-request del-header Origin
+         http-response add-header X-Allow %[capture.req.hdr(0)]%[capture.req.hdr(1)] if { capture.req.hdr(0) -m found }",
+    );
+    assert_eq!(
+        twins.get("/p", "Origin: https://one.example|").header("x-allow"),
+        ["https://one./p"]
+    );
+    assert!(twins.get("/p", "").header("x-allow").is_empty());
+}

@@ -87,6 +87,11 @@ pub(super) struct State {
 }
 
 impl State {
+    /// Of requests: each with its slot, and its name and length.
+    pub(super) fn captured_headers(&self) -> &[Setting<(u32, [String; 2])>] {
+        &self.traffic.captured_headers
+    }
+
     /// What a section of this kind starts with, if this is the state of its `defaults`.
     pub(super) fn inherited(mut self, _: Kind) -> Self {
         self.page.iter_mut().for_each(|page| page.is_inherited = true);

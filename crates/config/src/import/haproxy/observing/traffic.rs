@@ -18,6 +18,8 @@ pub(super) struct Traffic {
     /// Those that only HTTP has.
     captures: Table,
     request_captures: u32,
+    /// Those of them that are headers: each with its slot, and its name and length.
+    pub(super) captured_headers: Vec<Setting<(u32, [String; 2])>>,
 }
 
 impl Traffic {
@@ -90,6 +92,8 @@ pub(super) fn capture(
         "capture cookie" => traffic.captures.set("cookie", capture, it.place),
         "capture response header" => traffic.captures.push("response_headers", capture, it.place),
         _ => {
+            let header = (traffic.request_captures, [name, length].map(str::to_owned));
+            traffic.captured_headers.push(it.setting(header));
             traffic.request_captures += 1;
             traffic.captures.push("request_headers", capture, it.place)
         }

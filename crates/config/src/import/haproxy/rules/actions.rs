@@ -91,6 +91,7 @@ pub(super) const OF_CONNECTIONS: &[Directive<Action>] = &[
     honoured(&["set-var", "set-var-fmt"], "`set_variables`, in `content` rules for HTTP", edits::set_variable),
     not_needed(&["set-nice", "set-log-level"], "as for requests"),
     unsupported(&["expect-proxy", "expect-netscaler-cip"], "give those clients a `bind` with `accept-proxy`"),
+    unsupported(&["capture"], "use `http-request capture`, or name the fetch in `log-format`"),
     unsupported(&["switch-mode"], "use `mode http`"),
     unsupported(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
     unsupported(&["sc-*"], NO_TAGS),
@@ -160,6 +161,7 @@ pub(super) fn add(
     it: &Statement<'_>,
     context: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
+    proxy.rules.note_captures(words);
     let (arguments, guard) = Guard::split(words, &proxy.rules.acls, it.place)?;
     if guard.as_ref().is_some_and(Guard::is_empty) {
         context.job.report.notice(it.place, "an empty condition is false, as in HAProxy");

@@ -35,7 +35,7 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
     honoured(&["status"], "`status`", message::status),
     honoured(&["http_auth", "http_auth_group", "http_auth_user", "http_auth_pass", "http_auth_bearer"],
         "`basic_auth`, or parts of the header", message::credentials),
-    honoured(&["var", "unique-id"], "`{variable:NAME}` and `{request_id}`", variable),
+    honoured(&["var", "capture.req.hdr", "unique-id"], "`{variable:NAME}` and `{request_id}`", variable),
     honoured(&["always_true", "always_false", "wait_end", "str", "int", "bool", "ipv4", "ipv6", "meth"],
         "a constant; `wait_end` is true at once", constant),
     honoured(&["env"], "`${NAME}`, which is read with the configuration", environment),
@@ -137,6 +137,12 @@ fn hello(call: &Call, scope: &mut Scope<'_>) -> Fetched {
 fn variable(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     if call.name == "unique-id" {
         return only("request_id", Type::Text);
+    } else if call.name == "capture.req.hdr" {
+        let slot = call.number(0)?.ok_or_else(|| call.expects("a slot's number"))?;
+        return only(
+            &format!("variable:{}", scope.variable(&format!("txn.capture{slot}"))?),
+            Type::Text,
+        );
     }
     let name = scope.variable(call.required(0, "a variable's name")?)?;
     let sample = Sample::new(format!("variable:{name}"), Type::Text);

@@ -141,6 +141,8 @@ pub(super) struct Shared {
 #[derive(Clone, Default)]
 pub(super) struct State {
     acls: acl::Acls,
+    /// Some line asks for a captured header.
+    reads_captures: bool,
     rules: Vec<actions::Rule>,
     table: Option<tables::StickTable>,
     pages: pages::Pages,
@@ -149,6 +151,10 @@ pub(super) struct State {
 }
 
 impl State {
+    fn note_captures(&mut self, words: &[String]) {
+        self.reads_captures |= words.iter().any(|word| word.contains("capture.req.hdr"));
+    }
+
     /// What a section starts with, if this is the state of its `defaults`.
     pub(super) fn inherited(mut self, _: Kind) -> Self {
         let acls = std::mem::take(&mut self.acls);
@@ -178,6 +184,7 @@ fn acl(proxy: &mut Proxy, it: &Statement<'_>, _: &mut Context<'_, '_>) -> Result
     if values::name(name)?.eq_ignore_ascii_case("or") {
         return Err(it.expects("another name than `or`"));
     }
+    proxy.rules.note_captures(words);
     proxy.rules.acls.declare(name, words, it.place)
 }
 

@@ -9,6 +9,7 @@ use super::tables::Track;
 use super::{Shared, Stage, answers, format, options, persistence, services};
 use crate::import::draft::{Item, Table, Value};
 use crate::import::haproxy::assembly::Parts;
+use crate::import::haproxy::dispatch::Setting;
 use crate::import::haproxy::proxy::{Kind, Mode, Proxy};
 use crate::import::haproxy::syntax::Variables;
 use crate::import::haproxy::{Context, settings};
@@ -178,6 +179,13 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
         let template = format::template(text, scope);
         Some((scope.report.check(place, template)?, place))
     });
+    if scope.proxies.iter().any(|it| it.rules.reads_captures) {
+        for Setting { value: (slot, [name, length]), place } in proxy.observing.captured_headers() {
+            let value = format!("{{header_line:{name}|slice(0, {length})}}");
+            let variables = Table::new().with(&format!("txn.capture{slot}"), value);
+            steps.add(When::Always, Table::new().with("set_variables", variables), place);
+        }
+    }
     steps.append(scope.steps(&[Stage::Monitor]));
     if let Some((_, place)) = setting("monitor-uri") {
         steps.add(answers::is_monitor(scope), answers::with_own_page(200, scope), place);
