@@ -81,7 +81,7 @@ impl Page {
     }
 
     fn add_user(&mut self, pair: &str, it: &Statement<'_>) -> Result<(), Fault> {
-        let is_outside = |at: &usize| pair[..*at].matches('\0').count() % 2 == 0;
+        let is_outside = |at: &usize| pair[..*at].matches('\0').count().is_multiple_of(2);
         let Some(colon) = pair.match_indices(':').map(|(at, _)| at).find(is_outside) else {
             let fault = it.expects("`user:password`");
             return Err(match draft::has_variable(pair) {
