@@ -1,6 +1,7 @@
 //! One request's walk through the rules, and what they still owe its response.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub(crate) struct Passage<'r> {
     pub(super) is_path_rewritten: bool,
     pub(super) has_own_id: bool,
     pub(super) tracks: Tracks,
-    connection_tracks: Option<&'r RefCell<Tracks>>,
+    connection_tracks: Option<Rc<RefCell<Tracks>>>,
     pub(crate) compressor: Option<Box<Compressor>>,
     /// The one that a rule prefers.
     pub(crate) server: Option<&'r str>,
@@ -53,9 +54,9 @@ pub(crate) enum Decision<'r> {
 }
 
 impl<'r> Passage<'r> {
-    pub(crate) fn new(rules: &'r Rules, origin: &'r Origin, card: &'r Card) -> Self {
+    pub(crate) fn new(rules: &'r Rules, origin: &'r Origin, card: &Card) -> Self {
         let connection_tracks = card.kept::<RefCell<Tracks>>();
-        connection_tracks.inspect(|tracks| tracks.borrow().count(Counted::Requests));
+        connection_tracks.as_ref().inspect(|tracks| tracks.borrow().count(Counted::Requests));
         Self {
             rules,
             visitor: Visitor::new(origin, &rules.venue),
@@ -208,6 +209,6 @@ impl<'r> Passage<'r> {
             _ => Counted::ServerErrors,
         };
         self.tracks.count(what);
-        self.connection_tracks.inspect(|tracks| tracks.borrow().count(what));
+        self.connection_tracks.as_ref().inspect(|tracks| tracks.borrow().count(what));
     }
 }

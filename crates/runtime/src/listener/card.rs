@@ -1,7 +1,7 @@
 //! What a client is doing, and what it has been told to do.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -26,6 +26,8 @@ pub struct Card {
     orders: Cell<u8>,
     /// It leaves when it is idle and descriptors have run out.
     pub(super) is_volunteer: Cell<bool>,
+    /// Its note is a [`Keepsake`].
+    has_keepsake: Cell<bool>,
     pub(super) task: Cell<Task>,
     since: Cell<Instant>,
     /// 0 for none.
@@ -38,7 +40,6 @@ pub struct Card {
     /// Since [`EPOCH`], in nanoseconds.
     connected: u64,
     note: Cell<Option<Rc<dyn Note>>>,
-    keepsake: OnceCell<Box<dyn Any>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize)]
@@ -73,8 +74,20 @@ pub enum Order {
 }
 
 /// What only its protocol knows of a client.
-pub trait Note {
+pub trait Note: Any {
     fn fill(&self, row: &mut ClientRow);
+}
+
+/// Takes the place of a card's note and holds that, so that only those who keep something pay for it.
+struct Keepsake {
+    value: Rc<dyn Any>,
+    note: RefCell<Option<Rc<dyn Note>>>,
+}
+
+impl Note for Keepsake {
+    fn fill(&self, row: &mut ClientRow) {
+        self.note.borrow().iter().for_each(|note| note.fill(row));
+    }
 }
 
 impl Card {
@@ -84,6 +97,7 @@ impl Card {
             activity: Cell::new(Activity::Opening),
             orders: Cell::new(if presence.door.is_closed() { Order::Leave as u8 } else { 0 }),
             is_volunteer: Cell::new(false),
+            has_keepsake: Cell::new(false),
             task: Cell::new(Task::NONE),
             since: Cell::new(now),
             connection: Cell::new(0),
@@ -93,7 +107,6 @@ impl Card {
             presence,
             connected: now.saturating_duration_since(epoch).as_nanos() as u64,
             note: Cell::new(None),
-            keepsake: OnceCell::new(),
         }
     }
 
@@ -143,7 +156,10 @@ impl Card {
     }
 
     pub fn set_note(&self, note: Rc<dyn Note>) {
-        self.note.set(Some(note));
+        match self.keepsake() {
+            Some(keepsake) => _ = keepsake.note.replace(Some(note)),
+            None => self.note.set(Some(note)),
+        }
     }
 
     /// Sets a note about `subject`, unless the last was about that too. A subject is known by its
@@ -157,13 +173,24 @@ impl Card {
     }
 
     /// What its protocol keeps for as long as it is connected. There is room for one value.
-    pub fn keep<T: Any>(&self, first: impl FnOnce() -> T) -> Option<&T> {
-        self.keepsake.get_or_init(|| Box::new(first())).downcast_ref()
+    pub fn keep<T: Any>(&self, first: impl FnOnce() -> T) -> Option<Rc<T>> {
+        if !self.has_keepsake.replace(true) {
+            let keepsake = Keepsake { value: Rc::new(first()), note: self.note.take().into() };
+            self.note.set(Some(Rc::new(keepsake)));
+        }
+        self.kept()
     }
 
     #[inline]
-    pub fn kept<T: Any>(&self) -> Option<&T> {
-        self.keepsake.get()?.downcast_ref()
+    pub fn kept<T: Any>(&self) -> Option<Rc<T>> {
+        Rc::clone(&self.keepsake()?.value).downcast().ok()
+    }
+
+    #[inline]
+    fn keepsake(&self) -> Option<Rc<Keepsake>> {
+        let note = self.has_keepsake.get().then(|| self.note.take())??;
+        self.note.set(Some(Rc::clone(&note)));
+        (note as Rc<dyn Any>).downcast().ok()
     }
 
     /// Gives it [`Order::Leave`].
