@@ -16,7 +16,8 @@ use crate::supervisor::{Conduct, PidFile};
 const SIGNALS: Meanings = &[
     (Signal::QUIT, Received::Stop(Stop::AtOnce)),
     (Signal::INT, Received::Stop(Stop::Finish)),
-    (Signal::TERM, Received::Stop(Stop::Outwait)),
+    // Init scripts expect a prompt end, and no transaction need be cut for that.
+    (Signal::TERM, Received::Stop(Stop::Drain)),
     (Signal::HUP, Received::Reload),
     (Signal::USR1, Received::Pause),
     (Signal::USR2, Received::Resume),
@@ -44,7 +45,7 @@ struct Arguments {
     /// Print the version
     #[arg(short = 'V', long)]
     version: bool,
-    /// A pgbouncer.ini, and any other files to run with it
+    /// A pgbouncer.ini, and any TOML files to run with it
     #[arg(value_name = "CONFIG_FILE", required_unless_present = "version")]
     files: Vec<PathBuf>,
 }
@@ -58,7 +59,7 @@ pub(super) fn run(mut flags: Flags) -> Result<ExitCode> {
         Ok(arguments) => arguments,
         Err(code) => return Ok(code),
     };
-    (flags.user, flags.is_quiet) = (user, quiet);
+    (flags.user, flags.is_quiet) = (user, quiet || daemon);
     flags.log_level = match verbose {
         0 => None,
         1 => Some(LogLevel::Debug),

@@ -2,7 +2,7 @@
 
 use crate::hba::Check;
 use crate::postgres::{
-    Auth, Backend, Listener, Section, UnencryptedLogins, UnlistedUsers, UsersSyntax,
+    Auth, Backend, Listener, OTHERS, Section, UnencryptedLogins, UnlistedUsers, UsersSyntax,
 };
 use crate::{KeyPath, Violation};
 
@@ -27,7 +27,8 @@ pub(crate) fn of_listener(
     let has_lookup =
         backends.any(|it| section.backend.get(it).is_none_or(|it| it.auth_user.is_some()));
     let lets_nobody_in = listener.users.is_none() && !has_lookup && listener.socket_admin.is_none();
-    if lets_nobody_in && listener.known_users_only {
+    let has_tables = section.tables_of_listener(listener).users.keys().any(|name| name != OTHERS);
+    if lets_nobody_in && listener.known_users_only && !has_tables {
         let message = "`known_users_only` needs a `users_file` or an `auth_user`";
         broken.push(
             Violation::new(table.join("known_users_only"), message)

@@ -70,6 +70,11 @@ impl<T: Cargo> Pool<T> {
         self.ledger().group(kind, name, connections)
     }
 
+    /// The connections that count against its limit, with those that are opening or closing.
+    pub fn used_in(&self, group: &Group) -> u32 {
+        self.ledger().used_in(group)
+    }
+
     /// Under a limit that is raised, waiters are served at once. Over one that is lowered, idle
     /// connections are closed at once, and others as they come back.
     pub fn set_terms(&self, call: &mut Call<T>, terms: Terms) {

@@ -9,7 +9,7 @@ use stillwell_runtime::{Rollout, Runtime, StartError};
 use crate::PROTOCOL;
 use crate::console::Console;
 use crate::listener::Listener;
-use crate::server::{Rules, Servers, Setting, Sites, Tables};
+use crate::server::{Divider, Rules, Servers, Setting, Sites, Tables};
 
 type ByScope<T> = BTreeMap<Option<String>, Arc<T>>;
 
@@ -21,6 +21,7 @@ pub struct Deployment {
     /// comes back is the same, or its budgets would be there twice.
     removed: BTreeMap<String, Weak<Servers>>,
     rules: ByScope<Rules>,
+    dividers: BTreeMap<Option<String>, Divider>,
     listeners: BTreeMap<String, Arc<Listener>>,
 }
 
@@ -42,6 +43,7 @@ impl Deployment {
         let changed = self.apply_backends(runtime, section, &tables)?;
         runtime.operations().declare_databases(PROTOCOL, databases(section));
         runtime.operations().apply_overrides();
+        self.divide_totals(runtime, section, &tables);
         self.apply_rules(tables)?;
         let (mut listeners, mut credentials) = (BTreeMap::new(), BTreeMap::new());
         for (name, config) in &section.listener {
@@ -99,6 +101,21 @@ impl Deployment {
             (scope, kept.cloned().unwrap_or(new))
         });
         each.collect()
+    }
+
+    /// A backend that has been removed counts for as long as it has clients.
+    fn divide_totals(&mut self, runtime: &Runtime, section: &Section, tables: &ByScope<Tables>) {
+        let before = std::mem::take(&mut self.dividers);
+        for (scope, tables) in tables {
+            let own = (self.backends.iter())
+                .filter(|(name, _)| section.tables_of_backend(name).scope == scope.as_deref());
+            let removed = (before.get(scope).into_iter().flat_map(Divider::members))
+                .filter(|servers| !self.backends.contains_key(servers.backend.name()));
+            let members = own.map(|(_, it)| Arc::clone(it)).chain(removed);
+            let members = members.map(|servers| Arc::downgrade(&servers)).collect();
+            self.dividers
+                .extend(Divider::start(runtime, tables, members).map(|it| (scope.clone(), it)));
+        }
     }
 
     fn apply_rules(&mut self, tables: ByScope<Tables>) -> Result<(), StartError> {

@@ -75,26 +75,23 @@ fn pgbouncer_pauses_by_sigusr1_and_resumes_by_sigusr2() {
 }
 
 #[test]
-fn pgbouncer_waits_for_transactions_at_sigint_and_for_clients_at_sigterm() {
+fn pgbouncer_waits_for_transactions_until_a_second_signal_to_stop() {
     let pgbouncer = pgbouncer();
     let stopped_by = |signal| {
         let (process, mut client) = (pgbouncer.spawn("pgbouncer.ini"), login(&pgbouncer));
         client.sql("begin");
         process.signal(signal);
         wait_until("it to stop listening", || !pgbouncer.listens());
-        assert_eq!(client.sql("commit"), "C ZI");
         (process, client)
     };
-    let (mut process, mut client) = stopped_by(Signal::INT);
-    assert_eq!(client.ready(), "FATAL:57P01 closed");
-    assert!(process.wait().success());
+    for signal in [Signal::INT, Signal::TERM] {
+        let (mut process, mut client) = stopped_by(signal);
+        assert_eq!(client.sql("commit"), "C ZI");
+        assert_eq!(client.ready(), "FATAL:57P01 closed");
+        assert!(process.wait().success());
+    }
 
-    let (mut process, mut client) = stopped_by(Signal::TERM);
-    assert_eq!(client.value("select 1"), "1");
-    drop(client);
-    assert!(process.wait().success());
-
-    let (mut process, _client) = stopped_by(Signal::TERM);
+    let (mut process, _client) = stopped_by(Signal::INT);
     process.signal(Signal::TERM);
     assert!(process.wait().success());
 }

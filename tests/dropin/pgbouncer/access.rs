@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use super::{Ini, SERVER, ini};
-use crate::support::certificates::{AUTHORITY, LOCALHOST};
+use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST};
 use crate::support::postgres_wire::{SYNC, run};
-use crate::support::{finish, psql};
+use crate::support::{Postgres, finish, psql};
 
 const WHO: &str = "select current_user";
 
@@ -143,4 +143,64 @@ fn the_processes_own_user_is_an_admin_on_the_socket_and_nowhere_else() {
     reload("boss").failure();
     assert_eq!(pooler.ask(["pgbouncer", ""], "pgbouncer", "show version"), None);
     assert_eq!(pooler.ask(["boss", "chief"], "pgbouncer", "show databases").unwrap(), "");
+}
+
+#[test]
+fn a_line_in_users_is_enough_under_trust() {
+    ini("shop = SERVER dbname=DB", "[users]\npostgres = pool_mode=session").on_both(|pooler| {
+        assert_eq!(pooler.client("postgres", "shop").value(WHO), "postgres");
+    });
+}
+
+#[test]
+fn a_certificate_admits_the_listed_user_that_it_names() {
+    let read = |path| fs::read_to_string(path).unwrap();
+    let texts = [&LOCALHOST.certificate, &LOCALHOST.key, &AUTHORITY.certificate].map(read);
+    let files = &[("crt", &*texts[0]), ("key", &texts[1]), ("ca", &texts[2])];
+    let settings = "auth_type = cert\nclient_tls_sslmode = verify-full\nclient_tls_ca_file = ca\n\
+                    client_tls_cert_file = crt\nclient_tls_key_file = key";
+    let [listed, unlisted] = ["app", "postgres"].map(|name| AUTHORITY.issue_to_client(name));
+    Ini { databases: "shop = SERVER dbname=DB", settings, files }.on_both(|pooler| {
+        let is_in = |user, shown: &str| {
+            let database = format!("dbname=shop sslmode=require {shown}");
+            finish(psql(pooler.address, user, "").args(["-d", &database, "-c", WHO]))
+                .status
+                .success()
+        };
+        assert!(is_in("app", &listed.parameters()));
+        assert!(!is_in("other", &listed.parameters()) && !is_in("app", ""));
+        assert!(!is_in("postgres", &unlisted.parameters()));
+    });
+}
+
+#[test]
+fn a_servers_certificate_is_verified_as_far_as_the_mode_says() {
+    let server = (Postgres::builder().setting("ssl", "on"))
+        .setting("ssl_cert_file", &LOCALHOST.certificate)
+        .setting("ssl_key_file", &LOCALHOST.key_for_postgres())
+        .start();
+    let stranger = Identity::self_signed("stranger");
+    let databases =
+        format!("shop = host=localhost port={} dbname=postgres user=postgres", server.port());
+    for (mode, authority, expected) in [
+        ("disable", &stranger, Some("f")),
+        ("require", &stranger, Some("t")),
+        ("verify-ca", &stranger, None),
+        ("verify-full", &*AUTHORITY, Some("t")),
+    ] {
+        let settings = format!(
+            "server_tls_sslmode = {mode}\nserver_tls_ca_file = ca\nclient_login_timeout = {}",
+            if expected.is_some() { 60.0 } else { 0.5 }
+        );
+        let authority = fs::read_to_string(&authority.certificate).unwrap();
+        let files = &[("ca", &*authority)];
+        Ini { databases: &databases, settings: &settings, files }.on_both(|pooler| {
+            let is_encrypted = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
+            assert_eq!(
+                pooler.ask(["app", ""], "shop", is_encrypted).as_deref(),
+                expected,
+                "{mode}"
+            );
+        });
+    }
 }

@@ -121,3 +121,33 @@ fn two_files_in_one_process_keep_their_names_and_limits_apart() {
     }
     assert_eq!(start("pgbouncer-2").ready(), "FATAL:53300 closed");
 }
+
+#[test]
+fn server_round_robin_takes_the_idle_connections_of_each_host_in_turn() {
+    let hba = "host all all 127.0.0.0/8 trust";
+    let server =
+        Postgres::builder().hba(hba).setting("listen_addresses", "127.0.0.1,127.0.0.2").start();
+    let databases = format!(
+        "shop = host=127.0.0.1,127.0.0.2 port={} dbname=postgres user=postgres",
+        server.port()
+    );
+    ini(&databases, "pool_mode = transaction\nserver_round_robin = 1").on_both(|pooler| {
+        let mut clients = [(); 2].map(|()| pooler.holder("app", "shop"));
+        clients.iter_mut().for_each(|client| _ = client.sql("commit"));
+        let hosts = [(); 4].map(|()| clients[0].value("select inet_server_addr()"));
+        assert!(hosts.windows(2).all(|pair| pair[0] != pair[1]), "{hosts:?}");
+    });
+}
+
+#[test]
+fn an_ignored_parameter_that_no_server_knows_keeps_nobody_out() {
+    ini("shop = SERVER dbname=DB", "ignore_startup_parameters = colour").on_both(|pooler| {
+        let start = |name| {
+            Wire::start(pooler.address, &[("user", "app"), ("database", "shop"), (name, "red")])
+        };
+        let mut client = start("colour");
+        assert!(client.ready().ends_with("ZI"));
+        assert_eq!(client.value("select 1"), "1");
+        assert!(start("shape").ready().ends_with("closed"));
+    });
+}

@@ -103,3 +103,39 @@ fn server_fast_close_ends_a_session_once_its_transaction_has() {
         assert!(busy.ready().ends_with("closed"));
     });
 }
+
+/// The same server under two names, which makes two backends.
+fn two_hosts() -> String {
+    let directory = SERVER.socket().parent().unwrap().display().to_string();
+    format!("one = SERVER dbname=DB\ntwo = host={directory} port={} dbname=DB", SERVER.port())
+}
+
+#[test]
+fn max_user_connections_counts_over_all_hosts() {
+    let settings = "pool_mode = transaction\nmax_user_connections = 2\nserver_idle_timeout = 0.1";
+    ini(&two_hosts(), settings).on_both(|pooler| {
+        // While it stays, a login to its pool needs no server.
+        let mut first = pooler.client("app", "two");
+        assert_eq!(first.value("select 1"), "1");
+        let mut holders = [(); 2].map(|()| pooler.holder("app", "one"));
+        let mut waiter = pooler.waiter("app", "two");
+        wait_until("two connections", || connections(pooler) == "2");
+        holders[0].sql("commit");
+        assert_eq!(waiter.ready(), "T [1] C ZI");
+    });
+}
+
+#[test]
+fn busy_hosts_take_turns_at_a_users_connections_and_never_have_more() {
+    let pooler = ini(&two_hosts(), "pool_mode = transaction\nmax_user_connections = 3").own();
+    let working = "select count(*) from pg_stat_activity, pg_sleep(0.002) \
+                   where datname = current_database() and state = 'active'";
+    let clients = ["one", "two"].repeat(4).into_iter().map(|name| pooler.client("app", name));
+    std::thread::scope(|scope| {
+        for mut client in clients.collect::<Vec<_>>() {
+            scope.spawn(move || {
+                (0..30).for_each(|_| assert!(client.value(working).parse::<u32>().unwrap() <= 3));
+            });
+        }
+    });
+}

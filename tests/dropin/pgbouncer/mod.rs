@@ -4,6 +4,7 @@ mod access;
 mod console;
 mod databases;
 mod limits;
+mod sockets;
 
 use std::fs::{self, Permissions};
 use std::net::SocketAddr;

@@ -12,8 +12,9 @@ pub enum Dialect {
     Haproxy,
 }
 
-/// What the header of one of Stillwell's own tables begins with.
-const TABLES: [&str; 7] = ["postgres", "http", "tcp", "admin", "log", "dns", "drain"];
+/// What the name of one of Stillwell's own tables begins with.
+const TABLES: [&str; 9] =
+    ["postgres", "http", "tcp", "admin", "log", "dns", "drain", "stats", "tally"];
 const PGBOUNCER_SECTIONS: [&str; 4] = ["pgbouncer", "databases", "users", "peers"];
 const HAPROXY_SECTIONS: [&str; 7] =
     ["global", "defaults", "frontend", "backend", "listen", "userlist", "resolvers"];
@@ -44,20 +45,23 @@ impl Dialect {
     pub(crate) fn of(text: &str, fallback: Option<Self>) -> Option<Self> {
         let lines = || text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
         let headers = || lines().filter_map(header);
-        if headers().any(|name| TABLES.contains(&name)) {
+        // Below a header, `postgres = ` may be one of PgBouncer's databases.
+        let top_keys = lines().take_while(|line| header(line).is_none()).filter_map(key);
+        let is_pgbouncers = |name: &str| {
+            PGBOUNCER_SECTIONS.iter().any(|known| name.trim().eq_ignore_ascii_case(known))
+        };
+        if headers().chain(top_keys).any(|name| TABLES.contains(&first_name(name))) {
             None
         } else if fallback.is_some() {
             fallback
-        } else if headers()
-            .any(|name| PGBOUNCER_SECTIONS.iter().any(|it| name.eq_ignore_ascii_case(it)))
-            || lines().any(|line| first_word(line) == "%include")
-        {
+        } else if headers().any(is_pgbouncers) || lines().any(|it| first_word(it) == "%include") {
             Some(Self::PgBouncer)
+        } else if headers().next().is_some() {
+            None
         } else if lines().any(is_haproxy_section) {
             Some(Self::Haproxy)
         } else {
-            let is_pgpool = |line| pgpool::is_own_setting(first_word(line));
-            (headers().next().is_none() && lines().any(is_pgpool)).then_some(Self::Pgpool)
+            lines().any(|line| pgpool::is_own_setting(first_word(line))).then_some(Self::Pgpool)
         }
     }
 }
@@ -72,9 +76,19 @@ impl fmt::Display for Dialect {
     }
 }
 
-/// The first name in a line such as `[http.backend.app]`.
+/// What stands in the brackets of a line such as `[http.backend.app]`.
 fn header(line: &str) -> Option<&str> {
-    line.strip_prefix('[')?.trim_start_matches('[').split(['.', ']']).next().map(str::trim)
+    line.strip_prefix('[')?.trim_start_matches('[').split(']').next()
+}
+
+/// What stands before the `=`.
+fn key(line: &str) -> Option<&str> {
+    line.split_once('=').map(|(key, _)| key)
+}
+
+/// Of a dotted key.
+fn first_name(key: &str) -> &str {
+    key.split('.').next().unwrap_or(key).trim().trim_matches(['"', '\''])
 }
 
 fn first_word(line: &str) -> &str {

@@ -67,8 +67,11 @@ impl Flags {
         process.user = self.user.clone().or(process.user.take());
         let is_silenced = self.is_quiet && log.output.destination == Destination::Stderr;
         log.level = if is_silenced { LogLevel::Error } else { self.log_level.unwrap_or(log.level) };
+        log.output.copy_to_stderr &= !self.is_quiet;
         for listener in config.postgres.listener.values_mut().filter(|_| self.is_quiet) {
-            listener.listening.access_log.take_if(|it| it.destination == Destination::Stderr);
+            let log = &mut listener.listening.access_log;
+            log.take_if(|it| it.destination == Destination::Stderr);
+            log.iter_mut().for_each(|it| it.copy_to_stderr = false);
         }
     }
 }

@@ -73,6 +73,15 @@ impl Report {
         }
     }
 
+    /// Gives the likely `cause` of the problems of a line, or notes it if that has none.
+    pub(super) fn suspect(&mut self, place: &Place, cause: &str) {
+        let is_there = |it: &&mut Diagnostic| it.file == *place.file && it.line == Some(place.line);
+        let problems = self.problems.iter_mut().filter(is_there);
+        if problems.map(|problem| problem.help = Some(cause.to_owned())).count() == 0 {
+            self.notice(place, cause);
+        }
+    }
+
     pub(super) fn finish(mut self) -> (Vec<Diagnostic>, Vec<Notice>) {
         self.notices.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
         (self.problems, self.notices)

@@ -40,6 +40,8 @@ pub struct Output {
     pub destination: Destination,
     /// The directory of a file is made if it is missing.
     pub create_directory: bool,
+    /// A file's lines go to standard error as well.
+    pub copy_to_stderr: bool,
     pub format: Format,
     /// A Unix datagram socket, or one for UDP.
     pub syslog_address: Address,
@@ -97,6 +99,7 @@ impl Default for Output {
         Self {
             destination: Destination::Stderr,
             create_directory: false,
+            copy_to_stderr: false,
             format: Format::Text,
             syslog_address: Address::Unix("/dev/log".into()),
             syslog_facility: Facility::Daemon,
@@ -107,9 +110,13 @@ impl Default for Output {
 
 impl Output {
     fn violation(&self, table: &KeyPath) -> Option<Violation> {
-        if self.create_directory && !matches!(self.destination, Destination::File(_)) {
-            let message = "`create_directory` needs a file as the `destination`";
-            let violation = Violation::new(table.join("create_directory"), message);
+        let of_files =
+            [("create_directory", self.create_directory), ("copy_to_stderr", self.copy_to_stderr)];
+        if let Some((key, _)) = of_files.into_iter().find(|&(_, is_set)| is_set)
+            && !matches!(self.destination, Destination::File(_))
+        {
+            let message = format!("`{key}` needs a file as the `destination`");
+            let violation = Violation::new(table.join(key), message);
             return Some(violation.related(table.join("destination")));
         }
         let usual = Self::default();

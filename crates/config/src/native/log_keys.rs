@@ -30,6 +30,7 @@ impl Table for Output {
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("destination", &mut self.destination, WordOrPath);
         keys.key("create_directory", &mut self.create_directory, Flag);
+        keys.key("copy_to_stderr", &mut self.copy_to_stderr, Flag);
         keys.key("format", &mut self.format, Choice::new());
         keys.key("syslog_address", &mut self.syslog_address, Socket);
         keys.key("syslog_facility", &mut self.syslog_facility, Choice::new());

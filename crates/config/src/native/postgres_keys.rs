@@ -72,6 +72,7 @@ impl Table for postgres::Listener {
         keys.key("max_message_size", &mut self.max_message_size, OrOff(Size(1..=2 << 30)));
         keys.key("simple_queries", &mut self.simple_queries, Flag);
         keys.key("address_in_application_name", &mut self.address_in_application_name, Flag);
+        keys.key("ignored_parameters", &mut self.ignored_parameters, OneOrMore(Identifier));
         keys.key("login_notice", &mut self.login_notice, OrUnset(Verbatim));
         keys.key("admin_users", &mut self.admin_users, OneOrMore(Identifier));
         keys.key("stats_users", &mut self.stats_users, OneOrMore(Identifier));
@@ -95,6 +96,7 @@ impl Table for postgres::Backend {
         keys.key("reserve_pool_size", &mut self.reserve_pool_size, Count::FROM_ZERO);
         keys.key("reserve_pool_timeout", &mut self.reserve_pool_timeout, Time::POSITIVE);
         keys.key("round_robin", &mut self.round_robin, Flag);
+        keys.key("rotate_idle", &mut self.rotate_idle, Flag);
         keys.key("reset_query", &mut self.reset_query, OrUnset(Verbatim));
         keys.key("end_stale_sessions", &mut self.end_stale_sessions, Flag);
         keys.secret("password", "password_file", &mut self.password);
@@ -166,6 +168,7 @@ impl Table for postgres::User {
             keys.key(name, timeout, OrUnset(Time::POSITIVE));
         }
         keys.key("max_connections", &mut self.max_connections, LIMIT);
+        keys.key("max_total_connections", &mut self.max_total_connections, LIMIT);
         keys.key("max_clients", &mut self.max_clients, LIMIT);
     }
 

@@ -42,7 +42,7 @@ pub struct Listener {
     pub unencrypted_logins: UnencryptedLogins,
     pub unlisted_users: UnlistedUsers,
     pub users_format: UsersFormat,
-    /// A client that shows no password must be in `users`, or be found by a lookup.
+    /// A client that shows no password must be in `users`, have a table, or be found by a lookup.
     pub known_users_only: bool,
     pub users: Option<UsersFile>,
     /// In a loaded configuration, present exactly when `auth` is [`Auth::Hba`].
@@ -62,6 +62,8 @@ pub struct Listener {
     pub max_message_size: Option<usize>,
     pub simple_queries: bool,
     pub address_in_application_name: bool,
+    /// Startup parameters that are dropped, in any case.
+    pub ignored_parameters: Vec<String>,
     pub login_notice: Option<String>,
     /// Who may do anything in the console.
     pub admin_users: Vec<String>,
@@ -101,6 +103,7 @@ impl Listener {
             max_message_size: None,
             simple_queries: true,
             address_in_application_name: false,
+            ignored_parameters: Vec::new(),
             login_notice: None,
             admin_users: Vec::new(),
             stats_users: Vec::new(),
@@ -144,6 +147,8 @@ pub struct Backend {
     pub reserve_pool_timeout: Duration,
     /// New connections go to each server in turn, rather than to one for as long as it works.
     pub round_robin: bool,
+    /// Idle connections are taken from each server in turn too.
+    pub rotate_idle: bool,
     /// Run when a client in session mode has left, before the connection is cleaned.
     pub reset_query: Option<String>,
     /// A client in session mode is sent away when its connection is to be replaced.
@@ -197,6 +202,7 @@ impl Backend {
             reserve_pool_size: 0,
             reserve_pool_timeout: Duration::from_secs(5),
             round_robin: false,
+            rotate_idle: false,
             reset_query: None,
             end_stale_sessions: false,
             password: None,

@@ -47,6 +47,8 @@ pub struct User {
     pub timeouts: Timeouts,
     /// Server connections to all databases, in each backend.
     pub max_connections: Option<u32>,
+    /// The same, in all backends together.
+    pub max_total_connections: Option<u32>,
     pub max_clients: Option<u32>,
 }
 

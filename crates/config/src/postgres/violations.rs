@@ -64,6 +64,11 @@ fn of_listener(table: &KeyPath, listener: &Listener, section: &Section) -> Optio
 }
 
 fn of_backend(table: &KeyPath, backend: &Backend) -> Option<Violation> {
+    if backend.rotate_idle && !backend.round_robin {
+        let message = "`rotate_idle` has no effect without `round_robin`";
+        let violation = Violation::new(table.join("rotate_idle"), message);
+        return Some(violation.related(table.join("round_robin")));
+    }
     (backend.round_robin && backend.cluster.monitor.is_some()).then(|| {
         let message = "`round_robin` is for like servers, and a `monitor` chooses by their roles";
         Violation::new(table.join("round_robin"), message)

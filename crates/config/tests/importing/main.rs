@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod detection;
 mod haproxy;
 mod haproxy_observing;
 mod haproxy_rules;

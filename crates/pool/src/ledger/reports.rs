@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Ledger;
 use crate::gate::{Limit, Scope};
-use crate::{Cargo, Key, Wait};
+use crate::{Cargo, Group, Key, Wait};
 
 /// Connections by state, and the waiters for them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +87,10 @@ impl<T: Cargo> Ledger<T> {
             idle,
             waiting: account.queue.len(),
         }
+    }
+
+    pub(crate) fn used_in(&self, group: &Group) -> u32 {
+        self.groups[*group.id].sockets.used
     }
 
     pub(crate) fn lent(&self, key: usize) -> usize {

@@ -82,6 +82,12 @@ impl Statement {
             ("SET", [name, to, value]) if *to == "=" || is(to, "to") => {
                 Self::Order(Order::Set((*name).to_owned(), (*value).to_owned()))
             }
+            ("SET", _) => {
+                return Err(Failure::new(Reason::Unsupported, "the console has no such SET")
+                    .with_hint(
+                        "Write SET name = value, with quotes around a value that has blanks.",
+                    ));
+            }
             ("RELOAD", []) => Self::Order(Order::Reload),
             ("SHUTDOWN", []) => Self::Order(Order::Shutdown),
             ("SHUTDOWN", [how]) if is(how, "wait_for_clients") || is(how, "wait_for_servers") => {

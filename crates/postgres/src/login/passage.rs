@@ -32,13 +32,16 @@ impl Passenger<'_> {
         let [old_rules, new_rules] = [&old.config, &new.config].map(|it| {
             (it.auth, it.known_users_only, &it.hba, &it.ident, it.tls.as_ref().map(|tls| tls.mode))
         });
-        if (old_rules, old_secret) == (new_rules, new_secret) {
+        let [had_table, has_table] = [old, new]
+            .map(|it| it.config.known_users_only && it.rules.tables.names_user(&self.asked.user));
+        if (old_rules, old_secret, had_table) == (new_rules, new_secret, has_table) {
             return true;
         }
         match self.proof(new).await {
             None => false,
             Some(Proof::None) if new.config.known_users_only => {
-                new_secret.is_some() || old_secret.is_none() && old.config.known_users_only
+                let was_found = old_secret.is_none() && !had_table && old.config.known_users_only;
+                new_secret.is_some() || has_table || was_found
             }
             Some(Proof::None) => true,
             Some(Proof::Secret(_)) if old_secret != new_secret => false,

@@ -73,6 +73,9 @@ where
             return Ok(None);
         }
         let Some(found) = self.look_up(false).await?.filter(|found| found.is_listed) else {
+            if listener.rules.tables.names_user(user) {
+                return Ok(None);
+            }
             let message = format!("user \"{}\" is not known", String::from_utf8_lossy(user));
             let hint = "It is not in the listener's users_file, and no lookup has found it.";
             return Err(Failure::new(Reason::NotAllowed, message).with_hint(hint).into());
@@ -165,9 +168,19 @@ impl<'a> Visitor<'a> {
     pub(super) fn settings(&self, presets: &Settings) -> Cow<'a, Settings> {
         const APPLICATION: &[u8] = b"application_name";
         let (listener, own) = (self.listener, &self.startup.settings);
-        let mut settings = match listener.rules.database(&self.startup.names.database) {
-            Some(database) => own.over(&presets.over(&database.settings)),
-            None => own.over(presets),
+        let defaults = match listener.rules.database(&self.startup.names.database) {
+            Some(database) => presets.over(&database.settings),
+            None => Cow::Borrowed(presets),
+        };
+        let is_ignored = |name: &[u8]| {
+            let mut ignored = listener.config.ignored_parameters.iter();
+            ignored.any(|it| it.as_bytes().eq_ignore_ascii_case(name))
+        };
+        let mut settings = if own.iter().any(|(name, _)| is_ignored(name)) {
+            let kept: Settings = own.iter().filter(|(name, _)| !is_ignored(name)).collect();
+            Cow::Owned(kept.over(&defaults).into_owned())
+        } else {
+            own.over(&defaults)
         };
         if listener.config.address_in_application_name {
             let name =

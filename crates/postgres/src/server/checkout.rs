@@ -94,9 +94,15 @@ impl Servers {
         if open.is_empty() {
             return self.lobby;
         }
-        let ahead = open.iter().cycle().skip(turn.load(Ordering::Relaxed) % open.len());
-        let idle = ahead.take(open.len()).copied().find(|&server| pool.has_idle_at(server));
-        idle.unwrap_or_else(|| open[turn.fetch_add(1, Ordering::Relaxed) % open.len()])
+        let first = turn.load(Ordering::Relaxed) % open.len();
+        let mut ahead = (first..open.len()).chain(0..first);
+        let Some(idle) = ahead.find(|&place| pool.has_idle_at(open[place])) else {
+            return open[turn.fetch_add(1, Ordering::Relaxed) % open.len()];
+        };
+        if pool.edition.config.rotate_idle {
+            turn.store(idle + 1, Ordering::Relaxed);
+        }
+        open[idle]
     }
 
     fn has_more_to_try(&self, error: &DialError<Failure>) -> bool {

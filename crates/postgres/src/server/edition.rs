@@ -54,6 +54,14 @@ impl Tables {
     pub(super) fn user(&self, name: &[u8]) -> Option<&config::User> {
         self.users.get(name).or_else(|| self.users.get(OTHERS.as_bytes()))
     }
+
+    pub(crate) fn names_user(&self, name: &[u8]) -> bool {
+        name != OTHERS.as_bytes() && self.users.contains_key(name)
+    }
+
+    pub(super) fn total(&self, user: &[u8]) -> Option<u32> {
+        self.user(user)?.max_total_connections
+    }
 }
 
 pub(super) fn cut(name: &str) -> Name {
@@ -128,12 +136,17 @@ impl Edition {
         if is_kept_warm { warm.unwrap_or(self.config.min_pool_size) } else { 0 }
     }
 
-    /// The `max_connections` of its database and of its user.
-    pub(super) fn shared_limits(&self, identity: &Identity) -> [Option<u32>; 2] {
-        [
-            self.database(identity).and_then(|database| database.max_connections),
-            self.user(identity).and_then(|user| user.max_connections),
-        ]
+    pub(super) fn limit_of_database(&self, identity: &Identity) -> Option<u32> {
+        self.database(identity)?.max_connections
+    }
+
+    pub(super) fn limit_of_user(&self, user: &[u8]) -> Option<u32> {
+        self.tables.user(user)?.max_connections
+    }
+
+    /// Whether `user` has a limit that this backend shares with others.
+    pub(super) fn has_total(&self, user: &[u8]) -> bool {
+        self.tables.total(user).is_some()
     }
 
     /// The user's table outranks the database's.

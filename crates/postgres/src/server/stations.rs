@@ -27,6 +27,8 @@ pub(super) struct Stations {
     closed: BTreeSet<usize>,
     /// How much of its reserve each pool has been given, by [`Self::pool_name`].
     pub(super) reserves: BTreeMap<Vec<u8>, u32>,
+    /// How much of each user's `max_total_connections` this backend has been given.
+    pub(super) portions: BTreeMap<Vec<u8>, u32>,
 }
 
 impl Stations {
@@ -64,6 +66,12 @@ impl Stations {
         let name = self.pool_name(server, identity);
         let given = name.and_then(|name| self.reserves.get(&name).copied()).unwrap_or(0);
         edition.size(identity) + given.min(edition.reserve(identity))
+    }
+
+    /// The least of its `max_connections` and its portion.
+    pub(super) fn limit_of_user(&self, edition: &Edition, user: &[u8]) -> u32 {
+        let portion = edition.has_total(user).then(|| self.portions.get(user).map_or(0, |it| *it));
+        edition.limit_of_user(user).into_iter().chain(portion).min().unwrap_or(u32::MAX)
     }
 
     pub(super) fn addresses(&self) -> &BTreeMap<usize, Address> {
@@ -121,14 +129,12 @@ impl Servers {
     ) -> Vec<Group> {
         let Some(pool) = stations.pool_name(server, identity) else { return Vec::new() };
         let (names, asked) = (&identity.account.names, &identity.terms.database);
-        let [of_database, of_user] = edition.shared_limits(identity);
         let limits = [
-            (GroupKind::Pool, &pool, Some(stations.size(edition, server, identity))),
-            (GroupKind::Database, asked, of_database),
-            (GroupKind::User, &names.user, of_user),
+            (GroupKind::Pool, &pool, stations.size(edition, server, identity)),
+            (GroupKind::Database, asked, edition.limit_of_database(identity).unwrap_or(u32::MAX)),
+            (GroupKind::User, &names.user, stations.limit_of_user(edition, &names.user)),
         ];
-        let group = |(kind, name, limit): (_, &Vec<u8>, Option<u32>)| {
-            let limit = limit.unwrap_or(u32::MAX);
+        let group = |(kind, name, limit): (_, &Vec<u8>, u32)| {
             let group = self.backend.group(kind, name, limit);
             self.backend.set_group_limit(&group, limit);
             group

@@ -183,6 +183,10 @@ impl<D: Driver> Backend<D> {
         self.pool.group(kind, name, connections)
     }
 
+    pub fn used_in(&self, group: &Group) -> u32 {
+        self.pool.used_in(group)
+    }
+
     pub fn set_group_limit(&self, group: &Group, connections: u32) {
         self.visit(|pool, call| pool.set_group_limit(call, group, connections));
     }

@@ -73,10 +73,10 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    /// Of a listener on every interface, on a host without IPv6.
+    /// Of a listener on every interface or on loopback, on a host without IPv6.
     fn is_excused_by(&self, error: &io::Error) -> bool {
         self.binding.v6_only
-            && matches!(self.address, Address::Ip(address) if address.ip().is_unspecified())
+            && matches!(self.address, Address::Ip(it) if it.ip().is_unspecified() || it.ip().is_loopback())
             && matches!(Errno::from_io_error(error), Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL))
     }
 

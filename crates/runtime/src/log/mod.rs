@@ -103,19 +103,23 @@ pub fn takes_colour(stream: &impl IsTerminal) -> bool {
 struct Pen {
     style: Style,
     outlet: Arc<Outlet>,
+    copy: Option<Arc<Outlet>>,
 }
 
 impl Pen {
     /// It never waits.
     fn new(output: &Output) -> Result<Self, StartError> {
         let outlet = Outlet::to(Place::of(output), Instant::now())?;
-        Ok(Self { style: Style::of(output), outlet })
+        let copy = output.copy_to_stderr.then(|| Outlet::to(Place::Stderr, Instant::now()));
+        Ok(Self { style: Style::of(output), outlet, copy: copy.transpose()? })
     }
 
     /// Tells whether there was room for the line.
     fn write(&self, lane: Lane, level: Level, fill: impl FnOnce(&mut Line)) -> bool {
         let mut line = Line::begin(&self.style, level);
         fill(&mut line);
-        self.outlet.offer(lane, line.end())
+        let line = line.end();
+        self.copy.iter().for_each(|copy| _ = copy.offer(lane, line));
+        self.outlet.offer(lane, line)
     }
 }

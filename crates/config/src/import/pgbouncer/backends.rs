@@ -5,7 +5,7 @@
 
 use super::definition::{Home, Values, put, refuse};
 use super::entries::Entry;
-use super::values::{COUNT, Given, TEXT, TIME_IF_ANY};
+use super::values::{COUNT, FLAG, Given, TEXT, TIME_IF_ANY};
 use super::{addresses, listener, tls};
 use crate::import::draft::Table;
 use crate::import::report::Report;
@@ -65,7 +65,10 @@ impl<'a> Backends<'a> {
         );
         if servers.len() > 1 {
             table.imply("target", "any");
-            table.imply("round_robin", entry.values.text("load_balance_hosts") != "disable");
+            if entry.values.text("load_balance_hosts") != "disable" {
+                table.imply("round_robin", true);
+                put(&mut table, "rotate_idle", self.settings.on("server_round_robin"), FLAG);
+            }
         }
         entry.values.fill(&mut table, &[Home::Backend]);
         table.entries.extend(lookup.entries.iter().cloned());

@@ -32,6 +32,8 @@ impl Ini {
             values.all().map(|(definition @ &Definition { default, is_fixed, .. }, given)| {
                 let value = match definition.name() {
                     "conffile" => self.file.display().to_string(),
+                    // It may hold the password of a directory's user.
+                    "auth_ldap_options" if !given.text.is_empty() => "********".to_owned(),
                     _ => given.text.clone(),
                 };
                 Setting { name: definition.name(), value, default, is_changeable: !is_fixed }

@@ -64,7 +64,6 @@ impl<'a> Routes<'a> {
         for (name, table) in backends.named {
             *postgres.table(&["backend", &name], None) = table;
         }
-        self.note_lack_of_users(report);
         backends.has_names
     }
 
@@ -153,8 +152,9 @@ impl<'a> Routes<'a> {
         entry.and_then(|entry| entry.values.get(name)).or_else(|| self.settings.get(name))
     }
 
-    fn note_lack_of_users(&self, report: &mut Report) {
+    pub(super) fn note_lack_of_users(&self, users: &[Entry], report: &mut Report) {
         let has_users = self.settings.get("auth_file").is_some()
+            || matches!(self.settings.text("auth_type"), "trust" | "cert") && !users.is_empty()
             || matches!(self.settings.text("auth_type"), "any" | "hba")
             || self.entries.iter().any(|it| self.own_or_usual(Some(it), "auth_user").is_some());
         let place = self.settings.place("auth_type").or(self.entries.first().map(|it| &it.place));
@@ -167,23 +167,14 @@ impl<'a> Routes<'a> {
     }
 }
 
-pub(super) fn draft_users(
-    settings: &Values,
-    users: &[Entry],
-    postgres: &mut Table,
-    report: &mut Report,
-) {
+pub(super) fn draft_users(settings: &Values, users: &[Entry], postgres: &mut Table) {
     let mut usual = Table::new();
     put(&mut usual, "max_connections", settings.get("max_user_connections"), LIMIT);
     put(&mut usual, "max_clients", settings.get("max_user_client_connections"), LIMIT);
     let has_several = postgres.table(&["backend"], None).entries.len() > 1;
-    let mut add = |name: &str, table: Table, place| {
-        let limit = table.get("max_connections").and_then(|it| it.place.as_ref());
-        if let Some(place) = limit.filter(|_| has_several) {
-            report.notice(
-                place,
-                "`max_user_connections` counts in each backend, and this file has several",
-            );
+    let mut add = |name: &str, mut table: Table, place| {
+        if has_several && let Some(limit) = table.remove("max_connections") {
+            table.put("max_total_connections", limit);
         }
         *postgres.table(&["user", name], place) = table;
     };

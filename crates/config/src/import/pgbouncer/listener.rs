@@ -5,21 +5,26 @@ use std::time::Duration;
 use super::definition::{Home, Values, put, refuse};
 use super::entries::Entry;
 use super::values::{Given, TEXT};
-use super::{addresses, tls};
+use super::{addresses, startup, tls};
 use crate::Address;
 use crate::import::draft::{Table, Value};
 use crate::import::report::{Fault, Report};
 
-/// Linux's, which PgBouncer leaves alone.
-const KEEPALIVE: Duration = Duration::from_hours(2);
-
 /// It lacks what depends on the databases, and its access log.
 pub(super) fn table(settings: &Values, peers: &[Entry], report: &mut Report) -> Table {
-    let mut table = Table::new().with("when_full", "refuse").with("socket_admin", "pgbouncer");
+    let mut table = Table::new().with("when_full", "refuse");
     settings.fill(&mut table, &[Home::Listener, Home::Sockets]);
     keepalive(settings, &mut table);
     sockets(settings, &mut table, report);
     logins(settings, &mut table, report);
+    startup::ignore(settings, &mut table, report);
+    // It also gives the listener its console, and somebody who may log in.
+    let has_operators = table.get("admin_users").or(table.get("stats_users")).is_some();
+    if settings.get("unix_socket_dir").is_some()
+        || !(has_operators && table.get("users_file").is_some())
+    {
+        table.imply("socket_admin", "pgbouncer");
+    }
     if let Some(tls) = tls::of_listener(settings, report) {
         table.put("tls", tls);
     }
@@ -37,14 +42,43 @@ pub(super) fn table(settings: &Values, peers: &[Entry], report: &mut Report) -> 
     table
 }
 
+/// A file that leaves the times to the system gets Stillwell's. One that gives any has Linux's for
+/// the others.
 pub(super) fn keepalive(settings: &Values, table: &mut Table) {
     let Some(switch) = settings.get("tcp_keepalive") else { return };
-    let item = match settings.on("tcp_keepidle") {
-        _ if !switch.is_on() => switch.item(None::<Duration>),
-        Some(idle) => idle.item(Duration::from_secs(idle.count().clamp(1, 9 * 3600).into())),
-        None => switch.item(KEEPALIVE),
-    };
-    table.put("tcp_keepalive", item);
+    let [idle, interval, count] =
+        ["tcp_keepidle", "tcp_keepintvl", "tcp_keepcnt"].map(|name| settings.on(name));
+    // These are the kernel's bounds.
+    let time = |it: &Given| Some(Duration::from_secs(it.count().clamp(1, 9 * 3600).into()).into());
+    let probes = |it: &Given| Some(it.count().clamp(1, 127).into());
+    if !switch.is_on() {
+        table.put("tcp_keepalive", switch.item(None::<Duration>));
+    } else if idle.or(interval).or(count).is_some() {
+        put(table, "tcp_keepalive", idle, time);
+        put(table, "tcp_keepalive_interval", interval, time);
+        put(table, "tcp_keepalive_probes", count, probes);
+        table.imply("tcp_keepalive", Duration::from_hours(2));
+        table.imply("tcp_keepalive_interval", Duration::from_secs(75));
+        table.imply("tcp_keepalive_probes", 9);
+    }
+}
+
+/// Under `any`, it can only give a forced user its password. Files name one that is not there.
+pub(super) fn spare_users_file(
+    settings: &Values,
+    databases: &[Entry],
+    table: &mut Table,
+    report: &mut Report,
+) {
+    let borrows =
+        |it: &Entry| it.values.get("user").is_some() && it.values.get("password").is_none();
+    if settings.text("auth_type") == "any"
+        && !databases.iter().any(borrows)
+        && let Some(place) = table.remove("users_file").and_then(|it| it.place)
+    {
+        let why = "under `auth_type = any`, these databases have all the passwords that are used";
+        report.notice(&place, format!("`auth_file` is not needed: {why}"));
+    }
 }
 
 fn sockets(settings: &Values, table: &mut Table, report: &mut Report) {

@@ -13,6 +13,7 @@ mod listener;
 mod parameters;
 mod process;
 mod settings;
+mod startup;
 mod syntax;
 mod tls;
 mod values;
@@ -31,13 +32,18 @@ pub(super) fn import(ini: &Ini, job: &mut Job<'_>) -> Table {
     let [databases, users, peers] = [Section::Databases, Section::Users, Section::Peers]
         .map(|section| entries::read(ini, section, report));
     let mut listener = listener::table(&settings, &peers, report);
+    listener::spare_users_file(&settings, &databases, &mut listener, report);
     let mut postgres = Table::new();
     let routes = databases::Routes { settings: &settings, entries: &databases, job: &job.name };
     let has_names = routes.draft(&mut postgres, &mut listener, report);
-    databases::draft_users(&settings, &users, &mut postgres, report);
+    routes.note_lack_of_users(&users, report);
+    databases::draft_users(&settings, &users, &mut postgres);
     process::draft(&settings, has_names, &mut draft, &mut listener, report);
     *postgres.table(&["listener", &job.name], None) = listener;
     draft.imply("postgres", postgres);
+    for place in &ini.deceptive {
+        report.suspect(place, "the line has a no-break or zero-width space, which is not a blank");
+    }
     draft
 }
 

@@ -70,7 +70,7 @@ pub(super) const OF_USER: &[Definition] = &[
         Decimal,
         "",
         (Entry, "max_connections", LIMIT),
-        "`max_connections`, which counts in each backend",
+        "`max_connections`, or `max_total_connections` if there are several backends",
     ),
     key(
         &["max_user_client_connections"],

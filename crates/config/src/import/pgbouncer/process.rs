@@ -43,9 +43,11 @@ fn output(settings: &Values, report: &mut Report) -> Table {
             path if path.contains(['/', '.']) => path.to_owned(),
             name => format!("./{name}"),
         };
+        table
+            .imply("copy_to_stderr", !destination.starts_with("/proc/") && destination != "stdout");
         table.put("destination", file.item(destination));
         if let Some(place) = syslog.and_then(|it| it.place.as_ref()) {
-            report.notice(place, "the log has one destination, which is `logfile` if that is set");
+            report.notice(place, "`syslog` is not used where there is a `logfile`");
         }
     } else if let Some(syslog) = syslog {
         table.put("destination", syslog.item("syslog"));

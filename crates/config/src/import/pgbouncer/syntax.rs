@@ -16,6 +16,8 @@ use crate::text::Text;
 const DEPTH_LIMIT: usize = 10;
 /// Files that include each other many times over would otherwise be read for ever.
 const INCLUDES_LIMIT: usize = 1000;
+/// What text that is copied from a web page brings along.
+const DECEPTIVE: [char; 4] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{feff}'];
 
 /// A file with its includes, as they were when it was read.
 #[derive(Clone)]
@@ -24,6 +26,8 @@ pub(in crate::import) struct Ini {
     /// That of its listener.
     pub(super) name: String,
     pub(super) lines: Vec<Line>,
+    /// The lines with a character that looks like a blank, or like nothing, and is neither.
+    pub(super) deceptive: Vec<Place>,
 }
 
 #[derive(Clone)]
@@ -45,6 +49,7 @@ pub(super) enum Section {
 
 struct Reader<'a> {
     lines: Vec<Line>,
+    deceptive: Vec<Place>,
     /// It goes on into an included file and out of it. The inner `None` is an invalid one.
     section: Option<Option<Section>>,
     includes: usize,
@@ -53,10 +58,15 @@ struct Reader<'a> {
 
 impl Ini {
     pub(in crate::import) fn read(file: &ConfigFile, job: &mut Job<'_>) -> Self {
-        let mut reader =
-            Reader { lines: Vec::new(), section: None, includes: 0, report: &mut job.report };
+        let (lines, deceptive, report) = (Vec::new(), Vec::new(), &mut job.report);
+        let mut reader = Reader { lines, deceptive, section: None, includes: 0, report };
         reader.read(&file.path, &file.text, 0);
-        Self { file: file.path.clone(), lines: reader.lines, name: job.name.clone() }
+        Self {
+            file: file.path.clone(),
+            lines: reader.lines,
+            deceptive: reader.deceptive,
+            name: job.name.clone(),
+        }
     }
 }
 
@@ -67,6 +77,9 @@ impl Reader<'_> {
             let place = Place { file: Arc::clone(&file), line };
             let outcome = self.line(trim(content), text, &place, depth);
             self.report.check(&place, outcome);
+            if content.contains(DECEPTIVE) && !trim(content).starts_with([';', '#']) {
+                self.deceptive.push(place);
+            }
         }
     }
 

@@ -116,6 +116,11 @@ impl Given {
         self.text.split(',').map(trim).filter(|member| !member.is_empty())
     }
 
+    /// Of a list of names, which blanks separate as commas do.
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        self.text.split(|it| it == ',' || is_blank(it)).filter(|word| !word.is_empty())
+    }
+
     /// A native value whose problems are reported at this one's line.
     pub(super) fn item(&self, value: impl Into<Value>) -> Item {
         Item { value: value.into(), place: self.place.clone() }
@@ -136,7 +141,7 @@ pub(super) const POOL_SIZE: Convert = |it| match it.number() {
     _ => LIMIT(it),
 };
 pub(super) const NAMES: Convert = |it| {
-    let names: Vec<_> = it.members().collect();
+    let names: Vec<_> = it.words().collect();
     (!names.is_empty()).then(|| names.into())
 };
 pub(super) const TIME_OR_OFF: Convert = |it| Some(it.duration().into());

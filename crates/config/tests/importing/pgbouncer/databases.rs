@@ -16,10 +16,8 @@ fn databases_on_the_same_servers_share_a_backend_in_a_neat_file() {
     let expected = r#"
 [postgres.backend."db:5432"]
 servers = ["db:5432"]
-tcp_keepalive = "2h"
 tcp_user_timeout = "off"
 pool_mode = "transaction"
-max_prepared_per_connection = 200
 
 [postgres.database.shop]
 backend = "db:5432"
@@ -89,8 +87,9 @@ fn users_have_their_own_limits_or_else_the_usual_ones() {
         (Some(PoolMode::Session), Some(Duration::from_millis(1500)))
     );
     assert_eq!((web.max_clients, web.reserve_pool_size), (Some(70), Some(1)));
-    let notices = ini("a = host=one\nb = host=two", "max_user_connections = 5").notices();
-    assert!(notices[0].contains("counts in each backend"), "{notices:?}");
+    let config = ini("a = host=one\nb = host=two", "max_user_connections = 5").load();
+    let others = &config.postgres.user["*"];
+    assert_eq!((others.max_connections, others.max_total_connections), (None, Some(5)));
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn every_setting_may_be_given_its_default_and_changes_nothing() {
     let files = ConfigFiles::read(&[plain.path("sample")], &Flags::default()).unwrap();
     let settings = files.settings().remove("pgbouncer").unwrap();
     assert!(settings.len() > 90, "{}", settings.len());
-    let lines = settings.iter().filter(|it| !matches!(it.name, "auth_file" | "auth_query"));
+    let differ = ["auth_file", "auth_query", "max_prepared_statements"];
+    let lines = settings.iter().filter(|it| !differ.contains(&it.name));
     let lines: String = lines.map(|it| format!("{} = {}\n", it.name, it.default)).collect();
     let expected = plain.load();
     let text = format!("[databases]\nshop = host=db\n[pgbouncer]\nauth_file = DIR/users\n{lines}");
@@ -184,4 +185,45 @@ fn a_setting_is_changed_on_top_of_the_text_as_it_was_read() {
     for (name, value) in [("listen_port", "1"), ("colour", "1"), ("max_client_conn", "many")] {
         assert!(files.with_setting("pgbouncer", name, value).load().is_err(), "{name}");
     }
+}
+
+#[test]
+fn keepalive_has_linuxs_times_beside_any_that_is_given() {
+    let times = |settings| {
+        let tcp = listener(&with_settings(settings)).listening.tcp;
+        let seconds = |time: Option<Duration>| time.map(|it| it.as_secs());
+        (seconds(tcp.keepalive), seconds(tcp.keepalive_interval), tcp.keepalive_probes)
+    };
+    assert_eq!(times("tcp_keepalive = 1"), (Some(30), None, 3));
+    assert_eq!(times("tcp_keepidle = 60"), (Some(60), Some(75), 9));
+    assert_eq!(times("tcp_keepintvl = 2\ntcp_keepcnt = 4"), (Some(7200), Some(2), 4));
+    assert_eq!(times("tcp_keepalive = 0\ntcp_keepidle = 60").0, None);
+}
+
+#[test]
+fn blanks_separate_names_as_commas_do() {
+    let config = with_settings("admin_users = ann bob,\tcy ,, di");
+    assert_eq!(listener(&config).admin_users, ["ann", "bob", "cy", "di"]);
+}
+
+#[test]
+fn only_parameters_that_a_server_may_refuse_are_ignored() {
+    let sample = ini("shop = host=db", "ignore_startup_parameters = Options, schema,app.tenant");
+    assert_eq!(listener(&sample.load()).ignored_parameters, ["schema"]);
+    assert!(sample.notices()[0].contains("`Options`, `app.tenant`"), "{:?}", sample.notices());
+}
+
+#[test]
+fn a_users_file_that_nothing_would_use_may_be_missing() {
+    let settings = "auth_type = any\nauth_file = DIR/none";
+    ini("shop = host=db user=app password=key", settings).load();
+    ini("shop = host=db user=app", settings).expect_problems(&[(6, "cannot be read")]);
+}
+
+#[test]
+fn a_no_break_space_is_named_whether_or_not_the_line_can_be_read() {
+    ini("shop = host=db\u{a0}port=1", "pool_mode\u{a0}= session")
+        .expect_problems(&[(2, "no-break"), (5, "no-break")]);
+    let notices = ini("shop = dbname=a\u{a0}host=db", "; a\u{a0}comment").notices();
+    assert!(matches!(&notices[..], [one] if one.starts_with("2: ") && one.contains("no-break")));
 }

@@ -175,7 +175,8 @@ pub(super) fn users(
         let table = tables.user(name).unwrap_or(&no_table);
         [
             row![name, table.pool_mode.map(|mode| mode.to_string()), table.pool_size],
-            row![table.max_connections.unwrap_or(0), sum.connections()],
+            row![table.max_total_connections.or(table.max_connections).unwrap_or(0)],
+            row![sum.connections()],
             row![table.max_clients.unwrap_or(0), sum.clients],
         ]
         .concat()

@@ -10,7 +10,6 @@ const RESOLVED: &str = "names are kept resolved in the background";
 const COUNTED: &str = "`SHOW STATS` and the metrics have the figures";
 
 pub(super) const NEEDLESS: &[Definition] = &[
-    needless(&["ignore_startup_parameters"], Text, "", "every startup parameter works"),
     needless(
         &["track_extra_parameters"],
         Text,
@@ -25,12 +24,6 @@ pub(super) const NEEDLESS: &[Definition] = &[
         Seconds,
         "15",
         "a server is tried again within a second, and clients wait for it",
-    ),
-    needless(
-        &["server_round_robin"],
-        Integer,
-        "0",
-        "any idle connection serves, and new ones go to the hosts of a list in turn",
     ),
     needless(&["autodb_idle_timeout"], Seconds, "3600", FORGOTTEN),
     needless(&["pool_idle_timeout"], Seconds, "0", FORGOTTEN),

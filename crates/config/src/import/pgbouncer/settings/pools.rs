@@ -10,6 +10,7 @@ use crate::import::pgbouncer::values::{
 };
 
 const CLIENTS: Convert = |it| Some(it.count().into());
+const LIMIT_IF_GIVEN: Convert = |it| it.place.as_ref().and(LIMIT(it));
 const UNLESS: Convert = |it| Some((!it.is_on()).into());
 const BYTES: Convert =
     |it| (1..i32::MAX.into()).contains(&it.number()).then(|| Value::Size(it.number() as usize));
@@ -44,15 +45,15 @@ pub(super) const POOLS: &[Definition] = &[
         &["max_user_connections"],
         Integer,
         "0",
-        "each user's `max_connections`, which counts in each backend",
+        "each user's `max_connections`, or `max_total_connections` if there are several backends",
     ),
     composed(&["max_user_client_connections"], Integer, "0", "each user's `max_clients`"),
     key(
         &["max_prepared_statements"],
         Integer,
         "200",
-        (Backend, "max_prepared_per_connection", LIMIT),
-        "`max_prepared_per_connection`; prepared statements work even with 0",
+        (Backend, "max_prepared_per_connection", LIMIT_IF_GIVEN),
+        "`max_prepared_per_connection`, if it is given; prepared statements work even with 0",
     ),
     key(
         &["max_packet_size"],
@@ -75,6 +76,13 @@ pub(super) const POOLS: &[Definition] = &[
         "0",
         (Listener, "address_in_application_name", FLAG),
         "`address_in_application_name`",
+    ),
+    composed(&["server_round_robin"], Integer, "0", "`rotate_idle`, for a list of hosts"),
+    composed(
+        &["ignore_startup_parameters"],
+        Text,
+        "",
+        "`ignored_parameters`, but for PostgreSQL's usual settings and `options`, which take effect",
     ),
     composed(
         &["server_reset_query"],

@@ -12,10 +12,6 @@ const FACILITIES: &[&str] = &[
     "local5", "local6", "local7",
 ];
 
-/// These three are within the kernel's bounds.
-const INTERVAL: Convert =
-    |it| it.is_on().then(|| Duration::from_secs(it.count().clamp(1, 9 * 3600).into()).into());
-const PROBES: Convert = |it| it.is_on().then(|| it.count().clamp(1, 127).into());
 const MILLISECONDS: Convert =
     |it| Some(it.is_on().then(|| Duration::from_millis(it.count().max(1000).into())).into());
 
@@ -33,22 +29,15 @@ pub(super) const SOCKETS: &[Definition] = &[
     composed(&["unix_socket_group"], Text, "", "`socket_group`").fixed(),
     key(&["listen_backlog"], Integer, "128", (Listener, "backlog", LIMIT), "`backlog`").fixed(),
     key(&["so_reuseport"], Integer, "0", (Listener, "reuse_port", FLAG), "`reuse_port`").fixed(),
-    composed(&["tcp_keepalive"], Integer, "1", "`tcp_keepalive`"),
-    composed(&["tcp_keepidle"], Integer, "0", "`tcp_keepalive`, where 0 is two hours"),
-    key(
-        &["tcp_keepintvl"],
+    composed(
+        &["tcp_keepalive"],
         Integer,
-        "0",
-        (Sockets, "tcp_keepalive_interval", INTERVAL),
-        "`tcp_keepalive_interval`",
+        "1",
+        "`tcp_keepalive`, with Stillwell's times unless one of the next three is set",
     ),
-    key(
-        &["tcp_keepcnt"],
-        Integer,
-        "0",
-        (Sockets, "tcp_keepalive_probes", PROBES),
-        "`tcp_keepalive_probes`",
-    ),
+    composed(&["tcp_keepidle"], Integer, "0", "`tcp_keepalive`"),
+    composed(&["tcp_keepintvl"], Integer, "0", "`tcp_keepalive_interval`"),
+    composed(&["tcp_keepcnt"], Integer, "0", "`tcp_keepalive_probes`"),
     key(
         &["tcp_user_timeout"],
         Integer,
@@ -68,7 +57,7 @@ pub(super) const SOCKETS: &[Definition] = &[
 pub(super) const PROCESS: &[Definition] = &[
     composed(&["pidfile"], Text, "", "`pid_file`").fixed(),
     composed(&["user"], Text, "", "`user`").fixed(),
-    composed(&["logfile"], Text, "", "`[log] destination`; standard error gets no copy"),
+    composed(&["logfile"], Text, "", "`[log] destination`, with `copy_to_stderr`"),
     composed(&["syslog"], Integer, "0", "`[log] destination`, unless there is a `logfile`"),
     composed(&["syslog_ident"], Text, "pgbouncer", "`syslog_tag`"),
     composed(&["syslog_facility"], Choice(FACILITIES), "daemon", "`syslog_facility`"),
