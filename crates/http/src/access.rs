@@ -1,21 +1,22 @@
 //! What logs and statistics say of the way to a server, for HTTP and TCP alike.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stillwell_runtime::Figure;
-use stillwell_runtime::balanced::{Journey, Member, Roster};
+use stillwell_runtime::balanced::{Journey, LocalMember, LocalRoster, Roster};
 use stillwell_runtime::log::Line;
 
 /// It reads the clock, so it exists only where there is a log, or statistics are kept.
 pub(crate) struct Trail {
     is_counted: bool,
     pub(crate) started: Instant,
-    pub(crate) backend: Option<Arc<Roster>>,
+    pub(crate) backend: Option<Rc<LocalRoster>>,
     /// Of the last attempt that had a connection, and whether that had been used before.
-    server: Option<(Arc<Member>, bool)>,
+    server: Option<(Rc<LocalMember>, bool)>,
     /// Of the last attempt, if that got no connection.
-    unreachable: Option<Arc<Member>>,
+    unreachable: Option<Rc<LocalMember>>,
     pub(crate) retries: u32,
     pub(crate) is_redispatched: bool,
     pub(crate) has_met_silence: bool,
@@ -63,7 +64,7 @@ impl Trail {
             if self.is_counted {
                 backend.figures().note(Figure::Begun, 1);
             }
-            self.backend = Some(Arc::clone(backend));
+            self.backend = Some(backend.local());
         }
     }
 
@@ -86,12 +87,15 @@ impl Trail {
         self.unreachable = self.backend.as_ref().zip(failed).map(|(it, slot)| it.member(slot));
     }
 
-    pub(crate) fn hold(&mut self, server: Arc<Member>, is_reused: bool, since: Instant) {
+    /// It has a connection to the member in `slot` of the backend that it has asked.
+    pub(crate) fn hold(&mut self, slot: usize, is_reused: bool, since: Instant) {
+        let Some(backend) = &self.backend else { return };
+        let server = backend.member(slot);
         if self.is_counted {
             let way = if is_reused { Figure::Reuses } else { Figure::Connects };
             server.figures().note(Figure::Begun, 1);
             server.figures().note(way, 1);
-            self.backend.iter().for_each(|backend| backend.figures().note(way, 1));
+            backend.figures().note(way, 1);
         }
         (self.server, self.connected) = (Some((server, is_reused)), Some(since));
         self.waiting.stop(since);
@@ -103,7 +107,7 @@ impl Trail {
     }
 
     /// The last that was tried.
-    pub(crate) fn member(&self) -> Option<&Member> {
+    pub(crate) fn member(&self) -> Option<&LocalMember> {
         self.unreachable.as_deref().or(self.server.as_ref().map(|(member, _)| &**member))
     }
 

@@ -224,3 +224,62 @@ fn tls_and_http2_have_the_same_fields() {
         vec![steady(&running.line()).replace(&url, "URL")]
     });
 }
+
+#[test]
+fn monitors_and_silenced_requests_have_no_line() {
+    let text = " log SYSLOG format short local0\n frontend web\n mode http\n bind ADDRESS\n log-format %HP\n\
+        monitor-uri /alive\n http-request set-log-level silent if { path /quiet }\n\
+        http-request set-log-level warning if { path /loud }\n";
+    let lines = alike(text, |running| {
+        for target in ["/alive", "/quiet", "/loud", "/"] {
+            get(running.address, target);
+        }
+        vec![running.line(), running.line()]
+    });
+    assert_eq!(lines, ["<4>/loud\n", "<6>/\n"]);
+}
+
+#[test]
+fn a_sample_has_the_same_lines_with_their_structured_data() {
+    let text = " log SYSLOG format rfc5424 sample 2:2 local0\n frontend web\n mode http\n bind ADDRESS\n\
+        log-format %HP\n log-format-sd '%{+Q,+E}o[a@1 path=%HP]'\n";
+    alike(text, |running| {
+        for target in ["/1", "/2]", "/3", "/4"] {
+            get(running.address, target);
+        }
+        vec![steady(&running.line()), steady(&running.line())]
+    });
+}
+
+#[test]
+fn lines_reach_daemons_over_tcp() {
+    let [direct, ringed] = [(); 2].map(|()| Puppet::new());
+    let text = format!(
+        "frontend web\n mode http\n bind ADDRESS\n log-format %HP\n log tcp@{} format raw local0\n log ring@far local0\n\
+         ring far\n format short\n server one {}\n",
+        direct.address, ringed.address
+    );
+    let running = Running::start(&text, false);
+    get(running.address, "/first");
+    direct.accept().expect("/first\n");
+    ringed.accept().expect("<6>/first\n");
+    get(running.address, "/after-a-restart");
+    direct.accept().expect("/after-a-restart\n");
+}
+
+#[test]
+fn an_idle_connection_is_laid_to_the_side_with_the_shorter_timeout() {
+    for (side, state) in [("server", "sD"), ("client", "cD")] {
+        let server = Puppet::new();
+        let text = format!(
+            " log SYSLOG format raw local0\n listen db\n bind ADDRESS\n log-format %ts\n timeout {side} 100\n server one {}\n",
+            server.address
+        );
+        let running = Running::start(&text, false);
+        let mut client = Wire::connect(running.address);
+        let _held = server.accept();
+        client.expect_close();
+        drop(client);
+        assert_eq!(running.line().trim(), state);
+    }
+}

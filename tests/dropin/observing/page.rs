@@ -82,3 +82,45 @@ fn the_dashboard_stays_under_its_prefix_and_within_its_scope() {
     assert_eq!(post("Origin: http://other.test|", "b=db&s=a&action=maint"), "303 /;st=DENY");
     assert!(!running.stat("status").contains(&"MAINT".to_owned()));
 }
+
+#[test]
+fn neither_a_page_nor_the_exporter_tells_where_a_failing_server_is() {
+    let text = "listen stats\n mode http\n bind ADDRESS\n stats uri /stats\n\
+        http-request use-service prometheus-exporter if { path /metrics }\n server a CLOSED\n server b CLOSED check\n";
+    let running = Running::start(text, false);
+    assert!(get(running.address, "/").contains(" 503 "));
+    for target in ["/metrics", "/stats", "/stats;overview", "/stats;csv", "/stats;json"] {
+        let shown = get(running.address, target);
+        assert!(shown.contains(" 200 ") && !shown.contains("127.0.0"), "{shown}");
+        assert!(!shown.contains("stillwell_"), "{shown}");
+    }
+}
+
+#[test]
+fn no_spelling_of_a_request_gets_past_a_pages_guards() {
+    let text = "frontend web\n mode http\n bind ADDRESS\n stats uri /stats\n stats auth me:secret\n\
+        stats admin if { hdr(x) boss }\n stats http-request deny if { hdr(y) -m found }\n backend db\n server a CLOSED\n";
+    let running = Running::start(text, false);
+    for target in [
+        "/stats;csv",
+        "http://example.test/stats;csv",
+        "//stats;csv",
+        "/a/../stats;csv",
+        "/%73tats;csv",
+        "/stats;overview",
+    ] {
+        for headers in ["X: boss|".to_owned(), format!("Y: 1|{LOGIN}")] {
+            let response = fetch(running.address, &format!("GET {target}"), &headers, "");
+            assert_ne!(&response[9..12], "200", "{target} {headers}");
+        }
+    }
+    for headers in [
+        "X: boss|".to_owned(),
+        LOGIN.to_owned(),
+        format!("X: boss|Sec-Fetch-Site: same-site|{LOGIN}"),
+    ] {
+        fetch(running.address, "POST /stats", &headers, "s=a&action=maint&b=db");
+    }
+    assert_eq!(running.stat("status")[1], "no check");
+    assert!(fetch(running.address, "PUT /stats", LOGIN, "").contains(" 503 "));
+}

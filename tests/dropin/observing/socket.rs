@@ -107,3 +107,33 @@ fn the_socket_and_its_orders_outlast_a_reload_and_an_upgrade() {
         "one"
     );
 }
+
+#[test]
+fn scripts_find_the_fields_and_the_commands_that_they_look_for() {
+    let text = "listen db\n bind ADDRESS\n server one CLOSED check\n server-template web 2 CLOSED disabled\n";
+    alike(text, |running| {
+        let info = running.command("show info");
+        let version = info.lines().find_map(|it| it.strip_prefix("Version: ")).unwrap();
+        let mut seen = vec![info.lines().next().unwrap().to_owned(), version[..4].to_owned()];
+        let names = info.lines().filter_map(|it| Some(it.split_once(": ")?.0.to_owned()));
+        seen.extend(names.filter(|it| !it.contains("Zlib")).take_while(|it| it != "TotalBytesOut"));
+        for command in [
+            "enable health db/one",
+            "enable health db/web1",
+            "enable agent db/one",
+            "disable agent db/one",
+            "enable server db/web2",
+        ] {
+            seen.push(running.command(command));
+        }
+        seen.extend_from_slice(&running.stat("svname sid status")[2..4]);
+        seen
+    });
+}
+
+#[test]
+fn a_form_that_a_browser_sends_to_the_socket_does_nothing() {
+    let running = Running::start("listen db\n bind ADDRESS\n server one CLOSED\n", false);
+    assert_eq!(running.command("POST / HTTP/1.1\r\nHost: a\r\n\r\ndisable server db/one"), "");
+    assert_eq!(running.stat("status")[1], "no check");
+}

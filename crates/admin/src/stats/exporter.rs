@@ -69,6 +69,7 @@ const OF_PROCESS: &[(&str, &str)] = &[
     ("CumReq", "requests_total"),
     ("ConnRate", "current_connection_rate"),
     ("SessRate", "current_session_rate"),
+    ("Idle_pct", "idle_time_percent"),
     ("Stopping", "stopping"),
     ("Listeners", "listeners"),
     ("DroppedLogs", "dropped_logs_total"),

@@ -10,7 +10,23 @@ use super::Statistics;
 use super::survey::{Front, Proxy};
 use super::table::{self, Cell, Format};
 
-/// With its place among HAProxy's. Those that mean nothing here are left out.
+/// Scripts look at the name and the version to learn which commands there are.
+const NAME: &str = "HAProxy";
+const RELEASE: [&str; 2] = ["2.6.12", "2023/03/28"];
+
+/// HAProxy's, in their order, with `-` for those that are never shown. Some monitors fail on a
+/// missing one, so those that are not counted here are 0.
+const NAMES: &str = "\
+    Name,Version,Release_date,Nbthread,Nbproc,Process_num,Pid,Uptime,Uptime_sec,Memmax_MB,\
+    PoolAlloc_MB,PoolUsed_MB,PoolFailed,Ulimit-n,Maxsock,Maxconn,Hard_maxconn,CurrConns,CumConns,\
+    CumReq,MaxSslConns,CurrSslConns,CumSslConns,Maxpipes,PipesUsed,PipesFree,ConnRate,ConnRateLimit,\
+    MaxConnRate,SessRate,SessRateLimit,MaxSessRate,SslRate,SslRateLimit,MaxSslRate,\
+    SslFrontendKeyRate,SslFrontendMaxKeyRate,SslFrontendSessionReuse_pct,SslBackendKeyRate,\
+    SslBackendMaxKeyRate,SslCacheLookups,SslCacheMisses,CompressBpsIn,CompressBpsOut,\
+    CompressBpsRateLim,-,-,Tasks,Run_queue,Idle_pct,node,-,Stopping,Jobs,Unstoppable Jobs,Listeners,\
+    ActivePeers,ConnectedPeers,DroppedLogs,BusyPolling,FailedResolutions";
+
+/// With its place among HAProxy's.
 pub(super) type Fact = (usize, &'static str, Cell);
 
 pub(super) fn facts(statistics: &Statistics, config: &Config, proxies: &[Proxy<'_>]) -> Vec<Fact> {
@@ -42,7 +58,10 @@ pub(super) fn facts(statistics: &Statistics, config: &Config, proxies: &[Proxy<'
         (28, "MaxConnRate", peak),
         (29, "SessRate", rate),
         (31, "MaxSessRate", peak),
+        (47, "Tasks", sum(|it| it.clients)),
+        (49, "Idle_pct", statistics.idleness().percent),
         (52, "Stopping", (status.phase != Phase::Serving).into()),
+        (53, "Jobs", sum(|it| it.clients) + sockets as u64),
         (55, "Listeners", (sockets + config.stats.sockets.len()) as u64),
         (58, "DroppedLogs", snapshot.sum("stillwell_log_dropped_lines_total", &[])),
         (61, "TotalBytesOut", sum(|it| it.totals[Figure::BytesOut])),
@@ -50,8 +69,9 @@ pub(super) fn facts(statistics: &Statistics, config: &Config, proxies: &[Proxy<'
     ];
     let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
     let texts = [
-        (0, "Name", Some("Stillwell".to_owned())),
-        (1, "Version", Some(status.version.to_owned())),
+        (0, "Name", Some(NAME.to_owned())),
+        (1, "Version", Some(version(status.version))),
+        (2, "Release_date", Some(RELEASE[1].to_owned())),
         (7, "Uptime", Some(format!("{days}d {hours}h{minutes:02}m{:02}s", seconds % 60))),
         (50, "node", Some(config.stats.node.as_ref().unwrap_or(&HOST_NAME).clone())),
         (51, "description", config.stats.description.clone()),
@@ -60,8 +80,16 @@ pub(super) fn facts(statistics: &Statistics, config: &Config, proxies: &[Proxy<'
         texts.into_iter().filter_map(|(place, name, it)| Some((place, name, Cell::Text(it?))));
     let numbers = numbers.map(|(place, name, it)| (place, name, Cell::Number(it.cast_signed())));
     let mut facts: Vec<_> = texts.chain(numbers).collect();
+    let zeros = NAMES.split(',').enumerate().filter(|it| it.1 != "-");
+    facts.extend(zeros.map(|(place, name)| (place, name, Cell::Number(0))));
     facts.sort_by_key(|fact| fact.0);
+    facts.dedup_by_key(|fact| fact.0);
     facts
+}
+
+/// That of the HAProxy whose commands are followed, and then Stillwell's `own`.
+pub(super) fn version(own: &str) -> String {
+    format!("{}-stillwell-{own}", RELEASE[0])
 }
 
 pub(super) fn print(facts: &[Fact], format: Format) -> String {

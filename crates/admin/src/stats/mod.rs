@@ -28,7 +28,7 @@ use tokio::time::MissedTickBehavior;
 pub(crate) use self::page::Site;
 pub(crate) use self::socket::accept;
 use self::survey::Proxy;
-use self::trends::{Subject, Trend};
+use self::trends::{Idleness, Subject, Trend};
 
 /// Each takes memory in proportion to the servers, and strangers may ask for them.
 const PAGES_AT_ONCE: usize = 4;
@@ -39,6 +39,7 @@ pub(crate) struct Statistics {
     /// Empty while nothing shows statistics.
     config: watch::Sender<Arc<Config>>,
     trends: Mutex<HashMap<Subject, Trend>>,
+    idleness: Mutex<Idleness>,
     turns: Arc<Semaphore>,
 }
 
@@ -49,6 +50,7 @@ impl Statistics {
             control: runtime.control().clone(),
             config: watch::Sender::default(),
             trends: Mutex::default(),
+            idleness: Mutex::new(Idleness::new()),
             turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
         });
         this.control.spawn(follow_trends(Arc::downgrade(&this), this.config.subscribe()));
@@ -70,6 +72,10 @@ impl Statistics {
         proxies
     }
 
+    fn idleness(&self) -> MutexGuard<'_, Idleness> {
+        self.idleness.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn trends(&self) -> MutexGuard<'_, HashMap<Subject, Trend>> {
         self.trends.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -87,5 +93,6 @@ async fn follow_trends(statistics: Weak<Statistics>, mut config: watch::Receiver
         let Some(statistics) = statistics.upgrade() else { return };
         let mut proxies = survey::take(&config, &statistics.operations);
         trends::note(&mut statistics.trends(), &mut proxies, true);
+        statistics.idleness().note(statistics.operations.status().workers);
     }
 }

@@ -12,10 +12,11 @@ use stillwell_runtime::operations::{Overview, PageRequest, PageResponse, Pages};
 use super::survey::Proxy;
 use super::table::{self, Format, Kind, Row};
 use super::{Statistics, exporter, form, info, rows};
+use crate::dashboard;
 use crate::guard::is_from_another_origin;
-use crate::{dashboard, prometheus};
 
 const PLAIN: &str = "text/plain";
+const METRICS: &str = "text/plain; version=0.0.4";
 const JSON: &str = "application/json";
 
 pub(crate) struct Site(pub(crate) Arc<Statistics>);
@@ -114,13 +115,11 @@ impl Statistics {
             rows.retain(|row| !is_hidden(row, &["MAINT"]));
         }
         let facts = info::facts(self, &config, &proxies);
-        let mut text = exporter::print(&facts, &rows, |scope| is_all || scopes.contains(&scope));
-        let format = prometheus::Format::Classic;
-        if is_all {
-            text += &prometheus::encode(self.operations.metrics().snapshot(), format)
-                .unwrap_or_default();
-        }
-        response(200, format.content_type(), text)
+        response(
+            200,
+            METRICS,
+            exporter::print(&facts, &rows, |scope| is_all || scopes.contains(&scope)),
+        )
     }
 }
 
@@ -154,11 +153,22 @@ fn narrowed(
     overview.servers.retain(|it| has_backend(it.protocol, &it.backend));
     (overview.holders, overview.explain, overview.overrides) = Default::default();
     overview.status.predecessors.clear();
+    overview.status.clients = overview.clients.iter().map(|it| it.count).sum();
+    let backs = proxies.iter().filter_map(|it| it.back.as_ref());
+    let unlisted =
+        backs.map(|it| it.servers.len()).sum::<usize>().saturating_sub(overview.servers.len());
+    (overview.pools_omitted, overview.servers_omitted) =
+        (0, unlisted.min(overview.servers_omitted));
     if page.hide_version {
         overview.status.version = "";
     }
     if !page.show_addresses {
-        overview.servers.iter_mut().for_each(|it| it.address = it.server.clone());
+        for server in &mut overview.servers {
+            server.reason =
+                server.reason.take().map(|it| it.replace(&server.address, &server.server));
+            server.address.clone_from(&server.server);
+        }
+        overview.pools.iter_mut().for_each(|it| it.last_error = None);
         overview
             .listeners
             .iter_mut()

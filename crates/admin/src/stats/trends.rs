@@ -1,8 +1,9 @@
 //! Rates, peaks and averages. They come from looking once a second, so traffic pays nothing for them.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
 use stillwell_runtime::{Figure, Totals};
 
 use super::survey::Proxy;
@@ -48,6 +49,28 @@ impl Rate {
             (self.last_second, self.mark) = (total.saturating_sub(self.mark), total);
         }
         self.peak = self.peak.max(self.now());
+    }
+}
+
+/// The share of its workers' time that the process has left unused in the last second.
+#[derive(Clone, Copy)]
+pub(super) struct Idleness {
+    pub(super) percent: u64,
+    looked: Instant,
+    used: Duration,
+}
+
+impl Idleness {
+    pub(super) fn new() -> Self {
+        let used = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+        Self { percent: 100, looked: Instant::now(), used }
+    }
+
+    pub(super) fn note(&mut self, workers: usize) {
+        let now = Self::new();
+        let available = (now.looked - self.looked).as_micros() * workers as u128;
+        let busy = (now.used.saturating_sub(self.used).as_micros() * 100).checked_div(available);
+        *self = Self { percent: 100u64.saturating_sub(busy.unwrap_or(0) as u64), ..now };
     }
 }
 

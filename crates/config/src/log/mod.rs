@@ -1,6 +1,7 @@
 //! The `[log]` table, a listener's `access_log`, and the logs that have HAProxy's forms.
 
 mod layout;
+mod sample;
 mod sink;
 mod variable;
 
@@ -11,7 +12,8 @@ use std::path::PathBuf;
 use strum::{Display, EnumString, VariantNames};
 
 pub use self::layout::{Converter, Field, Layout, Manner, Part, Side};
-pub use self::sink::{Capture, Header, Severity, Sink, StateLog, TrafficLog};
+pub use self::sample::Sample;
+pub use self::sink::{Capture, Header, LineLevel, Severity, Sink, StateLog, TrafficLog};
 pub use self::variable::Variable;
 use crate::{Address, Config, KeyPath, Listening, Violation};
 

@@ -2,7 +2,7 @@
 
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Destination, Facility, Layout, Output};
+use super::{Destination, Facility, Layout, Output, Sample};
 use crate::{Address, Config, KeyPath, Violation, suggest};
 
 /// Where such lines go, and what comes before each.
@@ -10,6 +10,8 @@ use crate::{Address, Config, KeyPath, Violation, suggest};
 pub struct Sink {
     pub destination: Destination,
     pub syslog_address: Address,
+    /// Over TCP or a stream socket, rather than in datagrams.
+    pub syslog_stream: bool,
     pub facility: Facility,
     pub header: Header,
     /// Less severe lines are left out.
@@ -21,6 +23,8 @@ pub struct Sink {
     pub tag: String,
     /// `None` is the machine's.
     pub hostname: Option<String>,
+    /// `None` takes every line.
+    pub sample: Option<Sample>,
 }
 
 impl Default for Sink {
@@ -29,6 +33,7 @@ impl Default for Sink {
         Self {
             destination,
             syslog_address,
+            syslog_stream: false,
             facility: syslog_facility,
             header: Header::Local,
             level: Severity::Debug,
@@ -36,6 +41,7 @@ impl Default for Sink {
             max_length: 1024,
             tag: "stillwell".to_owned(),
             hostname: None,
+            sample: None,
         }
     }
 }
@@ -68,12 +74,37 @@ pub enum Severity {
     Debug,
 }
 
+/// What a rule makes of a request's line: a [`Severity`], or that there is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum LineLevel {
+    Emerg,
+    Alert,
+    Crit,
+    Err,
+    Warning,
+    Notice,
+    Info,
+    Debug,
+    Silent,
+}
+
+impl LineLevel {
+    pub fn severity(self) -> Option<Severity> {
+        Severity::VARIANTS.get(self as usize)?.parse().ok()
+    }
+}
+
 /// A listener's line for each request or connection.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TrafficLog {
     pub sinks: Vec<String>,
     /// `None` is that of the listener's protocol.
     pub format: Option<Layout>,
+    /// For the headers of RFC 5424.
+    pub structured_data: Option<Layout>,
+    /// A relay that has been idle for too long is laid to its server, and not to its client.
+    pub blame_server: bool,
     /// Connections on which the client sent nothing get no line.
     pub skip_silent: bool,
     /// Nor does what went well.
@@ -132,11 +163,14 @@ pub(super) fn violations(config: &Config) -> Vec<Violation> {
         }
     }
     for (name, sink) in &log.sinks {
-        if sink.destination != Destination::Syslog
-            && sink.syslog_address != Sink::default().syslog_address
+        let has_address = sink.syslog_address != Sink::default().syslog_address;
+        for (key, is_set) in
+            [("syslog_address", has_address), ("syslog_stream", sink.syslog_stream)]
         {
-            let key = KeyPath::of(&["log", "sink", name, "syslog_address"]);
-            broken.push(Violation::new(key, "`syslog_address` needs `destination = \"syslog\"`"));
+            if is_set && sink.destination != Destination::Syslog {
+                let message = format!("`{key}` needs `destination = \"syslog\"`");
+                broken.push(Violation::new(KeyPath::of(&["log", "sink", name, key]), message));
+            }
         }
     }
     broken

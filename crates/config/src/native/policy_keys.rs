@@ -54,6 +54,7 @@ impl Table for Rule {
         keys.key("set_variables", &mut self.set_variables, Headers(Placeholders::LINE));
         keys.key("set_source", &mut self.set_source, OrUnset(Placeholders::LINE));
         keys.key("set_request_id", &mut self.set_request_id, OrUnset(Placeholders::LINE));
+        keys.key("log_level", &mut self.log_level, OrUnset(super::forms::Choice::new()));
         keys.optional_table("compress", &mut self.compress);
         header_edits(&mut self.request_headers, keys, REQUEST_HEADERS);
         let target = &mut self.target;

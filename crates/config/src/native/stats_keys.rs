@@ -7,7 +7,7 @@ use super::keys::{Table, Visitor, placeholder};
 use super::log_keys::WordOrPath;
 use super::node::{Context, Failure, Node};
 use super::units::{Count, Flag, Time};
-use crate::log::{Capture, Layout, Sink, StateLog, TrafficLog};
+use crate::log::{Capture, Layout, Sample, Sink, StateLog, TrafficLog};
 use crate::stats::{Page, Reporting, Socket, Stats};
 
 const WORD: Words = Words(|text| {
@@ -85,6 +85,7 @@ impl Table for Sink {
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("destination", &mut self.destination, WordOrPath);
         keys.key("syslog_address", &mut self.syslog_address, forms::Socket);
+        keys.key("syslog_stream", &mut self.syslog_stream, Flag);
         keys.key("facility", &mut self.facility, Choice::new());
         keys.key("header", &mut self.header, Choice::new());
         keys.key("level", &mut self.level, Choice::new());
@@ -92,6 +93,7 @@ impl Table for Sink {
         keys.key("max_length", &mut self.max_length, Count(80..=65_535));
         keys.key("tag", &mut self.tag, Words::LINE);
         keys.key("hostname", &mut self.hostname, OrUnset(WORD));
+        keys.key("sample", &mut self.sample, OrUnset(LineSample));
     }
 }
 
@@ -124,6 +126,8 @@ impl Table for TrafficLog {
 fn any_traffic_log(log: &mut TrafficLog, keys: &mut impl Visitor) {
     keys.required("sinks", &mut log.sinks, OneOrMore(Name));
     keys.key("format", &mut log.format, OrUnset(LineLayout));
+    keys.key("structured_data", &mut log.structured_data, OrUnset(LineLayout));
+    keys.key("blame_server", &mut log.blame_server, Flag);
     keys.key("skip_silent", &mut log.skip_silent, Flag);
     keys.key("skip_normal", &mut log.skip_normal, Flag);
     keys.key("raise_errors", &mut log.raise_errors, Flag);
@@ -168,6 +172,25 @@ impl Form for LineLayout {
     }
 
     fn write(&self, value: &Layout) -> Option<String> {
+        Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::text()
+    }
+}
+
+struct LineSample;
+
+impl Form for LineSample {
+    type Value = Sample;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Sample, Failure> {
+        let sample = Words::ANY.read(node, context)?.parse::<Sample>();
+        Ok(sample.map_err(|help| node.problem("is not a sample of lines").help(help))?)
+    }
+
+    fn write(&self, value: &Sample) -> Option<String> {
         Some(quote(value))
     }
 

@@ -91,6 +91,8 @@ pub struct Rule {
     pub set_variables: Vec<(String, Template)>,
     pub set_source: Option<Template>,
     pub set_request_id: Option<Template>,
+    /// Of its line in the traffic log.
+    pub log_level: Option<crate::log::LineLevel>,
     pub compress: Option<Compression>,
     pub request_headers: HeaderEdits,
     pub target: TargetEdits,
@@ -131,6 +133,7 @@ impl Rule {
         !self.set_variables.is_empty()
             || self.set_source.is_some()
             || self.set_request_id.is_some()
+            || self.log_level.is_some()
             || self.compress.is_some()
     }
 

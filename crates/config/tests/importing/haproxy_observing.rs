@@ -79,7 +79,7 @@ fn every_fault_is_told_at_its_line() {
          {WEB} log-format %[lua.x]\n stats auth secret\n stats admin\n http-request use-service lua.x\n"
     ))
     .expect_problems(&[
-        (2, "syslog daemon"),
+        (2, "no `ring` section"),
         (3, "facility"),
         (4, "operator"),
         (5, "Unix socket"),
@@ -88,6 +88,38 @@ fn every_fault_is_told_at_its_line() {
         (11, "condition"),
         (12, "lua.x"),
     ]);
+}
+
+#[test]
+fn a_ring_below_its_use_has_a_sink_for_each_server() {
+    let config = Sample::new(format!(
+        "global\n log ring@far sample 1,3-4:5 local1\n{WEB} log global\n\
+         ring far\n format rfc3164\n size 32764\n server a 10.0.0.1:6514\n server b /run/log\n"
+    ))
+    .load();
+    assert_eq!(config.log.sinks.len(), 2);
+    for sink in config.log.sinks.values() {
+        assert_eq!(
+            (sink.syslog_stream, sink.header, sink.facility),
+            (true, Header::Rfc3164, Facility::Local1)
+        );
+        let taken: Vec<_> = (0..6).filter(|&it| sink.sample.as_ref().unwrap().takes(it)).collect();
+        assert_eq!(taken, [0, 2, 3, 5]);
+    }
+    Sample::new(format!(
+        "{WEB} log stdout sample 1:0 local0\nring far\n server a 10.0.0.1:1 ssl\n"
+    ))
+    .expect_problems(&[(4, "sample"), (6, "`ssl`")]);
+}
+
+#[test]
+fn a_template_of_one_address_has_its_numbered_servers() {
+    let text = "listen app\n mode http\n bind :1\n cookie s insert\n server-template web 2-4 10.0.0.1:80 check disabled cookie c\n";
+    let config = Sample::new(text).load();
+    let names: Vec<_> =
+        config.http.backend["app"].pooling.servers.iter().map(|it| it.label()).collect();
+    assert_eq!(names, ["web2", "web3", "web4"]);
+    Sample::new(text.replace("2-4", "4-2")).expect_problems(&[(5, "a range")]);
 }
 
 proptest! {

@@ -5,8 +5,8 @@ use std::mem;
 use std::net::IpAddr;
 
 use jiff::tz::TimeZone;
-use stillwell_config::log::{Converter, Layout, Manner, Part};
-use stillwell_runtime::log::LOCAL_ZONE;
+use stillwell_config::log::{Converter, Manner, Part};
+use stillwell_runtime::log::local_zone;
 
 use super::values::{Calendar, Value, Values};
 
@@ -14,16 +14,22 @@ use super::values::{Calendar, Value, Values};
 const IN_TARGET: &[u8] = b"\"#";
 const IN_CAPTURE: &[u8] = b"\"#{|}";
 
-pub(super) fn render<'a>(layout: &'a Layout, values: &Values<'a>, line: &mut Vec<u8>) {
-    let (mut place, mut is_after_space) = (0, true);
-    for part in &layout.parts {
+/// `place` is that of the first of their fields among the log's, and is moved past the last.
+pub(super) fn render<'a>(
+    parts: &'a [Part],
+    place: &mut usize,
+    values: &Values<'a>,
+    line: &mut Vec<u8>,
+) {
+    let mut is_after_space = true;
+    for part in parts {
         let was_after_space = mem::replace(&mut is_after_space, *part == Part::Space);
         match part {
             Part::Text(text) => line.extend_from_slice(text.as_bytes()),
             Part::Space => line.extend((!was_after_space).then_some(b' ')),
             Part::Field(field, manner) => {
-                let value = values.of(field, place);
-                place += 1;
+                let value = values.of(field, *place);
+                *place += 1;
                 is_after_space =
                     was_after_space && matches!(value, Value::Captures { count: 0, .. });
                 // A vector takes any text.
@@ -41,8 +47,8 @@ fn write_value(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Res
         Value::Absent if manner.is_quoted => line.write_all(b"\"\""),
         Value::Absent => line.write_all(b"-"),
         Value::Text(text) if text.is_empty() => write_value(Value::Absent, manner, line),
-        Value::Text(text) => write_text(&text, b"", manner, line),
-        Value::Target(text) => write_text(&text, IN_TARGET, manner, line),
+        Value::Text(text) => write_text(text.iter(), b"", manner, line),
+        Value::Target(parts) => write_text(parts.into_iter().flatten(), IN_TARGET, manner, line),
         Value::Number(number, _) if manner.is_hexadecimal => write!(line, "{number:04X}"),
         Value::Number(number, true) => write!(line, "+{number}"),
         Value::Number(number, false) => write!(line, "{number}"),
@@ -57,8 +63,8 @@ fn write_value(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Res
         Value::Address(address) => write!(line, "{address}"),
         Value::Date(time, calendar) => {
             let (zone, form) = match calendar {
-                Calendar::Exact => (LOCAL_ZONE.clone(), "%d/%b/%Y:%H:%M:%S%.3f"),
-                Calendar::Local => (LOCAL_ZONE.clone(), "%d/%b/%Y:%H:%M:%S %z"),
+                Calendar::Exact => (local_zone(time), "%d/%b/%Y:%H:%M:%S%.3f"),
+                Calendar::Local => (local_zone(time), "%d/%b/%Y:%H:%M:%S %z"),
                 Calendar::Utc => (TimeZone::UTC, "%d/%b/%Y:%H:%M:%S %z"),
             };
             write!(line, "{}", time.to_zoned_datetime(zone).strftime(form))
@@ -91,7 +97,8 @@ fn write_fetched(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::R
             converters = rest;
             write!(text, "{number:016X}")?;
         }
-        (Value::Text(given) | Value::Target(given), _) => text = given.into_owned(),
+        (Value::Text(given), _) => text = given.into_owned(),
+        (Value::Target(parts), _) => text = parts.concat(),
         (other, _) => write_value(other, &Manner::default(), &mut text)?,
     }
     for converter in converters {
@@ -119,7 +126,12 @@ fn for_json(text: &[u8]) -> io::Result<Vec<u8>> {
     Ok(escaped)
 }
 
-fn write_text(text: &[u8], special: &[u8], manner: &Manner, line: &mut Vec<u8>) -> io::Result<()> {
+fn write_text<'a>(
+    text: impl IntoIterator<Item = &'a u8>,
+    special: &[u8],
+    manner: &Manner,
+    line: &mut Vec<u8>,
+) -> io::Result<()> {
     line.extend(manner.is_quoted.then_some(b'"'));
     for &byte in text {
         if !matches!(byte, b' '..=b'~') || special.contains(&byte) {

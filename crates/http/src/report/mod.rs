@@ -25,6 +25,7 @@ pub(crate) use self::account::Account;
 pub(crate) use self::notes::{Asked, Notes, Service};
 pub(crate) use self::termination::Termination;
 use crate::access::Trail;
+use crate::tcp::Ending;
 
 /// There is one exactly while statistics are kept.
 pub(crate) type Statistics<'a> = Option<&'a Arc<dyn Pages>>;
@@ -39,7 +40,11 @@ pub(crate) struct Reporter {
 
 pub(crate) struct Log {
     config: TrafficLog,
+    /// Those of the message, and then those of the structured data.
     layout: Layout,
+    parts_of_message: usize,
+    /// The listener's, as `%ft` has it then.
+    name_with_tls: String,
     sinks: Sinks,
     lines: AtomicU64,
     /// That costs a system call.
@@ -54,9 +59,14 @@ impl Reporter {
         is_http: bool,
         statistics: Statistics<'_>,
     ) -> Option<Box<Self>> {
+        let name = config.name.as_deref().unwrap_or(name).to_owned();
         let log = config.traffic_log.as_ref().map(|config| {
-            let layout = config.format.clone().unwrap_or_else(|| Layout::of_protocol(is_http));
+            let mut layout = config.format.clone().unwrap_or_else(|| Layout::of_protocol(is_http));
+            let parts_of_message = layout.parts.len();
+            layout.parts.extend(config.structured_data.iter().flat_map(|it| it.parts.clone()));
             Log {
+                parts_of_message,
+                name_with_tls: format!("{name}~"),
                 shows_own_address: layout.shows(Variable::OwnAddress)
                     || layout.shows(Variable::OwnPort),
                 sinks: Sinks::named(&config.sinks),
@@ -65,8 +75,7 @@ impl Reporter {
                 layout,
             }
         });
-        let (name, pages) =
-            (config.name.as_deref().unwrap_or(name).to_owned(), statistics.cloned());
+        let pages = statistics.cloned();
         (log.is_some() || pages.is_some()).then(|| Box::new(Self { name, is_http, log, pages }))
     }
 
@@ -81,6 +90,13 @@ impl Reporter {
             card.figures().note(Figure::Begun, 1);
         }
         Trail::new(is_counted)
+    }
+
+    /// For a TCP connection or a tunnel.
+    pub(crate) fn termination(this: Option<&Self>, ending: Ending, trail: &Trail) -> Termination {
+        let blames_server =
+            this.and_then(Self::log_of_ends).is_some_and(|it| it.config.blame_server);
+        Termination::of_ending(ending, trail, blames_server)
     }
 
     /// The log that has a line for each end.
@@ -102,6 +118,7 @@ impl Reporter {
                 None => write!(line, "Connect to unix:1"),
             };
             let _ = write!(line, " ({}/{mode})", self.name);
+            line.len()
         });
     }
 
@@ -127,21 +144,29 @@ impl Reporter {
     fn write(&self, log: &Log, account: &Account<'_>, is_early: bool) {
         let is_error = account.is_error();
         if is_error || !log.config.skip_normal {
-            let severity =
+            let usual =
                 if is_error && log.config.raise_errors { Severity::Err } else { Severity::Info };
             let values = values::Values { listener: &self.name, log, account, is_early };
-            log.write(severity, |line| line::render(&log.layout, &values, line));
+            let (message, data) = log.layout.parts.split_at(log.parts_of_message);
+            log.write(account.notes.severity.unwrap_or(usual), |line| {
+                let mut place = 0;
+                line::render(message, &mut place, &values, line);
+                let length = line.len();
+                line::render(data, &mut place, &values, line);
+                length
+            });
         }
     }
 }
 
 impl Log {
-    fn write(&self, severity: Severity, fill: impl FnOnce(&mut Vec<u8>)) {
+    /// `fill` tells where the message ends, and the structured data begins.
+    fn write(&self, severity: Severity, fill: impl FnOnce(&mut Vec<u8>) -> usize) {
         thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let mut line = SPARE.try_with(Cell::take).unwrap_or_default();
         line.clear();
-        fill(&mut line);
-        self.sinks.write(severity, &line);
+        let length = fill(&mut line);
+        self.sinks.write_with_data(severity, &line[length..], &line[..length]);
         let _ = SPARE.try_with(|spare| spare.set(line));
     }
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use stillwell_config::log::{Capture, Field, Side};
+use stillwell_config::log::{Capture, Field, Severity, Side};
 use stillwell_runtime::net::Buffer;
 
 use super::Log;
@@ -23,6 +23,8 @@ pub(crate) struct Notes {
     pub(crate) asked: Option<Asked>,
     pub(crate) request_id: Option<Vec<u8>>,
     pub(crate) status: Option<u16>,
+    /// What a rule has given the line.
+    pub(crate) severity: Option<Severity>,
     pub(crate) service: Option<Service>,
     /// Of the connection to the server.
     pub(crate) own_address: Option<SocketAddr>,
@@ -33,6 +35,7 @@ pub(crate) struct Notes {
 }
 
 /// As the client sent it, before any rule.
+#[derive(Default)]
 pub(crate) struct Asked {
     pub(crate) method: Vec<u8>,
     pub(crate) target: Vec<u8>,
@@ -57,6 +60,19 @@ pub(super) struct Excerpts {
 }
 
 impl Asked {
+    /// Fills the room that it has.
+    pub(crate) fn refilled(mut self, head: &Text, version: &'static str) -> Self {
+        let Self { method, target, host, .. } = &mut self;
+        head.method().clone_into(method);
+        head.target().clone_into(target);
+        head.value("host").unwrap_or_default().clone_into(host);
+        Self { version, ..self }
+    }
+
+    pub(crate) fn is_worth_keeping(&self) -> bool {
+        self.method.capacity() + self.target.capacity() + self.host.capacity() <= LONGEST_VALUE
+    }
+
     pub(crate) fn path(&self) -> &[u8] {
         self.target.split(|&byte| byte == b'?').next().unwrap_or_default()
     }

@@ -45,7 +45,7 @@ impl Termination {
     }
 
     /// For a TCP connection or a tunnel.
-    pub(crate) fn of_ending(ending: Ending, trail: &Trail) -> Self {
+    pub(super) fn of_ending(ending: Ending, trail: &Trail, blames_server: bool) -> Self {
         let cause = match ending {
             Ending::Closed => return Self::NORMAL,
             Ending::NoBackend | Ending::NoServer => return Self::of(b"SC"),
@@ -53,6 +53,7 @@ impl Termination {
             Ending::QueueTimeout => return Self::of(b"sQ"),
             Ending::ClientReset | Ending::Abandoned | Ending::TlsFailed => b'C',
             Ending::ServerReset => b'S',
+            Ending::IdleTimeout if blames_server => b's',
             Ending::IdleTimeout => b'c',
             Ending::ServerDown => b'D',
             Ending::Killed | Ending::Shutdown => b'K',

@@ -16,8 +16,8 @@ use super::{Account, Asked, Log, Service};
 pub(super) enum Value<'a> {
     Absent,
     Text(Cow<'a, [u8]>),
-    /// A part of the request line.
-    Target(Cow<'a, [u8]>),
+    /// Parts of the request line, to be written one after another.
+    Target([&'a [u8]; 7]),
     /// With a `+` before it if the flag is set.
     Number(i64, bool),
     /// Has at least this many digits.
@@ -114,12 +114,12 @@ impl<'a> Values<'a> {
         let letters = [termination.cause, termination.phase, third, fourth];
         Some(match variable {
             Variable::ListenerAndTransport if origin.tls.is_some() => {
-                Value::Text(format!("{}~", self.listener).into_bytes().into())
+                text(Some(&self.log.name_with_tls))
             }
             Variable::Listener | Variable::ListenerAndTransport => text(Some(self.listener)),
             Variable::Backend => text(Some(backend.map_or(self.listener, |it| it.name()))),
             Variable::Server => match (member, notes.service) {
-                (Some(member), _) => Value::Text(member.server().label().into_bytes().into()),
+                (Some(member), _) => text(Some(member.label())),
                 (None, Some(Service::Stats)) => text(Some("<STATS>")),
                 (None, Some(Service::Metrics)) => text(Some("<PROMEX>")),
                 (None, None) => text(Some("<NOSRV>")),
@@ -153,24 +153,24 @@ impl<'a> Values<'a> {
             count: if notes.asked.is_some() { self.log.captures(side).len() } else { 0 },
             is_list,
         };
-        let part = |pick: &dyn Fn(&'a Asked) -> Cow<'a, [u8]>| {
-            Value::Target(notes.asked.as_ref().map_or(b"<BADREQ>".into(), pick))
+        let part = |pick: &dyn Fn(&'a Asked) -> Value<'a>| {
+            notes.asked.as_ref().map_or_else(|| target(&[b"<BADREQ>"]), pick)
         };
         let query = |asked: &'a Asked| &asked.target[asked.path().len()..];
         Some(match variable {
             Variable::Status => Value::Number(notes.status.map_or(-1, i64::from), false),
             Variable::RequestLine => part(&|asked| {
-                let url = self.url(asked, &asked.target);
-                [&asked.method[..], &url, version(asked).as_bytes()].join(&b' ').into()
+                let [scheme, host, path] = self.url(asked, &asked.target);
+                target(&[&asked.method, b" ", scheme, host, path, b" ", version(asked).as_bytes()])
             }),
-            Variable::Method => part(&|asked| asked.method[..].into()),
-            Variable::Target => part(&|asked| self.url(asked, &asked.target)),
-            Variable::TargetWithoutQuery => part(&|asked| self.url(asked, asked.path())),
-            Variable::Path => part(&|asked| asked.path().into()),
-            Variable::PathAndQuery => part(&|asked| asked.target[..].into()),
-            Variable::MarkedQuery => part(&|asked| query(asked).into()),
+            Variable::Method => part(&|asked| target(&[&asked.method])),
+            Variable::Target => part(&|asked| target(&self.url(asked, &asked.target))),
+            Variable::TargetWithoutQuery => part(&|asked| target(&self.url(asked, asked.path()))),
+            Variable::Path => part(&|asked| target(&[asked.path()])),
+            Variable::PathAndQuery => part(&|asked| target(&[&asked.target])),
+            Variable::MarkedQuery => part(&|asked| target(&[query(asked)])),
             Variable::Query => text(notes.asked.as_ref().and_then(|asked| query(asked).get(1..))),
-            Variable::Version => part(&|asked| version(asked).as_bytes().into()),
+            Variable::Version => part(&|asked| target(&[version(asked).as_bytes()])),
             Variable::VersionNumber => text(notes.asked.as_ref().map(|it| &version(it)[5..])),
             Variable::RequestCookie => text(notes.excerpts(Side::Request).cookie.as_ref()),
             Variable::ResponseCookie => text(notes.excerpts(Side::Response).cookie.as_ref()),
@@ -184,12 +184,12 @@ impl<'a> Values<'a> {
     }
 
     /// HTTP/2 names the site in the target.
-    fn url(&self, asked: &Asked, target: &'a [u8]) -> Cow<'a, [u8]> {
+    fn url(&self, asked: &'a Asked, target: &'a [u8]) -> [&'a [u8]; 3] {
         if asked.version != "HTTP/2" {
-            return target.into();
+            return [b"", b"", target];
         }
         let scheme = if self.account.origin.is_tls { "https://" } else { "http://" };
-        [scheme.as_bytes(), &asked.host, target].concat().into()
+        [scheme.as_bytes(), &asked.host, target]
     }
 
     fn of_client(&self, variable: Variable) -> Value<'a> {
@@ -225,6 +225,10 @@ impl<'a> Values<'a> {
 
 fn version(asked: &Asked) -> &'static str {
     if asked.version == "HTTP/2" { "HTTP/2.0" } else { asked.version }
+}
+
+fn target<'a>(parts: &[&'a [u8]]) -> Value<'a> {
+    Value::Target(std::array::from_fn(|index| parts.get(index).copied().unwrap_or_default()))
 }
 
 fn text<T: AsRef<[u8]> + ?Sized>(text: Option<&T>) -> Value<'_> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
+use stillwell_config::log::LineLevel;
 use stillwell_config::policy::Counted;
 use stillwell_config::stats::Page;
 use stillwell_runtime::{Card, Origin};
@@ -36,6 +37,7 @@ pub(crate) struct Passage<'r> {
     pub(crate) server: Option<&'r str>,
     /// How long a rule's answer is to be held back.
     pub(crate) delay: Option<Duration>,
+    pub(crate) log_level: Option<LineLevel>,
     has_denied: bool,
 }
 
@@ -69,6 +71,7 @@ impl<'r> Passage<'r> {
             compressor: None,
             server: None,
             delay: None,
+            log_level: None,
             has_denied: false,
         }
     }

@@ -41,7 +41,10 @@ impl<'r> Passage<'r> {
         loop {
             let (facts, has_ended) = (Facts::new(&self.visitor, head), !matches!(ending, Ok(None)));
             let applies = |&(index, rule): &(_, &Rule)| {
-                let is_at = |page: &Page| head.target().starts_with(page.uri.as_bytes());
+                let is_at = |page: &Page| {
+                    head.target().starts_with(page.uri.as_bytes())
+                        && matches!(head.method(), b"GET" | b"HEAD" | b"POST")
+                };
                 !((has_ended || index < landing) && rule.acts_on_request)
                     && rule.config.stats.as_ref().is_none_or(is_at)
                     && (rule.awaits_response || rule.when.holds(&facts))
@@ -144,6 +147,7 @@ impl<'r> Passage<'r> {
             let port = self.visitor.origin.source.map_or(0, |source| source.port());
             self.visitor.origin.to_mut().source = Some(SocketAddr::new(address, port));
         }
+        self.log_level = config.log_level.or(self.log_level);
         if let Some(id) = id {
             (self.visitor.id, self.has_own_id) = (id.into(), true);
         }

@@ -60,8 +60,9 @@ impl Record {
 
     pub(super) fn end(&mut self, listener: &Listener, card: &Card, ending: Ending) {
         card.log_access("connection", |line| self.write(ending, line));
-        let account = self.account(card, Termination::of_ending(ending, &self.trail));
-        Reporter::end(listener.reporter.as_deref(), &account, self.is_logged);
+        let reporter = listener.reporter.as_deref();
+        let account = self.account(card, Reporter::termination(reporter, ending, &self.trail));
+        Reporter::end(reporter, &account, self.is_logged);
     }
 
     fn account<'a>(&'a self, card: &'a Card, termination: Termination) -> Account<'a> {

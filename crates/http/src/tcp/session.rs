@@ -145,7 +145,7 @@ async fn open<'a>(
     client.card.hold(lease.connection_id(), lease.since());
     client.card.begin(Activity::Tunnel, lease.since());
     if let Some(record) = record {
-        record.trail.hold(roster.member(lease.key().server()), false, lease.since());
+        record.trail.hold(lease.key().server(), false, lease.since());
         if log.is_some_and(|log| log.shows_own_address) {
             record.notes.own_address = lease.stream.local_address();
         }

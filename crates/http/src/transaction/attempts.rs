@@ -176,13 +176,13 @@ impl Transaction<'_> {
         self.record(|Record { trail, notes, .. }| {
             trail.note_journey(&leaning.journey, lease.as_ref().ok().map(|it| it.key().server()));
             if let Ok(lease) = &mut lease {
-                let server = backend.members.roster().member(lease.key().server());
-                trail.hold(server, lease.is_reused(), lease.since());
+                trail.hold(lease.key().server(), lease.is_reused(), lease.since());
                 if traffic_log(listener).is_some_and(|log| log.shows_own_address) {
                     notes.own_address = lease.stream.socket().and_then(|it| it.local_address());
                 }
             }
-            notes.stickiness = backend.stickiness(leaning.ticket.token, trail.member());
+            notes.stickiness =
+                backend.stickiness(leaning.ticket.token, trail.member().map(|it| &**it));
         });
         lease
     }

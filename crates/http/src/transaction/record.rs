@@ -1,9 +1,11 @@
 //! What logs and statistics learn of a request.
 
 use std::cell::RefCell;
+use std::mem;
 use std::net::IpAddr;
 use std::time::Instant;
 
+use stillwell_config::log::LineLevel;
 use stillwell_runtime::log::Line;
 use stillwell_runtime::{Card, Origin};
 
@@ -32,8 +34,10 @@ pub(crate) struct Record {
     ending: Option<(&'static str, Termination)>,
     /// What [`Self::complete`] will say.
     pub(super) outcome: Termination,
-    /// The traffic log has its line.
+    /// The traffic log has its line, or is to have none.
     is_logged: bool,
+    /// An earlier request's, so that noting this one allocates nothing.
+    room: Asked,
 }
 
 /// Hears of a server's response.
@@ -56,8 +60,11 @@ impl Record {
             }
         }
         let (outcome, is_logged) = (Termination::NORMAL, false);
-        let record = Self { trail, notes, forwarded_for: None, ending: None, outcome, is_logged };
-        let Some(mut spare) = SPARE.with_borrow_mut(Vec::pop) else { return Box::new(record) };
+        let mut spare = SPARE.with_borrow_mut(Vec::pop);
+        let room = spare.as_mut().map(|it| mem::take(&mut it.room)).unwrap_or_default();
+        let record =
+            Self { trail, notes, forwarded_for: None, ending: None, outcome, is_logged, room };
+        let Some(mut spare) = spare else { return Box::new(record) };
         *spare = record;
         spare
     }
@@ -70,7 +77,11 @@ impl Record {
     ) {
         let behind = passage.origin().source.filter(|&source| Some(source) != caller.source);
         self.forwarded_for = behind.map(|source| source.ip());
-        self.notes.request_id = passage.request_id().map(<[u8]>::to_vec);
+        if listener.access_log.is_some() || traffic_log(listener).is_some() {
+            self.notes.request_id = passage.request_id().map(<[u8]>::to_vec);
+        }
+        self.notes.severity = passage.log_level.and_then(LineLevel::severity);
+        self.is_logged = passage.log_level == Some(LineLevel::Silent);
         traffic_log(listener).inspect(|log| self.notes.note_variables(log, passage));
         passage.backend().inspect(|backend| self.trail.choose(backend.members.roster()));
     }
@@ -118,6 +129,9 @@ impl Record {
     }
 
     fn recycle(mut self: Box<Self>) {
+        if let Some(asked) = self.notes.asked.take().filter(Asked::is_worth_keeping) {
+            self.room = asked;
+        }
         (self.trail, self.notes) = (Trail::ended(self.trail.started), Notes::default());
         let _ = SPARE.try_with(|spare| {
             if spare.borrow().len() < STOCK {
@@ -140,8 +154,8 @@ impl Witness<'_> {
         (record.trail.answered, record.notes.status) = (Some(Instant::now()), download.status());
         let traffic = Traffic { sent: download.output.len() as u64, ..download.traffic };
         let reporter = listener.reporter.as_ref();
-        record.is_logged =
-            reporter.is_some_and(|it| it.answered(&record.account(card, origin, traffic)));
+        record.is_logged = record.is_logged
+            || reporter.is_some_and(|it| it.answered(&record.account(card, origin, traffic)));
     }
 }
 
@@ -166,7 +180,7 @@ impl Transaction<'_> {
     #[inline]
     pub(super) fn record_head(&mut self, request: &Request, head: &Text) {
         let (is_http2, listener) = (self.caller.channel.is_http2(), self.listener);
-        self.record(|Record { notes, .. }| {
+        self.record(|Record { notes, room, .. }| {
             let version = match request.version {
                 _ if is_http2 => "HTTP/2",
                 Version::Http11 => "HTTP/1.1",
@@ -174,12 +188,8 @@ impl Transaction<'_> {
             };
             notes.head_read = Some(Instant::now());
             let log = traffic_log(listener).inspect(|log| notes.note_request(log, head));
-            notes.asked = (log.is_some() || listener.access_log.is_some()).then(|| Asked {
-                method: head.method().to_vec(),
-                target: head.target().to_vec(),
-                host: head.value("host").unwrap_or_default().to_vec(),
-                version,
-            });
+            notes.asked = (log.is_some() || listener.access_log.is_some())
+                .then(|| mem::take(room).refilled(head, version));
         });
     }
 

@@ -12,7 +12,7 @@ use super::attempts::unless_cut;
 use super::{Caller, Next, Transaction};
 use crate::backend::Lease;
 use crate::exchange::{Download, Upload};
-use crate::report::Termination;
+use crate::report::Reporter;
 use crate::tcp;
 use crate::tunnel::{End, Ending, Timeouts, Tunnel};
 
@@ -53,7 +53,10 @@ impl Transaction<'_> {
         };
         lease.close(CloseReason::NotReusable);
         let how = ending.map_or(tcp::Ending::ServerDown, tcp::Ending::from);
-        self.record(|record| record.end(how.into(), Termination::of_ending(how, &record.trail)));
+        let reporter = self.listener.reporter.as_deref();
+        self.record(|record| {
+            record.end(how.into(), Reporter::termination(reporter, how, &record.trail))
+        });
         if matches!(ending, Ok(Ending::Closed | Ending::Idle)) { Next::Linger } else { Next::Close }
     }
 }

@@ -1,11 +1,12 @@
 //! What lines are written to. Any of this may block, so only a spool's own thread calls it.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -21,6 +22,8 @@ const LONGEST_DATAGRAM: usize = 60_000;
 /// How long a write waits for room, before its thread looks whether it has been told anything.
 const WAIT_FOR_ROOM: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+
 /// Logs with the same place share a spool.
 #[derive(Clone, PartialEq)]
 pub(super) enum Place {
@@ -28,8 +31,11 @@ pub(super) enum Place {
     Stdout,
     File(PathBuf),
     Syslog(Address),
-    /// A syslog daemon that need not be there. Its datagrams end in a line feed.
-    Collector(Address),
+    /// A syslog daemon that need not be there. Its lines end in a line feed, even in datagrams.
+    Collector {
+        address: Address,
+        is_stream: bool,
+    },
 }
 
 impl Place {
@@ -42,9 +48,11 @@ impl Place {
         }
     }
 
-    pub(super) fn of_sink(Sink { destination, syslog_address, .. }: &Sink) -> Self {
+    pub(super) fn of_sink(Sink { destination, syslog_address, syslog_stream, .. }: &Sink) -> Self {
         match destination {
-            Destination::Syslog => Self::Collector(syslog_address.clone()),
+            Destination::Syslog => {
+                Self::Collector { address: syslog_address.clone(), is_stream: *syslog_stream }
+            }
             _ => Self::of(&Output { destination: destination.clone(), ..Output::default() }),
         }
     }
@@ -55,7 +63,8 @@ impl Place {
             Self::Stderr => Device::stream(io::stderr()),
             Self::Stdout => Device::stream(io::stdout()),
             Self::File(path) => Device::stream(append_to(path)?),
-            Self::Collector(address) => Self::Syslog(address.clone()).open(),
+            Self::Collector { address, is_stream: true } => Device::connect(address),
+            Self::Collector { address, .. } => Self::Syslog(address.clone()).open(),
             Self::Syslog(Address::Unix(path)) => {
                 let socket = UnixDatagram::unbound()?;
                 socket.connect(path)?;
@@ -79,7 +88,7 @@ impl Place {
                     (named.st_dev, named.st_ino) == (held.st_dev, held.st_ino)
                 })
             }
-            (place, _) => !matches!(place, Self::Syslog(_) | Self::Collector(_)),
+            (place, _) => !matches!(place, Self::Syslog(_) | Self::Collector { .. }),
         }
     }
 }
@@ -90,7 +99,7 @@ impl fmt::Display for Place {
             Self::Stderr => formatter.write_str("stderr"),
             Self::Stdout => formatter.write_str("stdout"),
             Self::File(path) => path.display().fmt(formatter),
-            Self::Syslog(address) | Self::Collector(address) => {
+            Self::Syslog(address) | Self::Collector { address, .. } => {
                 write!(formatter, "syslog at {address}")
             }
         }
@@ -120,6 +129,7 @@ pub(super) enum Device {
         /// The most that one write adds without another process's bytes coming between.
         atom: usize,
     },
+    Connection(Box<dyn AsFd>),
     Local(UnixDatagram),
     /// Not connected, so that a receiver that is away causes no errors.
     Remote(UdpSocket, SocketAddr),
@@ -130,6 +140,23 @@ impl Device {
         let is_file = FileType::from_raw_mode(fstat(&descriptor)?.st_mode).is_file();
         let atom = if is_file { usize::MAX } else { PIPE_BUF };
         Ok(Self::Stream { descriptor: Box::new(descriptor), atom })
+    }
+
+    fn connect(address: &Address) -> io::Result<Self> {
+        let candidates = match address {
+            Address::Unix(path) => {
+                let socket = UnixStream::connect(path)?;
+                socket.set_nonblocking(true)?;
+                return Ok(Self::Connection(Box::new(socket)));
+            }
+            Address::Ip(address) => vec![*address],
+            Address::Host { name, port } => (&**name, *port).to_socket_addrs()?.collect(),
+        };
+        let dial = |it: &SocketAddr| TcpStream::connect_timeout(it, CONNECT_TIMEOUT);
+        let none = Err(io::ErrorKind::NotFound.into());
+        let socket = candidates.iter().fold(none, |socket, it| socket.or_else(|_| dial(it)))?;
+        socket.set_nonblocking(true)?;
+        Ok(Self::Connection(Box::new(socket)))
     }
 
     fn remote(address: SocketAddr) -> io::Result<Self> {
@@ -151,6 +178,13 @@ impl Device {
                 let last = lines[..lines.len().min(*atom)].iter().rposition(is_end);
                 let whole = &lines[..last.map_or(first, |end| end + 1)];
                 (rustix::io::write(descriptor, whole).map_err(Into::into), descriptor.as_fd())
+            }
+            // A write to a daemon that has gone would succeed, and be lost.
+            Self::Connection(socket) if rustix::io::read(socket, &mut [0; 512]) == Ok(0) => {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            Self::Connection(socket) => {
+                (rustix::io::write(socket, lines).map_err(Into::into), socket.as_fd())
             }
             Self::Local(socket) => (socket.send(datagram).map(|_| first), socket.as_fd()),
             Self::Remote(socket, to) => {

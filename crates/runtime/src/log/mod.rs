@@ -26,7 +26,7 @@ pub use self::access::AccessLog;
 use self::device::Place;
 pub use self::line::Line;
 use self::line::Style;
-pub use self::sink::{HOST_NAME, LOCAL_ZONE, Sinks};
+pub use self::sink::{HOST_NAME, Sinks, local_zone};
 use self::spool::{Lane, Outlet};
 use crate::runtime::lock;
 use crate::{Metric, Metrics, StartError};

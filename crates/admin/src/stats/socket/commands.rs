@@ -13,6 +13,7 @@ use crate::stats::{info, rows};
 const HELP: &str = "  \
   disable server <bk>/<srv>               : put a server in maintenance
   enable server <bk>/<srv>                : end a server's maintenance
+  enable health <bk>/<srv>                : tell whether a server is checked
   get weight <bk>/<srv>                   : show a server's weight
   set server <bk>/<srv> [opts]            : change a server's state, weight or addr
   set timeout cli <seconds>               : change this session's timeout
@@ -30,6 +31,8 @@ const HELP: &str = "  \
   prompt                                  : toggle interactive mode
   quit                                    : disconnect
 ";
+const IN_THE_FILE: &str =
+    "Unknown command. Stillwell takes this from its configuration: change the file and reload.\n";
 pub(super) const DENIED: &str = "Permission denied\n";
 
 impl Session {
@@ -53,7 +56,15 @@ impl Session {
             }
             ["show", "cli", "level"] => return format!("{level}\n"),
             ["show", "version"] => {
-                return format!("{}\n", self.statistics.operations.status().version);
+                return format!("{}\n", info::version(self.statistics.operations.status().version));
+            }
+            ["set", "severity-output", "none"] => {}
+            ["set", "maxconn" | "rate-limit", ..]
+            | ["add" | "del", "server", ..]
+            | ["enable" | "disable" | "shutdown", "frontend", ..]
+            | ["add" | "del" | "set" | "clear", "acl" | "map", ..]
+            | ["new" | "set" | "commit" | "add" | "del", "ssl", ..] => {
+                return IN_THE_FILE.to_owned();
             }
             _ => {
                 let unknown = || {

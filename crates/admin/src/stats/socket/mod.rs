@@ -80,7 +80,9 @@ impl Session {
             let mut line = Vec::new();
             let mut limited = (&mut stream).take(LONGEST_LINE);
             let count = timeout(patience, limited.read_until(b'\n', &mut line)).await??;
-            if count == 0 || count as u64 == LONGEST_LINE {
+            // Any web page can have a browser send a form here, whose lines would be taken for commands.
+            let is_request = line.windows(8).any(|it| it == b" HTTP/1.");
+            if count == 0 || count as u64 == LONGEST_LINE || is_request {
                 break;
             }
             let _is_awaited = is_ending.subscribe();

@@ -13,8 +13,8 @@ use crate::stats::survey::{Proxy, Server, is_meant};
 
 const MAX_WEIGHT: u32 = stillwell_config::Server::MAX_WEIGHT;
 
-/// What to do, and what to say once it is done.
-type Plan = Result<(Order, String), &'static str>;
+/// What to do, if anything, and what to say once it is done.
+type Plan = Result<(Option<Order>, String), &'static str>;
 
 impl Session {
     /// `None` if `words` are no such command.
@@ -42,6 +42,14 @@ impl Session {
             ["shutdown", "sessions", "server", rest @ ..] => {
                 (|_, _| silently(Order::EndSessions), rest)
             }
+            ["enable", "health", rest @ ..] => (enable_health, rest),
+            ["disable", "health", rest @ ..] => {
+                (|_, _| Err("Checks stop only for a server in maintenance."), rest)
+            }
+            ["enable", "agent", rest @ ..] => {
+                (|_, _| Err("Agent was not configured on this server, cannot enable."), rest)
+            }
+            ["disable", "agent", rest @ ..] => (|_, _| Ok((None, String::new())), rest),
             _ => return None,
         };
         let outcome = async {
@@ -50,6 +58,7 @@ impl Session {
             }
             let server = find(proxies, arguments)?;
             let (order, answer) = plan(server, &arguments[1..]).map_err(|it| format!("{it}\n"))?;
+            let Some(order) = order else { return Ok(answer) };
             let given = order.give(server, config, &self.statistics.operations, &self.caller).await;
             given.map(|()| answer).map_err(|refusal| format!("{refusal}\n"))
         };
@@ -66,7 +75,13 @@ fn find<'p, 'c>(proxies: &'p [Proxy<'c>], arguments: &[&str]) -> Result<&'p Serv
 }
 
 fn silently(order: Order) -> Plan {
-    Ok((order, String::new()))
+    Ok((Some(order), String::new()))
+}
+
+/// Nothing turns a server's checks off, so there is nothing to undo.
+fn enable_health(server: &Server<'_>, _: &[&str]) -> Plan {
+    let plan = server.schedule.map(|_| (None, String::new()));
+    plan.ok_or("Health check was not configured on this server, cannot enable.")
 }
 
 fn set_server(server: &Server<'_>, arguments: &[&str]) -> Plan {
@@ -113,5 +128,5 @@ fn set_address(server: &Server<'_>, address: &str, port: Option<&str>) -> Plan {
         Some(_) => answer += &format!(", port changed from '{old_port}' to '{new_port}'"),
         None => {}
     }
-    Ok((Order::Move((ip, new_port).into()), answer + " by 'stats socket command'\n"))
+    Ok((Some(Order::Move((ip, new_port).into())), answer + " by 'stats socket command'\n"))
 }

@@ -67,7 +67,9 @@ pub(super) fn import(files: &[&ConfigFile], job: &mut Job<'_>) -> Table {
         |word: &str| word == "global" || Kind::of(word).is_some() || dispatch::has(SECTIONS, word);
     let sections = syntax::sections(files, is_header, &mut variables, &mut job.report);
     let mut context = Context { job, variables, global: Global::default() };
-    for section in sections.iter().filter(|section| Kind::of(section.keyword()).is_none()) {
+    // A `log` line may name a ring that stands below it.
+    let (rings, others): (Vec<_>, Vec<_>) = sections.iter().partition(|it| it.keyword() == "ring");
+    for section in rings.into_iter().chain(others).filter(|it| Kind::of(it.keyword()).is_none()) {
         read_section(section, &mut context);
     }
     let proxies = proxy::read_all(&sections, &mut context);

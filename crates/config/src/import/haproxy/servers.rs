@@ -1,5 +1,8 @@
 //! `server`, `server-template` and `default-server` lines.
 
+use std::collections::HashSet;
+use std::net::SocketAddr;
+
 use super::Context;
 use super::dispatch::{Setting, Statement};
 use super::proxy::{Kind, Proxy};
@@ -8,6 +11,8 @@ use super::settings::Settings;
 use super::values::{self, Endpoint};
 use crate::import::draft::{self, Place};
 use crate::import::report::Fault;
+
+const LONGEST_TEMPLATE: usize = 10_000;
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -66,10 +71,29 @@ pub(super) fn read_template(
     let [prefix, range, address, words @ ..] = it.arguments else {
         return Err(it.expects("a prefix, a number or a range, and an address"));
     };
-    if !draft::has_variable(range) {
-        range.split('-').try_for_each(|end| values::count(end).map(drop))?;
+    let (first, last) = range.split_once('-').unwrap_or(("1", range));
+    let numbers = match draft::has_variable(range) {
+        true => None,
+        false => Some(values::count(first)?..=values::count(last)?),
+    };
+    if numbers.clone().is_some_and(|it| !(1..=LONGEST_TEMPLATE).contains(&it.count())) {
+        return Err(it.expects(&format!("a range of 1 to {LONGEST_TEMPLATE} servers")));
     }
-    add(proxy, [prefix, address], words, it, context)
+    // What follows DNS is one server, which has as many addresses as its name.
+    let is_resolved =
+        words.iter().any(|it| it == "resolvers") || proxy.default_server.get("resolvers").is_some();
+    let follows_name =
+        address.starts_with('_') || is_resolved && address.parse::<SocketAddr>().is_err();
+    let Some(mut numbers) = numbers.filter(|_| !follows_name) else {
+        return add(proxy, [prefix, address], words, it, context);
+    };
+    let name = |number| format!("{prefix}{number}");
+    add(proxy, [&numbers.next().map(name).unwrap_or_default(), address], words, it, context)?;
+    let Some(model) = proxy.servers.last().cloned() else { return Ok(()) };
+    let taken: HashSet<_> = proxy.servers.iter().map(|it| it.name.clone()).collect();
+    let names = numbers.map(|number| values::unused_name(&name(number), |it| taken.contains(it)));
+    proxy.servers.extend(names.map(|name| Server { name, ..model.clone() }));
+    Ok(())
 }
 
 pub(super) fn read_default(

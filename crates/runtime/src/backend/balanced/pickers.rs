@@ -25,7 +25,7 @@ struct Local {
 }
 
 pub(super) struct Pickers {
-    place: usize,
+    pub(super) place: usize,
     edition: AtomicU64,
     first_edition: u64,
     workers: usize,

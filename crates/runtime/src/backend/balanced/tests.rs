@@ -182,3 +182,19 @@ fn requests_are_counted_at_each_of_many_members() {
     drop(seats);
     assert!(roster.servers().iter().all(|row| row.in_flight == 0));
 }
+
+#[test]
+fn a_workers_requests_share_one_reference_until_it_is_released() {
+    let (roster, _) = roster(vec![address(1)]);
+    let counts = || (Arc::strong_count(&roster), Arc::strong_count(&roster.member(0)));
+    let (before, request) = (counts(), || (roster.local(), roster.local().member(0)));
+    let requests = [request(), request(), request()];
+    assert_eq!(counts(), (before.0 + 1, before.1 + 1));
+    drop(requests);
+    super::release_local();
+    assert_eq!(counts(), before);
+    for host in 1..4 {
+        reload(&roster, &http::Backend::new([address(host)]));
+        assert_eq!(request().1.address(), roster.member(0).address());
+    }
+}

@@ -15,7 +15,7 @@ use crate::runtime::lock;
 use crate::{StartError, worker};
 
 /// The main log's, and those of the workers, which share them if there are more.
-const LANES: usize = 65;
+pub(super) const LANES: usize = 65;
 /// The bytes that one lane holds. Further lines are dropped.
 const CAPACITY: usize = 2 << 20;
 /// So many bytes are worth a write without waiting for more.
@@ -30,7 +30,7 @@ pub(super) fn all() -> Vec<Arc<Spool>> {
 
 /// Lines of one lane keep their order, and can't crowd out those of another.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Lane(usize);
+pub(super) struct Lane(pub(super) usize);
 
 impl Lane {
     /// Its lines are written at once.

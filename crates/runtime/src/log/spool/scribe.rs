@@ -23,7 +23,7 @@ pub(super) fn run(spool: &Spool, report: &SyncSender<io::Result<()>>) {
     let (device, outcome) = match spool.place.open() {
         Ok(device) => (Some(device), Ok(())),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => (None, Ok(())),
-        Err(_) if matches!(spool.place, Place::Collector(_)) => (None, Ok(())),
+        Err(_) if matches!(spool.place, Place::Collector { .. }) => (None, Ok(())),
         Err(error) => (None, Err(error)),
     };
     let _ = report.send(outcome);
@@ -76,7 +76,7 @@ impl Scribe<'_> {
             let had_device = self.device.is_some();
             let count = match self.try_write(lines) {
                 Ok(count) => count,
-                Err(error) if matches!(self.spool.place, Place::Collector(_)) => {
+                Err(error) if matches!(self.spool.place, Place::Collector { .. }) => {
                     self.note_failure(&error);
                     if had_device && !mem::replace(&mut has_reopened, true) {
                         continue;
@@ -109,7 +109,7 @@ impl Scribe<'_> {
 
     fn note_failure(&mut self, error: &io::Error) {
         // A daemon that has been restarted has another socket.
-        if let Place::Syslog(_) | Place::Collector(_) = self.spool.place {
+        if let Place::Syslog(_) | Place::Collector { .. } = self.spool.place {
             self.device = None;
         }
         if !mem::replace(&mut self.has_complained, true) {

@@ -1,17 +1,20 @@
 //! Logs and statistics.
 
 mod page;
+mod rings;
 mod sockets;
 mod targets;
 mod traffic;
+
+use std::time::Duration;
 
 use self::page::Page;
 use self::targets::{Sinks, Target};
 use self::traffic::Traffic;
 use super::assembly::Parts;
 use super::dispatch::{Keyword, Setting, Statement, back, either, front};
-use super::proxy::{Kind, Mode};
-use super::{Context, SectionReader, global, rules};
+use super::proxy::{Kind, Mode, Proxy};
+use super::{Context, SectionReader, global, rules, timeouts};
 use crate::import::directive::{self, Directive, Row, honoured, not_needed, unsupported};
 use crate::import::draft::Table;
 use crate::import::report::Fault;
@@ -37,6 +40,7 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     honoured(&["log-tag"], "a sink's `tag`", either(|proxy, it, _| keep(&mut proxy.observing.tag, it))),
     honoured(&["option httplog", "option httpslog", "option tcplog"], "`format` in `traffic_log`", front(traffic::usual_format)),
     honoured(&["log-format"], "`format` in `traffic_log`, which takes [the common fetches](traffic-logs.md#formats)", front(traffic::own_format)),
+    honoured(&["log-format-sd"], "`structured_data`", front(traffic::own_format)),
     honoured(&["option dontlognull", "option http-ignore-probes"], "`skip_silent`", front(|proxy, it, _| traffic::switch(proxy, it, "skip_silent"))),
     honoured(&["option dontlog-normal"], "`skip_normal`", front(|proxy, it, _| traffic::switch(proxy, it, "skip_normal"))),
     honoured(&["option log-separate-errors"], "`raise_errors`", front(|proxy, it, _| traffic::switch(proxy, it, "raise_errors"))),
@@ -54,12 +58,14 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     not_needed(&["stats show-modules"], "modules have no counters here"),
     not_needed(&["option contstats", "option socket-stats"], "traffic is counted by frontend, when a request or a connection ends"),
     not_needed(&["error-log-format"], "a failed handshake is told in the main log"),
-    unsupported(&["log-format-sd", "log-steps"], "put the values in `log-format`"),
+    unsupported(&["log-steps"], "put the values in `log-format`"),
     unsupported(&["declare capture response", "http-response capture", "http-after-response capture"], "use `capture response header`"),
 ];
 
-pub(super) const SECTIONS: &[Directive<SectionReader>] =
-    &[unsupported(&["ring", "log-forward", "log-profile"], TO_SYSLOG)];
+pub(super) const SECTIONS: &[Directive<SectionReader>] = &[
+    honoured(&["ring"], "a sink for each of its servers", rings::read),
+    unsupported(&["log-forward", "log-profile"], TO_SYSLOG),
+];
 
 /// What sections other than proxies say.
 #[derive(Default)]
@@ -70,6 +76,7 @@ pub(super) struct Shared {
     hostname: Option<Setting<Option<String>>>,
     node: Option<Setting<String>>,
     description: Option<Setting<String>>,
+    rings: Vec<rings::Ring>,
     sockets: Vec<Setting<Table>>,
     /// The keys that every socket has.
     of_sockets: Table,
@@ -90,6 +97,10 @@ impl State {
     /// Of requests: each with its slot, and its name and length.
     pub(super) fn captured_headers(&self) -> &[Setting<(u32, [String; 2])>] {
         &self.traffic.captured_headers
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        !self.targets.is_empty()
     }
 
     /// What a section of this kind starts with, if this is the state of its `defaults`.
@@ -117,13 +128,17 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
         it.proxy.mode == Mode::Http && (state.page.is_some() || state.serves_metrics)
     };
     let keeps_stats = !shared.sockets.is_empty() || all.iter().any(has_page);
-    for parts in all.iter_mut() {
+    let blames_server: Vec<_> =
+        all.iter().map(|it| is_server_first_to_time_out(it.proxy, all)).collect();
+    for (parts, blames_server) in all.iter_mut().zip(blames_server) {
         let (proxy, state) = (parts.proxy, &parts.proxy.observing);
         if !parts.listener_names.is_empty()
             && let Some(names) = sinks.of(state, shared)
         {
             let log = state.traffic.table(proxy.mode, parts.protocol);
-            parts.listener.imply("traffic_log", log.with("sinks", names));
+            parts
+                .listener
+                .imply("traffic_log", log.with("sinks", names).with("blame_server", blames_server));
         }
         if !proxy.servers.is_empty()
             && let Some(names) = sinks.of(state, shared)
@@ -150,6 +165,20 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
     }
 }
 
+/// Whether that is so for all the idle relays of `front`. If both sides' times are equal, it is the client.
+fn is_server_first_to_time_out(front: &Proxy, all: &[Parts<'_>]) -> bool {
+    let time =
+        |proxy, name| timeouts::of(proxy, name).map_or(Some(Duration::MAX), timeouts::length);
+    let is_first = |back| {
+        let times = time(back, "server").zip(time(front, "client"));
+        timeouts::of(back, "tunnel").is_none()
+            && times.is_some_and(|(server, client)| server < client)
+    };
+    let backs = all.iter().filter(|it| it.fronts.iter().any(|it| std::ptr::eq(*it, front)));
+    let mut backs = backs.map(|it| it.proxy).peekable();
+    backs.peek().is_some() && backs.all(is_first)
+}
+
 fn add_stats(all: &[Parts<'_>], shared: &Shared, stats: &mut Table) {
     let mut order: Vec<&str> = Vec::new();
     for name in all.iter().map(|it| &*it.proxy.name) {
@@ -170,5 +199,7 @@ fn add_stats(all: &[Parts<'_>], shared: &Shared, stats: &mut Table) {
 
 /// The rows of the tables that are not named above.
 pub(super) fn manual() -> Vec<Row> {
-    directive::rows("`stats socket` line", sockets::OPTIONS)
+    let mut rows = directive::rows("`stats socket` line", sockets::OPTIONS);
+    rows.extend(directive::rows("`ring`", rings::DIRECTIVES));
+    rows
 }

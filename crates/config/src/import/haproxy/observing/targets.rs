@@ -26,8 +26,9 @@ pub(super) fn in_global(it: &Statement<'_>, context: &mut Context<'_, '_>) -> Re
     if it.is_negated {
         context.global.observing.targets.clear();
     } else {
-        let target = Target { is_global: true, ..Target::of(it, context)? };
-        context.global.observing.targets.push(target);
+        let targets =
+            Target::of(it, context)?.into_iter().map(|it| Target { is_global: true, ..it });
+        context.global.observing.targets.extend(targets);
     }
     Ok(())
 }
@@ -45,7 +46,7 @@ pub(super) fn in_proxy(
         targets.retain(|target| !target.is_global);
         targets.extend(context.global.observing.targets.iter().cloned());
     } else {
-        targets.push(Target::of(it, context)?);
+        targets.extend(Target::of(it, context)?);
     }
     Ok(())
 }
@@ -60,15 +61,25 @@ pub(super) fn send_hostname(
 }
 
 impl Target {
-    fn of(it: &Statement<'_>, context: &Context<'_, '_>) -> Result<Self, Fault> {
+    /// A ring gives one for each of its servers.
+    fn of(it: &Statement<'_>, context: &Context<'_, '_>) -> Result<Vec<Self>, Fault> {
         let (address, mut rest) = it.arguments.split_first().ok_or_else(|| it.expects(USAGE))?;
         let (mut keys, place) = (Table::new(), it.place);
-        set_destination(&context.variables.expand(address)?, &mut keys, place)?;
+        let address = context.variables.expand(address)?;
+        let ring = address.strip_prefix("ring@").map(|name| {
+            let found = context.global.observing.rings.iter().find(|it| it.name == name);
+            found.ok_or_else(|| Fault::new(format!("no `ring` section is named `{name}`")))
+        });
+        let ring = ring.transpose()?;
+        if ring.is_none() {
+            set_destination(&address, &mut keys, place)?;
+        }
         while let [option, value, after @ ..] = rest {
             match &**option {
                 "len" => keys.set("max_length", values::or_variable(value, values::count)?, place),
                 "format" => keys.set("header", one_of("format", value, Header::VARIANTS)?, place),
-                "sample" | "profile" => {
+                "sample" => keys.set("sample", value, place),
+                "profile" => {
                     return Err(Fault::unsupported(format!("`{option}` in `log`"), TO_SYSLOG));
                 }
                 _ => break,
@@ -84,7 +95,8 @@ impl Target {
         for (key, level) in ["level", "ceiling"].into_iter().zip(levels) {
             keys.set(key, one_of("level", level, Severity::VARIANTS)?, place);
         }
-        Ok(Self { keys, place: place.clone(), is_global: false })
+        let all = ring.map_or_else(|| vec![keys.clone()], |ring| ring.sinks(&keys)).into_iter();
+        Ok(all.map(|keys| Self { keys, place: place.clone(), is_global: false }).collect())
     }
 }
 
@@ -94,23 +106,14 @@ fn set_destination(word: &str, keys: &mut Table, place: &Place) -> Result<(), Fa
         "stdout" | "fd@1" => "stdout".to_owned(),
         "stderr" | "fd@2" => "stderr".to_owned(),
         _ if family == "fd" => format!("/dev/fd/{}", values::count(&word[3..])?),
-        _ if ["ring", "backend", "tcp", "stream+", "uxst"]
-            .iter()
-            .any(|it| family.starts_with(it)) =>
-        {
-            return Err(Fault::unsupported(format!("a log at `{family}@`"), TO_SYSLOG));
+        _ if family == "backend" => {
+            return Err(Fault::unsupported("a log at `backend@`", TO_SYSLOG));
         }
         _ => {
-            let address = match values::endpoint(word)? {
-                Endpoint::Unix(path) => values::unix_address(&path),
-                // One variable may be all of the address.
-                Endpoint::Network { host, port: None } if draft::has_variable(&host) => host,
-                Endpoint::Network { host, port } => {
-                    let host = if host == "*" { "127.0.0.1" } else { &host };
-                    format!("{host}:{}", port.as_deref().unwrap_or("514"))
-                }
-            };
-            keys.set("syslog_address", address, place);
+            keys.set("syslog_address", address_of(word)?, place);
+            if ["tcp", "stream+", "uxst"].iter().any(|it| family.starts_with(it)) {
+                keys.set("syslog_stream", true, place);
+            }
             "syslog".to_owned()
         }
     };
@@ -118,7 +121,19 @@ fn set_destination(word: &str, keys: &mut Table, place: &Place) -> Result<(), Fa
     Ok(())
 }
 
-fn one_of(noun: &str, word: &str, choices: &[&str]) -> Result<Value, Fault> {
+pub(super) fn address_of(word: &str) -> Result<String, Fault> {
+    Ok(match values::endpoint(word)? {
+        Endpoint::Unix(path) => values::unix_address(&path),
+        // One variable may be all of the address.
+        Endpoint::Network { host, port: None } if draft::has_variable(&host) => host,
+        Endpoint::Network { host, port } => {
+            let host = if host == "*" { "127.0.0.1" } else { &host };
+            format!("{host}:{}", port.as_deref().unwrap_or("514"))
+        }
+    })
+}
+
+pub(super) fn one_of(noun: &str, word: &str, choices: &[&str]) -> Result<Value, Fault> {
     values::or_variable(word, |word| match choices.contains(&word) {
         true => Ok(word.to_owned()),
         false => Err(Fault::new(format!("unknown log {noun} `{word}`"))

@@ -65,9 +65,16 @@ pub(super) fn own_format(
 ) -> Result<(), Fault> {
     let format = it.one("one format, so put it in quotes")?;
     if !draft::has_variable(format) {
-        format.parse::<Layout>().map_err(|why| Fault::unsupported("this `log-format`", why))?;
+        format
+            .parse::<Layout>()
+            .map_err(|why| Fault::unsupported(format!("this `{}`", it.name), why))?;
     }
-    proxy.observing.traffic.format = Some(it.setting(format.to_owned()));
+    match &*it.name {
+        "log-format-sd" => {
+            _ = proxy.observing.traffic.switches.set("structured_data", format, it.place)
+        }
+        _ => proxy.observing.traffic.format = Some(it.setting(format.to_owned())),
+    }
     Ok(())
 }
 

@@ -27,6 +27,7 @@ pub(super) struct Rule {
     pub(super) apply: Action,
 }
 
+const ONLY_REQUESTS: &str = "only `http-request` changes the level of a line";
 const IN_MAPS: &str = "change the file, and reload";
 const IN_THE_SERVER: &str = "do this in the server";
 const NO_TAGS: &str = "count with `sc-inc-gpc0` or `sc-inc-gpc1`";
@@ -54,7 +55,7 @@ pub(super) const OF_REQUESTS: &[Directive<Action>] = &[
     not_needed(&["wait-for-body"], "no rule looks at a body"),
     not_needed(&["strict-mode"], "a head has room for 64 KiB more"),
     not_needed(&["set-nice"], "all requests get equal turns"),
-    not_needed(&["set-log-level"], "every request is logged alike"),
+    honoured(&["set-log-level"], "`log_level`", super::services::set_log_level),
     unsupported(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
     unsupported(&["set-timeout"], "send such requests to a backend that has that timeout"),
     unsupported(&["normalize-uri"], "convert the file and remove `verbatim`, so that paths get a normal form"),
@@ -74,7 +75,8 @@ pub(super) const OF_RESPONSES: &[Directive<Action>] = &[
     honoured(&["del-header"], "`delete_response_headers`", edits::delete_header),
     honoured(&["replace-header", "replace-value"], "`replace_response_headers`", edits::replace_header),
     honoured(&["deny"], "nothing, if it only guards against several `Content-Length` headers; any other is an error", deny_response),
-    not_needed(&["strict-mode", "wait-for-body", "set-nice", "set-log-level"], "as for requests"),
+    not_needed(&["strict-mode", "wait-for-body", "set-nice"], "as for requests"),
+    not_needed(&["set-log-level"], ONLY_REQUESTS),
     unsupported(&["set-var", "set-var-fmt", "unset-var", "track-sc*", "sc-*"], "do it in `http-request`"),
     unsupported(&["add-acl", "del-acl", "set-map", "del-map"], IN_MAPS),
     unsupported(&["cache-store"], "put a cache before the servers"),
@@ -89,7 +91,8 @@ pub(super) const OF_CONNECTIONS: &[Directive<Action>] = &[
     honoured(&["track-sc*"], "`track`", tables::track),
     honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tables::increment),
     honoured(&["set-var", "set-var-fmt"], "`set_variables`, in `content` rules for HTTP", edits::set_variable),
-    not_needed(&["set-nice", "set-log-level"], "as for requests"),
+    not_needed(&["set-nice"], "as for requests"),
+    not_needed(&["set-log-level"], ONLY_REQUESTS),
     unsupported(&["expect-proxy", "expect-netscaler-cip"], "give those clients a `bind` with `accept-proxy`"),
     unsupported(&["capture"], "use `http-request capture`, or name the fetch in `log-format`"),
     unsupported(&["switch-mode"], "use `mode http`"),

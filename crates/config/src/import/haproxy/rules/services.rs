@@ -28,6 +28,11 @@ pub(in crate::import::haproxy) fn use_service(
     actions::add(proxy, (Stage::Request, serve), bare(&it.name), words, it, context)
 }
 
+pub(super) fn set_log_level(rule: &Rule, _: &mut Scope<'_>) -> Outcome {
+    let [level] = rule.exactly("a level, or `silent`")?;
+    Ok(Some(Table::new().with("log_level", level)))
+}
+
 /// `words` are an expression and a condition.
 pub(in crate::import::haproxy) fn set_variable(
     proxy: &mut Proxy,

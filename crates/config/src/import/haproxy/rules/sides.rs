@@ -186,6 +186,9 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
             steps.add(When::Always, Table::new().with("set_variables", variables), place);
         }
     }
+    if let Some((_, place)) = setting("monitor-uri").filter(|_| proxy.observing.has_log()) {
+        steps.add(answers::is_monitor(scope), Table::new().with("log_level", "silent"), place);
+    }
     steps.append(scope.steps(&[Stage::Monitor]));
     if let Some((_, place)) = setting("monitor-uri") {
         steps.add(answers::is_monitor(scope), answers::with_own_page(200, scope), place);
