@@ -43,6 +43,22 @@ fn http_requests() {
     proxy.allocates_nothing(b"GET /chunks HTTP/1.1\r\nHost: a\r\n\r\n", b"0\r\n\r\n");
 }
 
+#[test]
+fn http_requests_with_a_traffic_log() {
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut proxy = Warm::start(&format!(
+        "[log.sink.none]\ndestination = '/dev/null'\nlevel = 'emerg'\n\
+         [http.listener.web]\naddress = '127.0.0.1:0'\nbackend = 'app'\ntraffic_log.sinks = 'none'\n\
+         [http.backend.app]\nservers = ['{}']",
+        origin.local_addr().unwrap()
+    ));
+    thread::spawn(move || {
+        origin.incoming().flatten().for_each(|it| _ = thread::spawn(|| answer_http(it)));
+    });
+
+    proxy.allocates_nothing(b"GET /a?b HTTP/1.1\r\nHost: a\r\n\r\n", b"hello");
+}
+
 fn answer_http(stream: TcpStream) {
     let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
     while let Some(first) = lines.next() {

@@ -79,7 +79,7 @@ impl Thread {
                 crate::log::flush();
                 std::process::abort();
             }
-            crate::balanced::release_local();
+            crate::balanced::release_local(false);
         };
         Ok((Self::start(name, run, move || stopper.stop())?, handle))
     }
@@ -106,7 +106,7 @@ async fn keep_house() {
     loop {
         sleep(HOUSEKEEPING).await;
         stillwell_net::trim_stocks();
-        crate::balanced::release_local();
+        crate::balanced::release_local(true);
     }
 }
 

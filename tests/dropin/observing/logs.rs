@@ -107,7 +107,7 @@ fn tcp_connections_have_the_same_lines() {
 fn a_format_of_ones_own_gives_the_same_text() {
     let origin = origin();
     let format = r#"%{+Q}r  %HM %HP %HQ %HV %ST %si %b/%s %f %ft %hr %hrl %{+Q}hsl %CC %{+X}ci %ID %sslv %{+Q}sslc \
-        %[capture.req.hdr(1),upper] %{+Q}[capture.req.hdr(0),json] %[var(txn.v)] %{+Q}[src] %ac/%fc/%bc/%sc 9%%"#;
+        %[capture.req.hdr(1),upper] %{+Q}[capture.req.hdr(0),json] %[var(txn.v)] %{+Q}[src] %[src,ipmask(24)] %ac/%fc/%bc/%sc 9%%"#;
     let format = format.replace("\\\n", "");
     let text = format!(
         " log SYSLOG format raw local0\n\
@@ -227,7 +227,7 @@ fn tls_and_http2_have_the_same_fields() {
 
 #[test]
 fn monitors_and_silenced_requests_have_no_line() {
-    let text = " log SYSLOG format short local0\n frontend web\n mode http\n bind ADDRESS\n log-format %HP\n\
+    let text = " log SYSLOG format short local0\n frontend web\n mode http\n bind ADDRESS\n log-format %HP:%ts\n\
         monitor-uri /alive\n http-request set-log-level silent if { path /quiet }\n\
         http-request set-log-level warning if { path /loud }\n";
     let lines = alike(text, |running| {
@@ -236,7 +236,7 @@ fn monitors_and_silenced_requests_have_no_line() {
         }
         vec![running.line(), running.line()]
     });
-    assert_eq!(lines, ["<4>/loud\n", "<6>/\n"]);
+    assert_eq!(lines, ["<4>/loud:SC\n", "<6>/:SC\n"]);
 }
 
 #[test]

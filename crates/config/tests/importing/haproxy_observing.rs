@@ -94,7 +94,7 @@ fn every_fault_is_told_at_its_line() {
 fn a_ring_below_its_use_has_a_sink_for_each_server() {
     let config = Sample::new(format!(
         "global\n log ring@far sample 1,3-4:5 local1\n{WEB} log global\n\
-         ring far\n format rfc3164\n size 32764\n server a 10.0.0.1:6514\n server b /run/log\n"
+         ring far\n format rfc3164\n size 32764\n server a 10.0.0.1:6514\n server b /run/far.sock\n"
     ))
     .load();
     assert_eq!(config.log.sinks.len(), 2);
@@ -120,6 +120,16 @@ fn a_template_of_one_address_has_its_numbered_servers() {
         config.http.backend["app"].pooling.servers.iter().map(|it| it.label()).collect();
     assert_eq!(names, ["web2", "web3", "web4"]);
     Sample::new(text.replace("2-4", "4-2")).expect_problems(&[(5, "a range")]);
+}
+
+#[test]
+fn a_tcp_log_shows_a_captured_server_name_and_nothing_that_needs_http_rules() {
+    let text = "listen tls\n bind :1\n log stdout local0\n log-format %[capture.req.hdr(0)]\n\
+        tcp-request content capture req.ssl_sni len 100\n server a 10.0.0.1:1\n";
+    let log = Sample::new(text).load().tcp.listener["tls"].reporting.traffic_log.clone();
+    assert_eq!(log.unwrap().format.unwrap().to_string(), "%[req.ssl_sni]");
+    Sample::new(text.replace("capture.req.hdr(0)", "src,ipmask(24)"))
+        .expect_problems(&[(4, "`mode tcp`")]);
 }
 
 proptest! {

@@ -3,7 +3,7 @@
 //! A request that is logged or counted needs its backend and its server until it ends. Cloning their
 //! `Arc`s would have all workers write the same cache lines, so requests share one clone on each worker.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ thread_local! {
 
 pub struct LocalRoster {
     roster: Arc<Roster>,
+    /// It has been asked for since the last [`release_local`].
+    is_used: Cell<bool>,
     /// By slot.
     members: RefCell<Vec<Option<Rc<LocalMember>>>>,
 }
@@ -30,16 +32,24 @@ pub struct LocalMember {
 }
 
 /// Each worker calls it now and then, so that what a reload has removed can go.
-pub(crate) fn release_local() {
-    drop(KEPT.take());
+pub(crate) fn release_local(keeps_used: bool) {
+    let mut kept = KEPT.take();
+    kept.iter_mut().for_each(|it| _ = it.take_if(|it| !(it.is_used.take() && keeps_used)));
+    KEPT.set(kept);
 }
 
 impl Roster {
     /// Only a worker may ask.
     pub fn local(self: &Arc<Self>) -> Rc<LocalRoster> {
-        let new = || LocalRoster { roster: Arc::clone(self), members: RefCell::default() };
+        let new = || LocalRoster {
+            roster: Arc::clone(self),
+            is_used: Cell::default(),
+            members: RefCell::default(),
+        };
         KEPT.with_borrow_mut(|kept| {
-            Rc::clone(entry(kept, self.pickers.place).get_or_insert_with(|| Rc::new(new())))
+            let local = entry(kept, self.pickers.place).get_or_insert_with(|| Rc::new(new()));
+            local.is_used.set(true);
+            Rc::clone(local)
         })
     }
 }

@@ -191,7 +191,7 @@ fn a_workers_requests_share_one_reference_until_it_is_released() {
     let requests = [request(), request(), request()];
     assert_eq!(counts(), (before.0 + 1, before.1 + 1));
     drop(requests);
-    super::release_local();
+    (0..2).for_each(|_| super::release_local(true));
     assert_eq!(counts(), before);
     for host in 1..4 {
         reload(&roster, &http::Backend::new([address(host)]));

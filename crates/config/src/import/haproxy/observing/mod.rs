@@ -48,6 +48,7 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     honoured(&["option log-health-checks"], "`checks` in `state_log`", back(|proxy, it, _| it.switch().map(|is_on| proxy.observing.logs_checks = is_on))),
     honoured(&["capture request header", "capture response header", "capture cookie"], "`request_headers`, `response_headers` and `cookie` in `traffic_log`", front(traffic::capture)),
     honoured(&["declare capture request", "http-request capture"], "a variable that is one of `request_headers` in `traffic_log`", front(traffic::capture_value)),
+    honoured(&["tcp-request content capture"], "the same; in `mode tcp` only a TLS server name, for `%[capture.req.hdr(N)]`", front(traffic::capture_content)),
     honoured(&["stats enable", "stats uri"], "a rule with `stats`, which serves the dashboard and `;csv`", either(page::read)),
     honoured(&["stats auth", "stats realm"], "that rule's `basic_auth`", either(page::read)),
     honoured(&["stats refresh", "stats scope", "stats hide-version", "stats show-version"], "`refresh`, `scope` and `hide_version`", either(page::read)),
@@ -99,6 +100,11 @@ impl State {
         &self.traffic.captured_headers
     }
 
+    /// The variables that its lines show, each with its expression.
+    pub(super) fn computed(&self) -> &[Setting<[String; 2]>] {
+        if self.has_log() { &self.traffic.computed } else { &[] }
+    }
+
     pub(super) fn has_log(&self) -> bool {
         !self.targets.is_empty()
     }
@@ -135,6 +141,10 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
         if !parts.listener_names.is_empty()
             && let Some(names) = sinks.of(state, shared)
         {
+            if let Some(it) = state.computed().first().filter(|_| parts.protocol == Mode::Tcp) {
+                let what = format!("`%[{}]` in the log of `mode tcp`", it.value[1]);
+                context.job.report.error(&it.place, Fault::unsupported(what, "leave it out"));
+            }
             let log = state.traffic.table(proxy.mode, parts.protocol);
             parts
                 .listener

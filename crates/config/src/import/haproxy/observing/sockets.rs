@@ -40,7 +40,9 @@ pub(super) fn read(it: &Statement<'_>, context: &mut Context<'_, '_>) -> Result<
     };
     let mut socket = Table::new();
     socket.set("address", address, it.place);
-    for pair in options.chunks(2).filter(|pair| !pair[0].is_empty()) {
+    for pair in
+        options.chunks(2).filter(|pair| !pair[0].is_empty() && *pair != ["severity-output", "none"])
+    {
         let (name, report) = (&pair[0], &mut context.job.report);
         let unknown =
             || directive::unknown("`stats socket` option", name, directive::names(OPTIONS));

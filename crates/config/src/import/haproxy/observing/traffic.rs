@@ -10,6 +10,9 @@ use crate::log::Layout;
 const TCP_AS_CLF: &str = "%{+Q}o %{-Q}ci - - [%T] \"TCP \" 000 %B \"\" \"\" %cp %ms %ft %b %s %Th %Tw %Tc \
     %Tt %U %ts-- %ac %fc %bc %sc %rc %sq %bq \"\" \"\"";
 
+/// The beginnings of the fetches that give the same before the first rule as after the last.
+const SETTLED: [&str; 8] = ["src", "dst", "ssl_", "env(", "date", "req.", "hdr", "base"];
+
 #[derive(Clone, Default)]
 pub(super) struct Traffic {
     format: Option<Setting<String>>,
@@ -18,6 +21,10 @@ pub(super) struct Traffic {
     /// Those that only HTTP has.
     captures: Table,
     request_captures: u32,
+    /// The slot of the capture that is a ClientHello's name.
+    server_name_slot: Option<u32>,
+    /// The parts of `format` that rules work out: each a variable's name, and its expression.
+    pub(super) computed: Vec<Setting<[String; 2]>>,
     /// Those of them that are headers: each with its slot, and its name and length.
     pub(super) captured_headers: Vec<Setting<(u32, [String; 2])>>,
 }
@@ -31,6 +38,9 @@ impl Traffic {
             Some(Setting { value, place }) => {
                 let is_of_http = matches!(&**value, "http" | "https" | "clf");
                 let format = if is_of_http && mode == Mode::Tcp { "tcp" } else { value };
+                let slot = self.server_name_slot.map(|slot| format!("%[capture.req.hdr({slot})"));
+                let format =
+                    slot.map_or(format.to_owned(), |it| format.replace(&it, "%[req.ssl_sni"));
                 log.set("format", format, place);
             }
         }
@@ -54,6 +64,7 @@ pub(super) fn usual_format(
         ("option tcplog", _, true) => TCP_AS_CLF,
         _ => return Err(it.expects("nothing but `clf`")),
     };
+    proxy.observing.traffic.computed.clear();
     proxy.observing.traffic.format = (!it.is_negated).then(|| it.setting(format.to_owned()));
     Ok(())
 }
@@ -63,19 +74,36 @@ pub(super) fn own_format(
     it: &Statement<'_>,
     _: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
-    let format = it.one("one format, so put it in quotes")?;
-    if !draft::has_variable(format) {
-        format
-            .parse::<Layout>()
-            .map_err(|why| Fault::unsupported(format!("this `{}`", it.name), why))?;
+    let mut format = it.one("one format, so put it in quotes")?.to_owned();
+    let (traffic, is_message) = (&mut proxy.observing.traffic, it.name == "log-format");
+    if is_message {
+        traffic.computed.clear();
     }
-    match &*it.name {
-        "log-format-sd" => {
-            _ = proxy.observing.traffic.switches.set("structured_data", format, it.place)
+    if !draft::has_variable(&format) {
+        while is_message && let Some(expression) = first_for_rules(&format) {
+            let variable = format!("txn.log{}", traffic.computed.len());
+            format = format.replace(&format!("[{expression}]"), &format!("[var({variable})]"));
+            traffic.computed.push(it.setting([variable, expression]));
         }
-        _ => proxy.observing.traffic.format = Some(it.setting(format.to_owned())),
+        let what = format!("this `{}`", it.name);
+        format.parse::<Layout>().map_err(|why| Fault::unsupported(what, why))?;
+    }
+    match is_message {
+        true => traffic.format = Some(it.setting(format)),
+        false => _ = traffic.switches.set("structured_data", format, it.place),
     }
     Ok(())
+}
+
+/// An expression that a log cannot show, and a rule may be able to work out.
+fn first_for_rules(format: &str) -> Option<String> {
+    let fields = format.split('%').skip(1).filter_map(|field| {
+        let field =
+            field.strip_prefix('{').map_or(Some(field), |it| Some(it.split_once('}')?.1))?;
+        Some(field.strip_prefix('[')?.split_once(']')?.0)
+    });
+    let mut settled = fields.filter(|it| SETTLED.iter().any(|start| it.starts_with(start)));
+    settled.find(|it| format!("%[{it}]").parse::<Layout>().is_err()).map(str::to_owned)
 }
 
 pub(super) fn switch(proxy: &mut Proxy, it: &Statement<'_>, key: &str) -> Result<(), Fault> {
@@ -105,6 +133,23 @@ pub(super) fn capture(
             traffic.captures.push("request_headers", capture, it.place)
         }
     };
+    Ok(())
+}
+
+/// `tcp-request content capture`.
+pub(super) fn capture_content(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    context: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    match it.arguments.first().map(String::as_str) {
+        _ if proxy.mode == Mode::Http => return capture_value(proxy, it, context),
+        Some("req.ssl_sni" | "req_ssl_sni" | "ssl_fc_sni") => {}
+        _ => return Err(Fault::unsupported("this capture", "name the fetch in `log-format`")),
+    }
+    let traffic = &mut proxy.observing.traffic;
+    traffic.server_name_slot = Some(traffic.request_captures);
+    traffic.request_captures += 1;
     Ok(())
 }
 

@@ -94,7 +94,7 @@ pub(super) const OF_CONNECTIONS: &[Directive<Action>] = &[
     not_needed(&["set-nice"], "as for requests"),
     not_needed(&["set-log-level"], ONLY_REQUESTS),
     unsupported(&["expect-proxy", "expect-netscaler-cip"], "give those clients a `bind` with `accept-proxy`"),
-    unsupported(&["capture"], "use `http-request capture`, or name the fetch in `log-format`"),
+    unsupported(&["capture"], "use `tcp-request content capture`, or name the fetch in `log-format`"),
     unsupported(&["switch-mode"], "use `mode http`"),
     unsupported(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
     unsupported(&["sc-*"], NO_TAGS),

@@ -5,10 +5,10 @@ use super::expression::Call;
 use super::logic::When;
 use super::scope::Scope;
 use super::steps::Steps;
-use super::{Stage, answers, edits, users};
+use super::{Stage, answers, edits, format, users};
 use crate::import::draft::Table;
 use crate::import::haproxy::Context;
-use crate::import::haproxy::dispatch::Statement;
+use crate::import::haproxy::dispatch::{Setting, Statement};
 use crate::import::haproxy::proxy::{Mode, Proxy};
 use crate::import::report::Fault;
 
@@ -43,6 +43,18 @@ pub(in crate::import::haproxy) fn set_variable(
 ) -> Result<(), Fault> {
     let call = Call { name: "set-var".to_owned(), arguments: vec![name.to_owned()] };
     actions::add(proxy, (Stage::Request, edits::set_variable), call, words, it, context)
+}
+
+/// Rules work out what a log cannot by itself.
+pub(super) fn add_values_for_log(scope: &mut Scope<'_>, steps: &mut Steps) {
+    for Setting { value: [variable, expression], place } in scope.proxy.observing.computed() {
+        (scope.stage, scope.place) = (Stage::Request, place.clone());
+        let template = format::template(&format!("%[{expression}]"), scope);
+        if let Some(template) = scope.report.check(place, template) {
+            let variables = Table::new().with(variable, template);
+            steps.add(When::Always, Table::new().with("set_variables", variables), place);
+        }
+    }
 }
 
 /// `stats admin` and `stats http-request`.

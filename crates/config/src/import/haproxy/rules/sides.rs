@@ -186,6 +186,7 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
             steps.add(When::Always, Table::new().with("set_variables", variables), place);
         }
     }
+    services::add_values_for_log(scope, &mut steps);
     if let Some((_, place)) = setting("monitor-uri").filter(|_| proxy.observing.has_log()) {
         steps.add(answers::is_monitor(scope), Table::new().with("log_level", "silent"), place);
     }
