@@ -229,13 +229,15 @@ pub(crate) fn of_tcp(table: &KeyPath, backend: &tcp::Backend) -> Vec<Violation> 
 
 pub(crate) fn of_postgres(table: &KeyPath, pooling: &Pooling) -> Vec<Violation> {
     let is_plain = |server: &Server| {
-        let Server { address, name, weight, data_directory, failover, .. } = server.clone();
-        *server == Server { name, weight, data_directory, failover, ..Server::new(address) }
+        let Server { address, name, weight, data_directory, failover, id, always_primary, .. } =
+            server.clone();
+        let plain = Server::new(address);
+        *server == Server { name, weight, data_directory, failover, id, always_primary, ..plain }
     };
     let others = pooling.servers.iter().enumerate().filter(|(_, server)| !is_plain(server));
     let violation = |(index, _)| {
         let message = "a PostgreSQL server takes no key but `address`, `name`, `weight`, \
-                       `data_directory` and `failover`";
+                       `data_directory`, `failover`, `id` and `always_primary`";
         Violation::new(table.join("servers").element(index), message)
     };
     let mut broken = repeated(table, pooling, "name", |server| server.name.as_ref());
@@ -250,6 +252,8 @@ fn of_any(table: &KeyPath, balancing: &Balancing, pooling: &Pooling) -> Vec<Viol
         server.data_directory.is_some()
     }));
     broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
+    broken.extend(of_servers(table, pooling, "id", fault, |server| server.id.is_some()));
+    broken.extend(of_servers(table, pooling, "always_primary", fault, |it| it.always_primary));
     let mut idle = |key, is_idle: bool, unless| {
         let message = format!("`{key}` does nothing {unless}");
         let violation = Violation::new(table.join(key), message).related(table.join("servers"));

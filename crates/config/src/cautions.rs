@@ -91,7 +91,6 @@ fn about_auth(listener: &Listener) -> Option<String> {
     let requires_certificate =
         listener.tls.as_ref().is_some_and(|tls| tls.mode >= TlsMode::VerifyCa);
     let is_strict = listener.unencrypted_logins == UnencryptedLogins::Refuse;
-    let sends_cleartext = listener.unencrypted_logins == UnencryptedLogins::Cleartext;
     match (listener.auth, exposed) {
         (Auth::Trust, Some(address)) if !requires_certificate => Some(format!(
             "has `auth = \"trust\"`: anybody who can reach {address} can log in as any user"
@@ -107,7 +106,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
             "listens on {address}, but `auth = \"server\"` refuses clients on other machines; \
              add a `tls` table, or use `auth = \"scram-sha-256\"` with a `users_file`"
         )),
-        (Auth::Server, Some(address)) if sends_cleartext && !requires_tls => Some(format!(
+        (Auth::Server, Some(address)) if !is_strict && !requires_tls => Some(format!(
             "has `unencrypted_logins = \"cleartext\"`: passwords may cross the network to {address} \
              unencrypted"
         )),
@@ -115,7 +114,7 @@ fn about_auth(listener: &Listener) -> Option<String> {
             "has `auth = \"passthrough\"`: anybody who can reach {address} can log in as any user \
              whom the server trusts from Stillwell's address"
         )),
-        (Auth::Server, _) if listener.users.is_some() && is_strict => Some(
+        (Auth::Server, _) if listener.users.is_some() => Some(
             "has a `users_file`, but under `auth = \"server\"` it does not decide who logs in; \
              use `auth = \"scram-sha-256\"`"
                 .into(),

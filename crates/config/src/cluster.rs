@@ -7,7 +7,7 @@ use strum::{Display, EnumString, VariantNames};
 use crate::balance::of_servers;
 use crate::failover::Commands;
 use crate::postgres::{Backend, UsersFile, UsersFormat};
-use crate::{KeyPath, Secret, Violation};
+use crate::{KeyPath, Secret, Server, Violation};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
@@ -55,6 +55,8 @@ pub struct Monitor {
     /// Failed looks after the first, before a server is down.
     pub retries: u32,
     pub retry_delay: Duration,
+    /// Whether a standby that was lost is used again without an operator's word.
+    pub rejoin: bool,
 }
 
 impl Monitor {
@@ -70,6 +72,7 @@ impl Monitor {
             timeout: Duration::from_secs(2),
             retries: 3,
             retry_delay: Duration::from_secs(1),
+            rejoin: true,
         }
     }
 
@@ -93,6 +96,7 @@ pub(crate) fn violations(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
     if cluster.monitor.is_none() {
         let fault = "does nothing without the backend's `monitor`";
         broken.extend(of_servers(table, pooling, "weight", fault, |server| server.weight != 1));
+        broken.extend(of_servers(table, pooling, "always_primary", fault, |it| it.always_primary));
         if cluster.max_lag != Cluster::default().max_lag {
             let message = "`max_lag` needs a `monitor`, which measures the lag";
             let violation = Violation::new(table.join("max_lag"), message);
@@ -115,7 +119,25 @@ pub(crate) fn violations(table: &KeyPath, backend: &Backend) -> Vec<Violation> {
         broken.extend(of_servers(table, pooling, "data_directory", fault, |server| {
             server.data_directory.is_some()
         }));
-        broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
+        if cluster.monitor.as_ref().is_none_or(|monitor| monitor.rejoin) {
+            broken.extend(of_servers(table, pooling, "failover", fault, |server| !server.failover));
+        }
     }
+    broken.extend(clashes(table, &pooling.servers));
     broken
+}
+
+/// What only one server of a list may have.
+fn clashes(table: &KeyPath, servers: &[Server]) -> impl Iterator<Item = Violation> {
+    servers.iter().enumerate().filter_map(move |(place, server)| {
+        let mut earlier = servers[..place].iter().enumerate();
+        let number = server.number(place);
+        let message = if server.always_primary && earlier.clone().any(|it| it.1.always_primary) {
+            "only one server can have `always_primary`".to_owned()
+        } else {
+            earlier.find(|(place, other)| other.number(*place) == number)?;
+            format!("two servers have the `id` {number}")
+        };
+        Some(Violation::new(table.join("servers").element(place), message))
+    })
 }

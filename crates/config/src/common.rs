@@ -110,10 +110,19 @@ pub struct Server {
     pub data_directory: Option<String>,
     /// Whether the loss and the return of this PostgreSQL server run the failover commands.
     pub failover: bool,
+    /// A PostgreSQL server's number in those commands and in pgpool-II's views. `None` is its place.
+    pub id: Option<u32>,
+    /// No other PostgreSQL server of its backend is ever taken for the primary.
+    pub always_primary: bool,
 }
 
 impl Server {
     pub const MAX_WEIGHT: u32 = 256;
+
+    /// Its `id`, or else its `place` in the list.
+    pub fn number(&self, place: usize) -> usize {
+        self.id.map_or(place, |id| id as usize)
+    }
 
     pub fn new(address: Address) -> Self {
         Self {
@@ -128,6 +137,8 @@ impl Server {
             check: ServerCheck::default(),
             server_name: None,
             data_directory: None,
+            id: None,
+            always_primary: false,
             failover: true,
         }
     }

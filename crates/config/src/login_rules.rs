@@ -74,9 +74,20 @@ fn without_effect(table: &KeyPath, listener: &Listener) -> impl Iterator<Item = 
     let asks_server = passes_on || matches!(auth, Auth::Server | Auth::Passthrough | Auth::Hba);
     let keys = [
         (
-            passes_on && !matches!(auth, Auth::Password | Auth::Hba),
+            passes_on && !matches!(auth, Auth::Password | Auth::Trust | Auth::Hba),
             ["unlisted_users", "auth"],
-            "the method `password`",
+            "the method `password` or `trust`",
+        ),
+        (
+            listener.mirror_challenges
+                && !(passes_on || matches!(auth, Auth::Passthrough | Auth::Hba)),
+            ["mirror_challenges", "auth"],
+            "the method `passthrough`",
+        ),
+        (
+            listener.hba_host_names && *auth != Auth::Hba,
+            ["hba_host_names", "auth"],
+            "`auth = \"hba\"`",
         ),
         (
             *unencrypted_logins != UnencryptedLogins::Refuse && !asks_server,

@@ -73,6 +73,8 @@ pub enum OtherFunctions {
     #[default]
     Catalog,
     Primary,
+    /// A standby tries it, and refuses it if it writes.
+    Standby,
 }
 
 /// It matches if each list that is not empty has a pattern that does.

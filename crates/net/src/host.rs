@@ -1,11 +1,12 @@
-//! What the C library knows about this machine: its users and its networks.
+//! What the C library knows about this machine: its users, its networks and the names of others.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::{io, ptr};
 
+use rustix::net::SocketAddrAny;
 use stillwell_config::hba::Network;
 
 use crate::Offload;
@@ -28,6 +29,36 @@ fn read_user_name(id: u32) -> Option<String> {
     };
     // SAFETY: `found` is null, or else points to `record`, whose name is a C string in `texts`.
     let name = unsafe { CStr::from_ptr(found.as_ref()?.pw_name) };
+    name.to_str().ok().map(str::to_owned)
+}
+
+/// The name of `address`, if that name leads back to it: whoever has an address can give it any name.
+pub async fn host_name(address: IpAddr) -> Option<String> {
+    static LOOKUPS: Offload = Offload::new();
+    let leads_back = move |name: &String| {
+        // An address in the place of a name would lead back to itself.
+        name.parse::<IpAddr>().is_err()
+            && (&**name, 0).to_socket_addrs().is_ok_and(|mut all| all.any(|it| it.ip() == address))
+    };
+    LOOKUPS.run(move || read_host_name(address).filter(leads_back)).await.ok()?
+}
+
+fn read_host_name(address: IpAddr) -> Option<String> {
+    let address = SocketAddrAny::from(SocketAddr::new(address, 0));
+    let mut name = [0_u8; libc::NI_MAXHOST as usize];
+    // SAFETY: the address and the name are of the sizes that the call is told.
+    let outcome = unsafe {
+        libc::getnameinfo(
+            address.as_ptr().cast(),
+            address.addr_len(),
+            name.as_mut_ptr().cast(),
+            libc::NI_MAXHOST,
+            ptr::null_mut(),
+            0,
+            libc::NI_NAMEREQD,
+        )
+    };
+    let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| outcome == 0)?;
     name.to_str().ok().map(str::to_owned)
 }
 

@@ -35,7 +35,7 @@ pub use descriptors::{is_exhaustion, open_descriptors, raise_descriptor_limit};
 pub use event_loop::{
     Background, EventLoop, Handle, Task, block_on, enter_background, spawn, yield_now,
 };
-pub use host::{interfaces, user_name};
+pub use host::{host_name, interfaces, user_name};
 pub use inheritance::{activated_sockets, receive_descriptor, send_descriptor};
 pub use kernel_queue::{KernelQueue, backlog_limit};
 pub use listener::{Binding, Listener};

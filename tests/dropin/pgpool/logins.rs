@@ -31,6 +31,8 @@ fn without_rules_a_client_is_challenged_if_the_server_challenges() {
     for running in setup.with(&[("pool_passwd", PASSWORDS)]).both() {
         let verdicts = admitted(&running, &["trusted", "ann", "old", "unlisted"]);
         assert_eq!(verdicts, "any right right right", "{}", running.name());
+        let kinds = ["ann", "old", "clear"].map(|it| running.start(&[("user", it)]).until('R'));
+        assert_eq!(kinds, ["R10", "R5", "R3"], "{}", running.name());
     }
 }
 
@@ -38,7 +40,7 @@ fn without_rules_a_client_is_challenged_if_the_server_challenges() {
 fn each_method_of_the_rules_admits_the_same_clients() {
     for (rules, expected) in [
         (
-            "host all ann all trust\nhost all trusted all md5\nhost all old all md5\n\
+            "host all ann elsewhere.invalid reject\nhost all ann localhost trust\nhost all trusted all md5\nhost all old all md5\n\
           host all unlisted all scram-sha-256\nhost all app all reject\n",
             "any right right none none",
         ),
@@ -53,6 +55,16 @@ fn each_method_of_the_rules_admits_the_same_clients() {
             assert_eq!(verdicts, expected, "{}", running.name());
         }
     }
+}
+
+#[test]
+fn a_trusted_client_without_an_entry_does_not_get_in_on_the_password_of_another() {
+    let rules = [("pool_hba.conf", "local all all password\nhost all all all trust\n")];
+    let running = Setup::new(lone("enable_pool_hba = on")).with(&rules).stillwell();
+    let mut psql = psql(running.address, "unlisted", "postgres");
+    psql.env("PGPASSWORD", "secret").arg("-h").arg(running.home.path());
+    assert_eq!(finish(psql.args(["-c", "select 1"])).success(), "1");
+    assert_eq!(admitted(&running, &["unlisted", "app"]), "right any");
 }
 
 #[test]
@@ -83,15 +95,36 @@ fn clients_may_use_tls_once_it_is_on() {
 }
 
 #[test]
-fn a_distant_client_without_tls_proves_its_entry_rather_than_send_its_password() {
-    for (choice, expected) in [
-        ("refuse", ["R0", "FATAL:28000 closed", "FATAL:28000 closed", "FATAL:28000 closed"]),
-        ("challenge", ["R0", "R10", "R5", "FATAL:28000 closed"]),
-        ("cleartext", ["R0", "R10", "R5", "R3"]),
+fn a_revoked_certificate_is_refused() {
+    let (own, authority) = (Identity::self_signed("localhost"), Identity::self_signed("authority"));
+    let [good, revoked] = [(); 2].map(|()| authority.issue_to_client("app"));
+    let [certificate, key, roots, list] =
+        [&own.certificate, &own.key, &authority.certificate, &authority.revoke(&[&revoked])]
+            .map(|it| fs::read_to_string(it).unwrap());
+    let files = [("own.crt", &*certificate), ("own.key", &*key), ("ca", &*roots), ("crl", &*list)];
+    let lines = "ssl = on\nssl_cert = 'own.crt'\nssl_key = 'own.key'\nssl_ca_cert = 'ca'
+                 ssl_crl_file = 'crl'";
+    for running in Setup::new(lone(lines)).with(&files).both() {
+        let verdicts = [&good, &revoked].map(|client| {
+            let mut psql = psql(running.address, "app", "postgres");
+            psql.env("PGSSLCERT", &client.certificate).env("PGSSLKEY", &client.key);
+            finish(psql.env("PGSSLMODE", "require").args(["-c", "select 1"])).status.success()
+        });
+        assert_eq!(verdicts, [true, false], "{}", running.name());
+    }
+}
+
+#[test]
+fn a_distant_client_without_tls_sends_its_password_only_if_the_server_or_the_listener_says_so() {
+    const REFUSED: &str = "FATAL:28000 closed";
+    for (keys, expected) in [
+        ("", ["R0", REFUSED, REFUSED, REFUSED, REFUSED]),
+        ("mirror_challenges = true", ["R0", "R10", "R5", "R3", REFUSED]),
+        ("unencrypted_logins = 'cleartext'", ["R0", "R3", "R3", "R3", "R3"]),
     ] {
         let config = format!(
             "[postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'passthrough'
-             unencrypted_logins = '{choice}'\nusers_format = 'pool_passwd'\nusers_file = 'users'
+             {keys}\nusers_format = 'pool_passwd'\nusers_file = 'users'
              users_key_file = 'key'\naccept_proxy = true\ntrusted_proxies = ['127.0.0.1']
              [postgres.backend.db]\nservers = '{}'",
             SERVERS[0].address()
@@ -103,10 +136,15 @@ fn a_distant_client_without_tls_proves_its_entry_rather_than_send_its_password()
             wire.send(&[&startup(3 << 16, &[("user", user), ("database", "postgres")])]);
             wire
         };
-        assert_eq!(["trusted", "ann", "old", "unlisted"].map(|it| start(it).until('R')), expected);
-        if choice != "refuse" {
+        let users = ["trusted", "ann", "old", "clear", "unlisted"];
+        assert_eq!(users.map(|it| start(it).until('R')), expected);
+        if expected[2] == "R5" {
+            let checks = || proxy.metric("stillwell_postgres_verifications_total", &[]);
             assert_eq!(answer_md5(start("old"), true), "R0 ZI");
             assert_eq!(answer_md5(start("old"), false), "FATAL:28P01 closed");
+            let before = checks();
+            assert_eq!(answer_md5(start("old"), true), "R0 ZI");
+            assert_eq!(checks(), before, "the server's kind of challenge is remembered");
         }
     }
 }

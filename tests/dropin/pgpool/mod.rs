@@ -19,10 +19,12 @@ const KEY: &str = "sesame\n";
 const ROLES: &str = "
     create role app login superuser; create role trusted login; create role nobody login;
     create role ann login password 'secret'; create role unlisted login password 'secret';
-    create role watcher login password 'secret' in role pg_monitor;
+    create role clear login password 'secret'; create role watcher login password 'secret' in role pg_monitor;
     set password_encryption = md5; create role old login password 'secret';
     create table t (x int);
     create function pure() returns int immutable language sql as 'select 1';
+    create function undeclared() returns int language sql as 'select 1';
+    create function add() returns int language sql as 'insert into t values (9) returning x';
     create function other() returns int immutable language sql as 'select 1'";
 
 /// A primary and two standbys, which no test stops.
@@ -36,6 +38,7 @@ static SERVERS: LazyLock<[Postgres; 3]> = LazyLock::new(|| {
 
 fn primary() -> Postgres {
     let hba = "host all ann,unlisted,watcher 127.0.0.1/32 scram-sha-256\n\
+               host all clear 127.0.0.1/32 password\n\
                host all old 127.0.0.1/32 md5\nhost all all 127.0.0.1/32 trust";
     let primary =
         Postgres::builder().hba(hba).replicated().setting("synchronous_commit", "on").start();

@@ -66,6 +66,7 @@ fn the_same_statements_stay_on_the_primary() {
             &[
                 ("@, pure()", 1),
                 ("@, other()", 0),
+                ("@, undeclared(), random(), pg_is_in_recovery()", 1),
                 ("/* a */ @", 0),
                 ("@ /* a */", 1),
                 ("@, 'urgent'", 0),
@@ -122,5 +123,21 @@ fn without_balancing_reads_go_to_the_primary_wherever_it_is_listed() {
     let lines = lines.replace("9 =", "1 =") + "load_balance_mode = off";
     for running in Setup::new(lines).both() {
         assert_eq!(node(&mut running.connect(&[]), WHICH), 0, "{}", running.name());
+    }
+}
+
+#[test]
+fn a_node_that_is_always_the_primary_takes_the_writes_beside_another_primary() {
+    let other = Postgres::builder().unrelated().start();
+    other.sql("create role app login superuser");
+    let lines = format!(
+        "{}backend_hostname1 = '127.0.0.1'\nbackend_port1 = {}\nbackend_flag1 = 'ALWAYS_PRIMARY'
+         load_balance_mode = off",
+        nodes(std::slice::from_ref(&other), &[1]),
+        SERVERS[0].port()
+    );
+    for running in Setup::new(lines).both() {
+        let write = "insert into t values (1) returning current_setting('port')";
+        assert_eq!(node(&mut running.connect(&[]), write), 0, "{}", running.name());
     }
 }

@@ -95,7 +95,7 @@ impl Placeholder {
             return if self.fact == Fact::Id { "-1".into() } else { OsString::new() };
         };
         match self.fact {
-            Fact::Id => id.to_string().into(),
+            Fact::Id => server.number(id).to_string().into(),
             Fact::Host => host_and_port(&server.address).0,
             Fact::Port => host_and_port(&server.address).1.into(),
             Fact::DataDirectory => server.data_directory.clone().unwrap_or_default().into(),

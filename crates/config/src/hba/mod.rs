@@ -85,6 +85,8 @@ pub enum Addresses {
     SameHost,
     SameNet,
     Within(Network),
+    /// A host's name in lower case, or after a dot the end of one.
+    Named(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,8 @@ pub enum Database {
 pub struct Attempt<'a> {
     /// `None` on a Unix socket.
     pub address: Option<IpAddr>,
+    /// The name of `address`, if it has one and [`HbaFile::needs_host_name`].
+    pub host_name: Option<&'a str>,
     pub is_tls: bool,
     /// `None` for physical replication.
     pub database: Option<&'a [u8]>,
@@ -116,15 +120,30 @@ pub struct Attempt<'a> {
 impl HbaFile {
     /// The first rule that matches. There is none if an earlier one can't be judged.
     pub fn rule_for(&self, attempt: Attempt<'_>) -> Option<&Rule> {
-        for rule in &self.rules {
-            if rule.users.iter().any(|user| user.matches(attempt.user))
-                && rule.databases.iter().any(|database| database.matches(attempt))
-                && rule.source.matches(attempt)?
-            {
+        for rule in self.rules.iter().filter(|rule| rule.is_about(attempt)) {
+            if rule.source.matches(attempt)? {
                 return Some(rule);
             }
         }
         None
+    }
+
+    /// Whether a rule with a host name comes before any that matches without one.
+    pub fn needs_host_name(&self, attempt: Attempt<'_>) -> bool {
+        let is_named = |rule: &Rule| {
+            matches!(rule.source, Source::Host { addresses: Addresses::Named(_), .. })
+        };
+        self.rules.iter().any(is_named)
+            && (self.rules.iter().filter(|rule| rule.is_about(attempt)))
+                .take_while(|rule| rule.source.matches(attempt) == Some(false))
+                .any(is_named)
+    }
+}
+
+impl Rule {
+    fn is_about(&self, attempt: Attempt<'_>) -> bool {
+        self.users.iter().any(|user| user.matches(attempt.user))
+            && self.databases.iter().any(|database| database.matches(attempt))
     }
 }
 
@@ -151,6 +170,10 @@ impl Source {
             _ if tls.is_some_and(|tls| tls != attempt.is_tls) => false,
             Addresses::All => true,
             Addresses::Within(network) => network.contains(address),
+            Addresses::Named(own) => attempt.host_name.is_some_and(|name| {
+                let name = name.to_ascii_lowercase();
+                name == *own || own.starts_with('.') && name.ends_with(own)
+            }),
             Addresses::SameHost => (attempt.interfaces)()?.iter().any(|own| own.address == address),
             Addresses::SameNet => (attempt.interfaces)()?.iter().any(|own| own.contains(address)),
         })

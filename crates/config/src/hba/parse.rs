@@ -18,7 +18,14 @@ const KINDS: &[&str] = &["local", "host", "hostssl", "hostnossl", "hostgssenc", 
 
 impl HbaFile {
     pub(crate) fn parse(path: &Path, text: &Text) -> Result<Self, Diagnostics> {
-        let rules = lines::read(path, text, rule)?;
+        Self::of(path, lines::read(path, text, |record| rule(record, false))?)
+    }
+
+    pub(crate) fn parse_with_names(path: &Path, text: &Text) -> Result<Self, Diagnostics> {
+        Self::of(path, lines::read(path, text, |record| rule(record, true))?)
+    }
+
+    fn of(path: &Path, rules: Vec<Rule>) -> Result<Self, Diagnostics> {
         if rules.is_empty() {
             let message = "the file has no rules, so nobody could log in";
             return Err(Diagnostic::new(path, None, message).into());
@@ -27,19 +34,20 @@ impl HbaFile {
     }
 }
 
-fn rule(mut record: Record) -> Result<Rule, String> {
+fn rule(mut record: Record, takes_names: bool) -> Result<Rule, String> {
     let kind = record.single("connection type")?.text;
     if !KINDS.contains(&&*kind) {
         return Err(format!("the connection type must be {}", suggest::either(KINDS)));
     }
     let databases = record.list("database")?.iter().map(database).collect::<Result<_, _>>()?;
     let users = record.list("user")?.iter().map(Pattern::user).collect::<Result<_, _>>()?;
+    let mut addresses = || addresses(&mut record, takes_names);
     let source = match &*kind {
         "local" => Source::Local,
-        "hostgssenc" => addresses(&mut record).map(|_| Source::GssEncrypted)?,
-        "hostssl" => Source::Host { tls: Some(true), addresses: addresses(&mut record)? },
-        "hostnossl" => Source::Host { tls: Some(false), addresses: addresses(&mut record)? },
-        _ => Source::Host { tls: None, addresses: addresses(&mut record)? },
+        "hostgssenc" => addresses().map(|_| Source::GssEncrypted)?,
+        "hostssl" => Source::Host { tls: Some(true), addresses: addresses()? },
+        "hostnossl" => Source::Host { tls: Some(false), addresses: addresses()? },
+        _ => Source::Host { tls: None, addresses: addresses()? },
     };
     let mut check = Check::of(match &*record.single("method")?.text {
         // As on the server.
@@ -70,7 +78,7 @@ fn database(word: &Word) -> Result<Database, String> {
     }
 }
 
-fn addresses(record: &mut Record) -> Result<Addresses, String> {
+fn addresses(record: &mut Record, takes_names: bool) -> Result<Addresses, String> {
     let word = record.single("address")?;
     match word.keyword() {
         Some("all") => return Ok(Addresses::All),
@@ -79,9 +87,17 @@ fn addresses(record: &mut Record) -> Result<Addresses, String> {
         _ => {}
     }
     let text = &*word.text;
+    let is_name = text.contains(|it: char| it.is_ascii_alphabetic())
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+    // Where the address was left out, the method has taken its place.
+    if is_name && takes_names && text.parse::<Method>().is_err() {
+        return Ok(Addresses::Named(text.to_ascii_lowercase()));
+    }
     let (address, length) = text.split_once('/').map_or((text, None), |(a, b)| (a, Some(b)));
     let address: IpAddr = address.parse().map_err(|_| {
-        format!("{text:?} is not an IP address such as 10.0.0.0/8; host names are not supported")
+        let hint = "; host names are not supported without the listener's `hba_host_names`";
+        let hint = if takes_names { "" } else { hint };
+        format!("{text:?} is not an IP address such as 10.0.0.0/8{hint}")
     })?;
     let mask = match length {
         Some(length) => mask_of(address, length)

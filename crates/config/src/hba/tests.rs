@@ -22,6 +22,7 @@ fn line_for(file: &HbaFile, client: &str) -> usize {
     let own = Network { address: [10, 9, 9, 1].into(), mask: [255, 255, 255, 0].into() };
     let attempt = Attempt {
         address: address.trim_start_matches("tls:").parse().ok(),
+        host_name: None,
         is_tls: address.starts_with("tls:"),
         database: (database != "-").then_some(database.as_bytes()),
         user: user.as_bytes(),
@@ -114,6 +115,28 @@ fn included_rules_stand_in_the_place_of_their_directive() {
     let [problem] = problems.as_slice() else { panic!("{problems}") };
     assert_eq!((&problem.file, problem.line), (&at("loop"), Some(2)));
     assert!(problem.message.contains("includes itself"), "{problems}");
+}
+
+#[test]
+fn a_host_name_is_looked_up_only_when_a_line_that_has_one_is_reached() {
+    let text =
+        "host all all 10.0.0.1/32 md5\nhost all ann App.example md5\nhost all ann .example md5";
+    let text = Text::decode(text.as_bytes()).unwrap();
+    let file = HbaFile::parse_with_names(Path::new("hba"), &text).unwrap();
+    let attempt = |last, user, host_name| Attempt {
+        address: Some([10, 0, 0, last].into()),
+        host_name,
+        is_tls: false,
+        database: Some(b"shop"),
+        user,
+        interfaces: &|| None,
+    };
+    let clients = [(1, b"ann"), (2, b"ann"), (2, b"bob")];
+    let needs = clients.map(|(last, user)| file.needs_host_name(attempt(last, user, None)));
+    assert_eq!(needs, [false, true, false]);
+    let lines = ["app.EXAMPLE", "myapp.example", "example", "anexample"]
+        .map(|name| file.rule_for(attempt(2, b"ann", Some(name))).map_or(0, |rule| rule.line));
+    assert_eq!(lines, [2, 3, 0, 0]);
 }
 
 #[test]

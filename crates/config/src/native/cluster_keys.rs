@@ -4,7 +4,7 @@ use super::catalogue::schema::{self, Schema};
 use super::forms::{Choice, Form, Identifier, OrOff, OrUnset};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
-use super::units::{Count, Size, Time};
+use super::units::{Count, Flag, Size, Time};
 use super::users_keys::{self, Encrypted};
 use crate::cluster::{Cluster, Lag, Monitor};
 
@@ -30,6 +30,7 @@ impl Table for Monitor {
         keys.key("timeout", &mut self.timeout, Time::POSITIVE);
         keys.key("retries", &mut self.retries, Count::FROM_ZERO);
         keys.key("retry_delay", &mut self.retry_delay, Time::FROM_ZERO);
+        keys.key("rejoin", &mut self.rejoin, Flag);
     }
 }
 
@@ -120,6 +121,8 @@ mod tests {
             (&*format!("{MONITOR}\nmax_lag = 1000"), "needs a unit"),
             ("servers = 'a:1'\nmax_lag = '1s'", "needs a `monitor`"),
             ("servers = 'a:1'\nmonitor = {}", "user"),
+            ("servers = [{ address = 'a:1', id = 1 }, 'b:1']", "the `id` 1"),
+            ("servers = [{ address = 'a:1', always_primary = true }]", "`monitor`"),
             ("servers = [{ address = 'a:1', weight = 2 }]", "without the backend's `monitor`"),
             ("servers = [{ address = 'a:1', data_directory = '/d' }]", "without a command"),
             (

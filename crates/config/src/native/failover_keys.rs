@@ -5,14 +5,14 @@ use super::forms::{Form, OrUnset, quote};
 use super::keys::Visitor;
 use super::login_forms::Verbatim;
 use super::node::{Context, Failure, Node};
-use super::units::Time;
+use super::units::Patience;
 use crate::failover::{Commands, Script, ScriptError};
 
 pub(super) fn commands(commands: &mut Commands, keys: &mut impl Visitor) {
     keys.key("failover_command", &mut commands.failover, OrUnset(Shell));
     keys.key("follow_primary_command", &mut commands.follow_primary, OrUnset(Shell));
     keys.key("failback_command", &mut commands.failback, OrUnset(Shell));
-    keys.key("command_timeout", &mut commands.timeout, Time::POSITIVE);
+    keys.key("command_timeout", &mut commands.timeout, Patience);
 }
 
 struct Shell;

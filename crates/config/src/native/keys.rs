@@ -143,7 +143,7 @@ pub(super) fn listening<V: Visitor>(
     keys.key("socket_group", &mut listening.socket_file.group, OrUnset(Name));
     keys.key("max_clients", &mut listening.max_clients, Count::POSITIVE);
     keys.key("when_full", &mut listening.when_full, Choice::new());
-    keys.key("admission_timeout", &mut listening.admission_timeout, Time::POSITIVE);
+    keys.key("admission_timeout", &mut listening.admission_timeout, Patience);
     transport_keys::proxies(&mut listening.proxies, keys);
     tcp(&mut listening.tcp, keys);
     keys.optional_table("access_log", &mut listening.access_log);

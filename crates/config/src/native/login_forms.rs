@@ -22,8 +22,12 @@ pub(super) struct File<T> {
 }
 
 pub(super) const USERS: File<UsersFile> = File { parse: UsersFile::parse, path: |file| &file.path };
-pub(super) const HBA: File<HbaFile> = File { parse: HbaFile::parse, path: |file| &file.path };
 pub(super) const IDENT: File<IdentFile> = File { parse: IdentFile::parse, path: |file| &file.path };
+
+pub(super) fn hba(takes_names: bool) -> File<HbaFile> {
+    let parse = if takes_names { HbaFile::parse_with_names } else { HbaFile::parse };
+    File { parse, path: |file| &file.path }
+}
 
 impl<T> Form for File<T> {
     type Value = T;

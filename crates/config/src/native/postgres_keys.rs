@@ -2,7 +2,7 @@
 
 use super::forms::{Addresses, Choice, Identifier, Name, OneOrMore, OrOff, OrUnset};
 use super::keys::{LIMIT, NO_SERVERS, Table, Visitor, listening};
-use super::login_forms::{HBA, IDENT, Settings, Verbatim};
+use super::login_forms::{IDENT, Settings, Verbatim, hba};
 use super::server_keys::pooling;
 use super::units::{Count, Flag, Size, Time};
 use super::{cluster_keys, failover_keys, routing_keys, users_keys};
@@ -48,10 +48,12 @@ impl Table for postgres::Listener {
         keys.key("other_databases", &mut self.other_databases, Choice::new());
         keys.key("auth", &mut self.auth, Choice::new());
         keys.key("unencrypted_logins", &mut self.unencrypted_logins, Choice::new());
+        keys.key("mirror_challenges", &mut self.mirror_challenges, Flag);
         keys.key("unlisted_users", &mut self.unlisted_users, Choice::new());
         users_keys::users(&mut self.users_format, &mut self.users, keys);
         keys.key("known_users_only", &mut self.known_users_only, Flag);
-        keys.key("hba_file", &mut self.hba, OrUnset(HBA));
+        keys.key("hba_host_names", &mut self.hba_host_names, Flag);
+        keys.key("hba_file", &mut self.hba, OrUnset(hba(self.hba_host_names)));
         keys.key("ident_file", &mut self.ident, OrUnset(IDENT));
         keys.secret("salt_key", "salt_key_file", &mut self.salt_key);
         keys.key("auth_cache_ttl", &mut self.auth_cache_ttl, Time::FROM_ZERO);

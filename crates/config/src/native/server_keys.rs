@@ -104,6 +104,8 @@ impl Table for Server {
         keys.key("server_name", &mut self.server_name, tls_keys::SERVER_NAME);
         keys.key("data_directory", &mut self.data_directory, OrUnset(Words::LINE));
         keys.key("failover", &mut self.failover, Flag);
+        keys.key("id", &mut self.id, OrUnset(Count::FROM_ZERO));
+        keys.key("always_primary", &mut self.always_primary, Flag);
         health_keys::server_check(&mut self.check, keys);
     }
 }

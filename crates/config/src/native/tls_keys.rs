@@ -24,7 +24,8 @@ const PROTOCOLS: OneOrMore<Words> = OneOrMore(Words(|name| {
 impl Table for ListenerTls {
     fn blank() -> Self {
         let (mode, (min_version, algorithms)) = (TlsMode::default(), Default::default());
-        Self { mode, certificate: no_file(), key: no_file(), ca: None, min_version, algorithms }
+        let (certificate, key) = (no_file(), no_file());
+        Self { mode, certificate, key, ca: None, crl: None, min_version, algorithms }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
@@ -32,6 +33,7 @@ impl Table for ListenerTls {
         keys.required("certificate_file", &mut self.certificate, Pem);
         keys.required("key_file", &mut self.key, Pem);
         keys.key("ca_file", &mut self.ca, OrUnset(Pem));
+        keys.key("crl_file", &mut self.crl, OrUnset(Pem));
         keys.key("min_version", &mut self.min_version, Choice::new());
         algorithms(&mut self.algorithms, keys);
     }

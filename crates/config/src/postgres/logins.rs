@@ -61,13 +61,10 @@ impl Auth {
 pub enum UnencryptedLogins {
     #[default]
     Refuse,
-    /// It proves its entry in the users file instead, and is refused if it has none.
-    Challenge,
-    /// The same, but one that has none sends its password in clear.
     Cleartext,
 }
 
-/// What the method `password` does with a user whom the users file lacks.
+/// What the methods `password` and `trust` do with a user whom the users file lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum UnlistedUsers {

@@ -40,6 +40,8 @@ pub struct Listener {
     pub other_databases: OtherDatabases,
     pub auth: Auth,
     pub unencrypted_logins: UnencryptedLogins,
+    /// Under `passthrough`, a client gets the server's kind of challenge where that can be checked.
+    pub mirror_challenges: bool,
     pub unlisted_users: UnlistedUsers,
     pub users_format: UsersFormat,
     /// A client that shows no password must be in `users`, have a table, or be found by a lookup.
@@ -47,6 +49,8 @@ pub struct Listener {
     pub users: Option<UsersFile>,
     /// In a loaded configuration, present exactly when `auth` is [`Auth::Hba`].
     pub hba: Option<HbaFile>,
+    /// Whether `hba` may have host names, which cost a login two lookups.
+    pub hba_host_names: bool,
     pub ident: Option<IdentFile>,
     /// What SCRAM salts are made up from, for users who have none.
     pub salt_key: Option<Secret>,
@@ -86,11 +90,13 @@ impl Listener {
             other_databases: OtherDatabases::default(),
             auth: Auth::default(),
             unencrypted_logins: UnencryptedLogins::default(),
+            mirror_challenges: false,
             unlisted_users: UnlistedUsers::default(),
             users_format: UsersFormat::default(),
             known_users_only: false,
             users: None,
             hba: None,
+            hba_host_names: false,
             ident: None,
             salt_key: None,
             auth_cache_ttl: Duration::from_secs(60),

@@ -47,6 +47,7 @@ pub struct ListenerTls {
     pub key: PemFile,
     /// Signs clients' certificates. Without it, none is asked for.
     pub ca: Option<PemFile>,
+    pub crl: Option<PemFile>,
     pub min_version: Version,
     pub algorithms: Algorithms,
 }
@@ -58,7 +59,12 @@ impl ListenerTls {
             let help = "name the authority that signs clients' certificates";
             Violation::new(table.join("mode"), message).related(table.join("ca_file")).help(help)
         });
-        lacks_authority.or_else(|| self.algorithms.violation(self.min_version, table))
+        let is_stray = self.crl.is_some() && self.ca.is_none();
+        let stray = is_stray.then(|| {
+            Violation::new(table.join("crl_file"), "`crl_file` needs a `ca_file`")
+                .related(table.join("ca_file"))
+        });
+        lacks_authority.or(stray).or_else(|| self.algorithms.violation(self.min_version, table))
     }
 }
 

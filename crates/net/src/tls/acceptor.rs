@@ -33,7 +33,8 @@ impl Acceptor {
     pub fn new(tls: &ListenerTls, protocol: &[u8]) -> Result<Self, SetupError> {
         let identity = files::identity(&tls.certificate, &tls.key)?;
         let end_point = certificate::end_point(identity.end_entity_cert()?);
-        let check = tls.ca.as_ref().map(|ca| ClientCheck::new(ca, None, false)).transpose()?;
+        let check = tls.ca.as_ref().map(|ca| ClientCheck::new(ca, tls.crl.as_ref(), false));
+        let check = check.transpose()?;
         let mut config =
             config(SingleCertAndKey::from(identity), check, tls.min_version, &tls.algorithms)?;
         config.alpn_protocols = vec![protocol.to_vec()];

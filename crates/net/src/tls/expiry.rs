@@ -26,7 +26,8 @@ pub fn expiries(config: &Config) -> Vec<Expiry> {
     };
     for (name, listener) in &postgres.listener {
         if let Some(tls) = listener.tls.as_ref().filter(|_| listener.offers_tls()) {
-            add("postgres", ("listener", name), Files::of(Some(&tls.certificate), &tls.ca));
+            let files = Files::of(Some(&tls.certificate), &tls.ca);
+            add("postgres", ("listener", name), Files { crl: tls.crl.as_ref(), ..files });
         }
     }
     for (name, backend) in &postgres.backend {

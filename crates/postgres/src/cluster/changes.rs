@@ -77,6 +77,14 @@ impl Cluster {
         }
     }
 
+    /// Lets the lost standbys rejoin whose slots are `meant`.
+    pub(crate) fn attach(&self, is_meant: impl Fn(usize) -> bool) {
+        self.update(|Books { machine, posts, .. }, _| {
+            let meant = posts.iter().enumerate().filter(|(_, post)| is_meant(post.slot));
+            meant.for_each(|(place, _)| machine.attach(place));
+        });
+    }
+
     pub(crate) fn stop_commands(&self) {
         self.commands.stop();
     }
@@ -91,7 +99,7 @@ impl Cluster {
             State::Primary | State::Standby => "ready",
             State::CatchingUp | State::Lagging | State::OtherTimeline => "ready",
             State::Superseded | State::Contested | State::Stranger => "down",
-            State::Unanswering | State::Down => "down",
+            State::Detached | State::Unanswering | State::Down => "down",
         };
         row.reason = member.why_unused();
         row.role =

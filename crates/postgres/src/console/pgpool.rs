@@ -130,7 +130,10 @@ impl View {
             Self::PoolNodes | Self::PoolBackendStats | Self::PoolHealthCheckStats => {
                 let servers = console.servers(&asker.backend);
                 let weights = servers.iter().map(|server| f64::from(server.weight)).sum::<f64>();
-                let row = |(id, server)| self.node(id, server, weights, asker.server == Some(id));
+                let row = |(place, server)| {
+                    let id = node_id(layout, asker, place);
+                    self.node(id, server, weights, asker.server == Some(place))
+                };
                 servers.iter().enumerate().map(row).collect()
             }
             Self::PoolProcesses => clients(console, asker).await.iter().map(process).collect(),
@@ -165,6 +168,11 @@ impl View {
         };
         [row![id, host, port, status], rest].concat()
     }
+}
+
+fn node_id(layout: &Layout, asker: &Asker, place: usize) -> usize {
+    let backend = layout.0.backend.get(&asker.backend);
+    backend.and_then(|it| it.pooling.servers.get(place)).map_or(place, |it| it.number(place))
 }
 
 async fn clients(console: &Console, asker: &Asker) -> Vec<ClientRow> {
@@ -212,6 +220,7 @@ async fn connections(console: &Console, layout: &Layout, asker: &Asker) -> Vec<R
     let row = |it: &ConnectionRow| {
         let holder = holders.get(&it.id).copied();
         let node = servers.iter().position(|server| server.server == it.server);
+        let node = node.map(|place| node_id(layout, asker, place));
         let (host, port) = holder.map(|client| host_and_port(&client.peer)).unzip();
         [
             row![std::process::id(), Value::Null, Value::Null, it.id, node],

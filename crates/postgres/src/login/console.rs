@@ -119,9 +119,8 @@ async fn prove(visitor: &mut Operating<'_>, proof: Proof) -> Result<bool, Halt> 
         }
         Proof::Secret(exchange) => visitor.prove(exchange).await.map(|_| true)?,
         Proof::Server | Proof::Passthrough if listener.users.has(user) => {
-            let in_clear = || visitor.check_privacy().map(|()| Exchange::Cleartext);
-            let exchange = visitor.safer_exchange().map_or_else(in_clear, Ok)?;
-            visitor.prove(exchange).await.map(|_| true)?
+            visitor.check_privacy()?;
+            visitor.prove(Exchange::Cleartext).await.map(|_| true)?
         }
         Proof::Server | Proof::Passthrough => ask_server(visitor, proof).await?,
     })
@@ -145,7 +144,7 @@ async fn ask_server(visitor: &mut Operating<'_>, proof: Proof) -> Result<bool, H
             return Ok(false);
         }
     }
-    let password = visitor.ask_password().await?;
+    let password = visitor.ask_password(None).await?;
     let verify = async { claim.verify(&password).await.map(|()| true) };
     Ok(visitor.channel.unless_closed(Box::pin(vouched.check(whose, &password, verify))).await??)
 }

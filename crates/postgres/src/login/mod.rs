@@ -35,6 +35,7 @@ pub(crate) use credential::{Credential, same_secret};
 pub(crate) use dialer::Dialer;
 pub(crate) use gate::Gate;
 pub(crate) use passage::Passenger;
+pub(crate) use policy::Exchange;
 pub(crate) use review::Review;
 pub(crate) use scout::scout_for;
 pub(crate) use server::Welcome;

@@ -25,12 +25,14 @@ impl Passenger<'_> {
         let user = str::from_utf8(&self.asked.user).ok();
         let [old_secret, new_secret] =
             [old, new].map(|it| it.config.users.as_ref()?.entries.get(user?));
-        let [old_ca, new_ca] = [old, new].map(|it| it.config.tls.as_ref()?.ca.as_ref());
+        let [old_ca, new_ca] = [old, new]
+            .map(|it| it.config.tls.as_ref().and_then(|tls| Some((tls.ca.as_ref()?, &tls.crl))));
         if old_ca != new_ca && self.stream.client_certificate().is_some() {
             return false;
         }
         let [old_rules, new_rules] = [&old.config, &new.config].map(|it| {
-            (it.auth, it.known_users_only, &it.hba, &it.ident, it.tls.as_ref().map(|tls| tls.mode))
+            let mode = it.tls.as_ref().map(|tls| tls.mode);
+            (it.auth, it.known_users_only, it.unlisted_users, &it.hba, &it.ident, mode)
         });
         let [had_table, has_table] = [old, new]
             .map(|it| it.config.known_users_only && it.rules.tables.names_user(&self.asked.user));

@@ -1,6 +1,6 @@
 //! What a client must show, and the part of it that its connection shows already.
 
-use stillwell_config::hba::{Attempt, Check, ClientCert, Method};
+use stillwell_config::hba::{Attempt, Check, ClientCert, HbaFile, Method};
 use stillwell_config::postgres as config;
 use stillwell_config::tls::TlsMode;
 use stillwell_runtime::net::{self, Peer, Stream};
@@ -8,6 +8,7 @@ use stillwell_runtime::net::{self, Peer, Stream};
 use super::Names;
 use crate::failure::{Failure, Reason};
 use crate::replication::Kind;
+use crate::wire::tag::authentication;
 
 /// What is left to do for a client that its connection has not ruled out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,10 +23,21 @@ pub(super) enum Proof {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Exchange {
+pub(crate) enum Exchange {
     Scram,
     Md5,
     Cleartext,
+}
+
+impl Exchange {
+    /// By the kind of a server's Authentication message. One that is unknown counts as the safest.
+    pub(super) fn of(kind: u32) -> Self {
+        match kind {
+            authentication::CLEARTEXT => Self::Cleartext,
+            authentication::MD5 => Self::Md5,
+            _ => Self::Scram,
+        }
+    }
 }
 
 pub(super) struct Applicant<'a> {
@@ -39,18 +51,23 @@ pub(super) struct Applicant<'a> {
 impl Applicant<'_> {
     pub(super) async fn judge(&self) -> Result<Proof, Failure> {
         self.check_transport()?;
-        let check = self.rule()?;
+        let is_named = |file: &HbaFile| file.needs_host_name(self.attempt(None));
+        let check = match self.peer.ip().filter(|_| self.config.hba.as_ref().is_some_and(is_named))
+        {
+            Some(address) => self.rule(Box::pin(net::host_name(address)).await.as_deref())?,
+            None => self.rule(None)?,
+        };
         let map = check.map.as_deref();
         if let Some(level) = check.certificate {
             self.check_certificate(level, map)?;
         }
         Ok(match check.method {
             Method::Reject => return Err(self.not_allowed("a rule forbids")),
+            Method::Trust | Method::Password if self.is_left_to_server() => Proof::Passthrough,
             Method::Trust | Method::Cert => Proof::None,
             Method::Peer => Box::pin(self.check_system_user(map)).await.map(|()| Proof::None)?,
             Method::ScramSha256 => Proof::Secret(Exchange::Scram),
             Method::Md5 => Proof::Secret(Exchange::Md5),
-            Method::Password if self.is_left_to_server() => Proof::Passthrough,
             Method::Password => Proof::Secret(Exchange::Cleartext),
             Method::Server => Proof::Server,
             Method::Passthrough => Proof::Passthrough,
@@ -78,19 +95,23 @@ impl Applicant<'_> {
         }
     }
 
-    fn rule(&self) -> Result<Check, Failure> {
+    fn rule(&self, host_name: Option<&str>) -> Result<Check, Failure> {
         if let Some(method) = self.config.auth.method() {
             return Ok(Check::of(method));
         }
-        let attempt = Attempt {
+        let rule = self.config.hba.as_ref().and_then(|file| file.rule_for(self.attempt(host_name)));
+        rule.map(|rule| rule.check.clone()).ok_or_else(|| self.not_allowed("no rule allows"))
+    }
+
+    fn attempt<'a>(&'a self, host_name: Option<&'a str>) -> Attempt<'a> {
+        Attempt {
             address: self.peer.ip(),
+            host_name,
             is_tls: self.stream.is_tls(),
             database: self.database(),
             user: &self.names.user,
             interfaces: &|| net::interfaces().ok(),
-        };
-        let rule = self.config.hba.as_ref().and_then(|file| file.rule_for(attempt));
-        rule.map(|rule| rule.check.clone()).ok_or_else(|| self.not_allowed("no rule allows"))
+        }
     }
 
     /// The handshake has verified any certificate that the stream has.

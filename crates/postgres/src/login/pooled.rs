@@ -90,15 +90,22 @@ async fn authenticate(visitor: &mut Visitor<'_>, proof: Proof) -> Result<Option<
     let names = visitor.target.as_user(&visitor.startup.names.user);
     let claim =
         Claim { servers: &servers, names: &names, ttl: visitor.listener.config.auth_cache_ttl };
-    if proof == Proof::Passthrough
-        && visitor.channel.unless_closed(claim.needs_no_password()).await??
-    {
-        return Ok(None);
+    let mut demand = None;
+    if proof == Proof::Passthrough {
+        let is_free = if visitor.listener.config.mirror_challenges {
+            demand = visitor.channel.unless_closed(claim.demand()).await??;
+            demand.is_none()
+        } else {
+            visitor.channel.unless_closed(claim.needs_no_password()).await??
+        };
+        if is_free {
+            return Ok(None);
+        }
     }
-    if let Some(exchange) = visitor.safer_exchange() {
+    if let Some(exchange) = demand.filter(|&exchange| visitor.can_prove(exchange)) {
         return visitor.prove(exchange).await.map(Some);
     }
-    let password = visitor.ask_password().await?;
+    let password = visitor.ask_password(demand).await?;
     visitor.channel.unless_closed(claim.verify(&password)).await??;
     Ok(None)
 }

@@ -1,7 +1,7 @@
 //! Logging in to a server.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use stillwell_config::tls::ChannelBinding;
 use stillwell_runtime::net::Stream;
@@ -43,11 +43,14 @@ pub(super) struct Request<'a> {
     pub(super) must_challenge: bool,
     /// Set if the server takes the password and the role, and only then finds that it has no room.
     pub(super) lacks_only_room: Option<&'a AtomicBool>,
+    /// Set to the kind of the server's challenge, if it gives one.
+    pub(super) demand: Option<&'a AtomicU32>,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn new(names: &'a Names, credentials: &'a [Arc<Credential>]) -> Self {
-        Self { names, parameters: &[], credentials, must_challenge: false, lacks_only_room: None }
+        let (lacks_only_room, demand) = (None, None);
+        Self { names, parameters: &[], credentials, must_challenge: false, lacks_only_room, demand }
     }
 
     pub(super) fn is_replication(&self) -> bool {
@@ -93,6 +96,7 @@ impl<'a> ServerLogin<'a> {
     /// Goes on to the first ReadyForQuery.
     pub(super) async fn finish(mut self, challenge: Challenge) -> Result<Welcome, Failure> {
         if challenge.0 != authentication::OK {
+            self.request.demand.inspect(|kind| kind.store(challenge.0, Ordering::Relaxed));
             self.answer(challenge).await?;
             self.expect(authentication::OK).await?;
         } else if self.binding == ChannelBinding::Require {

@@ -1,9 +1,10 @@
 //! The login of a replication client, which is given a server connection of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use super::apart::{self, Apart};
-use super::policy::Proof;
+use super::policy::{Exchange, Proof};
 use super::server::Request;
 use super::visitor::Visitor;
 use super::{Credential, Halt, Names};
@@ -64,16 +65,21 @@ async fn ask_server(
 ) -> Result<Apart, Halt> {
     let servers = Arc::clone(&visitor.target.servers);
     let request = Request { parameters, ..Request::new(names, &[]) };
+    let mut demand = None;
     if proof == Proof::Passthrough {
+        let kind = AtomicU32::default();
+        let request = Request { demand: Some(&kind), ..request };
         let attempt = servers.verifier.queue(&names.user, apart::log_in(&servers, &request));
         match visitor.channel.unless_closed(attempt).await? {
             Err(failure) if failure.reason() == Reason::NoCredential => {}
             answer => return Ok(answer?),
         }
+        let mirrors = visitor.listener.config.mirror_challenges;
+        demand = mirrors.then_some(Exchange::of(kind.into_inner()));
     }
-    let credentials = [match visitor.safer_exchange() {
+    let credentials = [match demand.filter(|&exchange| visitor.can_prove(exchange)) {
         Some(exchange) => visitor.prove(exchange).await?.credential,
-        None => Arc::new(Credential::password(&visitor.ask_password().await?)),
+        None => Arc::new(Credential::password(&visitor.ask_password(demand).await?)),
     }];
     let request = Request { credentials: &credentials, must_challenge: true, ..request };
     let attempt = servers.verifier.queue(&names.user, apart::log_in(&servers, &request));

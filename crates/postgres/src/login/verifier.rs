@@ -13,7 +13,7 @@ use stillwell_runtime::{Counter, Labels, Metric, Metrics};
 use super::gate::Question;
 use super::lookup::Lookups;
 use super::server::Request;
-use super::{Credential, Gate, Names, apart, is_fresh, scram};
+use super::{Credential, Exchange, Gate, Names, apart, is_fresh, scram};
 use crate::failure::{Failure, Reason};
 use crate::lock;
 use crate::server::Servers;
@@ -117,7 +117,7 @@ impl Claim<'_> {
             Some((account, is_fresh(at, arrived, self.ttl)))
         };
         let known = || remembered().and_then(|(_, is_fresh)| is_fresh.then_some(()));
-        let ask = || Box::pin(verifier.in_turn(self.ask(Some(password))));
+        let ask = || Box::pin(verifier.in_turn(self.ask(Some(password), None)));
         match remembered() {
             Some((_, true)) => Ok(()),
             // It was right last time, so it doesn't wait behind guesses at the same user's password.
@@ -141,7 +141,7 @@ impl Claim<'_> {
         if let Some(answer) = known() {
             return Ok(answer);
         }
-        let ask = async { Box::pin(verifier.in_turn(self.ask(None))).await.map(|()| true) };
+        let ask = async { Box::pin(verifier.in_turn(self.ask(None, None))).await.map(|()| true) };
         let entered = UserGate::enter(verifier, &self.names.user);
         match entered.gate.pass(self.question(b""), known, ask).await {
             Err(failure) if failure.reason() == Reason::NoCredential => Ok(false),
@@ -149,17 +149,48 @@ impl Claim<'_> {
         }
     }
 
+    /// How the server asks this user for a password, if it does.
+    pub(super) async fn demand(&self) -> Result<Option<Exchange>, Failure> {
+        let (arrived, Servers { verifier, pools, .. }) = (Instant::now(), self.servers);
+        let known = || {
+            let (demand, at) = pools.find(self.names)?.last_demand()?;
+            is_fresh(at, arrived, self.ttl).then_some(demand)
+        };
+        if let Some(demand) = known() {
+            return Ok(demand);
+        }
+        let ask = async {
+            let (started, kind) = (Instant::now(), AtomicU32::default());
+            match verifier.in_turn(self.ask(None, Some(&kind))).await {
+                Err(failure) if failure.reason() == Reason::NoCredential => {
+                    let demand = Exchange::of(kind.into_inner());
+                    pools.find(self.names).inspect(|it| it.note_demand(demand, started));
+                    Ok(Some(demand))
+                }
+                answer => answer.map(|()| None),
+            }
+        };
+        // No password holds a zero byte.
+        let entered = UserGate::enter(verifier, &self.names.user);
+        entered.gate.pass(self.question(b"\0"), known, Box::pin(ask)).await
+    }
+
     fn question(&self, password: &[u8]) -> Question {
         let text = [&self.names.database, &[0][..], password].concat();
         scram::sign(&self.servers.verifier.question_key, &text)
     }
 
-    async fn ask(&self, password: Option<&[u8]>) -> Result<(), Failure> {
+    async fn ask(
+        &self,
+        password: Option<&[u8]>,
+        demand: Option<&AtomicU32>,
+    ) -> Result<(), Failure> {
         let credential = password.map(|password| Arc::new(Credential::password(password)));
         let (started, lacks_only_room) = (Instant::now(), AtomicBool::new(false));
         let request = Request {
             must_challenge: password.is_some(),
             lacks_only_room: Some(&lacks_only_room),
+            demand,
             ..Request::new(self.names, credential.as_slice())
         };
         let connection = match apart::log_in(self.servers, &request).await {

@@ -96,9 +96,14 @@ where
         Ok(Some(self.channel.unless_closed(Box::pin(found)).await??))
     }
 
-    /// For a server to check.
-    pub(super) async fn ask_password(&mut self) -> Result<Vec<u8>, Halt> {
-        self.check_privacy()?;
+    /// For a server to check. `mirrored` is how that has asked for it, if clients are asked alike.
+    pub(super) async fn ask_password(
+        &mut self,
+        mirrored: Option<Exchange>,
+    ) -> Result<Vec<u8>, Halt> {
+        if mirrored != Some(Exchange::Cleartext) {
+            self.check_privacy()?;
+        }
         Challenge { channel: &mut self.channel, user: &self.startup.names.user }
             .ask_password()
             .await
@@ -107,7 +112,10 @@ where
     /// Such a password is not asked for where others could read it.
     pub(super) fn check_privacy(&self) -> Result<(), Failure> {
         let choice = self.listener.config.unencrypted_logins;
-        if self.is_private() || choice == UnencryptedLogins::Cleartext {
+        if self.peer.is_local()
+            || self.channel.stream.is_tls()
+            || choice == UnencryptedLogins::Cleartext
+        {
             return Ok(());
         }
         let message = "the password would cross the network unencrypted";
@@ -117,20 +125,15 @@ where
         ))
     }
 
-    /// How it can prove its entry in the users file, if that is to spare it sending its password.
-    pub(super) fn safer_exchange(&self) -> Option<Exchange> {
+    /// Whether its entry in the users file will do both for the client and for a server that asks so.
+    /// A password in clear is left to the server, which may have it checked elsewhere.
+    pub(super) fn can_prove(&self, exchange: Exchange) -> bool {
         let (users, user) = (&self.listener.users, &self.startup.names.user);
-        let is_allowed = self.listener.config.unencrypted_logins != UnencryptedLogins::Refuse;
-        (is_allowed && !self.is_private() && users.has(user)).then(|| {
-            match users.credential(user).map(|credential| &**credential) {
-                Some(Credential::Md5(_)) => Exchange::Md5,
-                _ => Exchange::Scram,
-            }
-        })
-    }
-
-    fn is_private(&self) -> bool {
-        self.peer.is_local() || self.channel.stream.is_tls()
+        match (exchange, users.credential(user).map(|credential| &**credential)) {
+            (Exchange::Cleartext, _) | (Exchange::Scram, Some(Credential::Md5(_))) => false,
+            (Exchange::Scram, _) => users.has(user),
+            (Exchange::Md5, credential) => credential.is_some(),
+        }
     }
 
     /// Taken last of all, so that a stranger can neither hold one nor learn that there is none.

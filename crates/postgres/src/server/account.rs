@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::failure::Failure;
 use crate::lock;
-use crate::login::{Credential, Gate, Names, Review, is_fresh, same_secret};
+use crate::login::{Credential, Exchange, Gate, Names, Review, is_fresh, same_secret};
 use crate::settings::{Reports, Settings};
 
 /// Beyond this many sets of startup parameters in use, further clients each keep their own.
@@ -33,6 +33,8 @@ struct Known {
     as_of: Option<Instant>,
     /// The password with which a server last let a client in, if it wanted one, and when.
     verified: Option<(Option<Arc<Credential>>, Instant)>,
+    /// How a server last asked for a password, and when, unless it has done without one since.
+    demand: Option<(Exchange, Instant)>,
     standing: Standing,
     /// What a server reports at login. Missing until one has let this account in.
     defaults: Option<Reports>,
@@ -143,7 +145,7 @@ impl Account {
     /// The next login must ask a server again.
     pub(crate) fn forget(&self) {
         let mut known = lock(&self.known);
-        (known.defaults, known.verified, known.as_of) = (None, None, None);
+        (known.defaults, known.verified, known.demand, known.as_of) = (None, None, None, None);
         known.forgotten_at = Some(Instant::now());
     }
 
@@ -236,7 +238,22 @@ impl Account {
             self.adopt(Arc::clone(password), Some(at));
         }
         self.note_admission(at);
-        lock(&self.known).verified = Some((password, at));
+        let mut known = lock(&self.known);
+        known.demand.take_if(|_| password.is_none());
+        known.verified = Some((password, at));
+    }
+
+    pub(crate) fn note_demand(&self, demand: Exchange, at: Instant) {
+        lock(&self.known).demand = Some((demand, at));
+    }
+
+    /// How a server last asked for a password, if it did, and when that was.
+    pub(crate) fn last_demand(&self) -> Option<(Option<Exchange>, Instant)> {
+        match *lock(&self.known) {
+            Known { demand: Some((demand, at)), .. } => Some((Some(demand), at)),
+            Known { verified: Some((None, at)), .. } => Some((None, at)),
+            _ => None,
+        }
     }
 
     /// When a server accepted `password`, if it has accepted no other since.

@@ -96,6 +96,7 @@ impl Servers {
     ) -> Result<bool, StartError> {
         let (old, config, mut upkeep) =
             (self.edition.load_full(), setting.config, lock(&self.upkeep));
+        self.cluster.attach(|_| true);
         if !self.backend.reinstate() && old.is_of(&setting) {
             return Ok(false);
         }

@@ -116,4 +116,9 @@ impl Overseer for Servers {
             self.arrange(&mut upkeep);
         }
     }
+
+    fn attach(&self, label: &str) {
+        let wanted = self.wanted(&lock(&self.upkeep));
+        self.cluster.attach(|slot| wanted.iter().any(|it| it.0 == slot && it.1.label() == label));
+    }
 }

@@ -21,6 +21,9 @@ pub trait Overseer: Send + Sync {
     /// Puts these, by the servers' labels, in the place of the overrides that it had.
     fn steer(&self, overrides: &BTreeMap<String, ServerOverride>);
 
+    /// An operator has enabled this server, which it may have been keeping out by itself.
+    fn attach(&self, _label: &str) {}
+
     /// Gives a server another address than the configured one, and tells whether it could.
     fn move_server(&self, _label: &str, _address: &stillwell_config::Address) -> bool {
         false

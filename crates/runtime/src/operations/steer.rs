@@ -61,6 +61,14 @@ impl Operations {
             let server = Target::from(row.place());
             self.change(|overrides| _ = overrides.set(Change::Enabled, &server, by)).await?;
         }
+        for backend in self.configured_backends().iter() {
+            let is_own = |row: &&ServerRow| {
+                (row.protocol, &*row.backend) == (backend.protocol(), backend.name())
+            };
+            if let Some(overseer) = backend.overseer().filter(|_| !is_database) {
+                rows.iter().filter(is_own).for_each(|row| overseer.attach(&row.server));
+            }
+        }
         Ok(format!("enabled {resolved}"))
     }
 

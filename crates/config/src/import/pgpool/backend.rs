@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::nodes::{self, Node, Uses};
 use super::settings::Settings;
-use super::{FOREVER, commands, monitor, routing};
+use super::{commands, monitor, routing};
 use crate::Config;
 use crate::import::Job;
 use crate::import::draft::Table;
@@ -46,9 +46,15 @@ pub(super) fn table(settings: &Settings, job: &mut Job<'_>) -> Option<Table> {
         && routing::add(settings, &mut nodes, &mut job.report, &mut table);
     let has_commands = commands::add(settings, &nodes, has_standbys, &mut job.report, &mut table);
     let is_checked = monitor::health_period(settings, &nodes).is_some();
+    let rejoin = settings.flag("auto_failback");
+    let detaches = has_standbys && !rejoin.value && monitor::fails_over(settings, &nodes);
     // In raw mode several servers may be unrelated, and a monitor would then trust none of them.
     if has_standbys || has_commands || is_checked && nodes.len() == 1 {
-        table.imply("monitor", monitor::table(settings, &nodes, mode, job));
+        let mut monitor = monitor::table(settings, &nodes, mode, job);
+        if detaches {
+            rejoin.put(&mut monitor, "rejoin");
+        }
+        table.imply("monitor", monitor);
     } else if is_checked {
         let message =
             "in raw mode without commands, a server is left when a connection to it fails";
@@ -56,17 +62,16 @@ pub(super) fn table(settings: &Settings, job: &mut Job<'_>) -> Option<Table> {
     }
     if has_standbys {
         let patience = settings.time("search_primary_node_timeout");
-        patience.map(|it| it.unwrap_or(FOREVER)).put(&mut table, "queue_timeout");
+        patience.put(&mut table, "queue_timeout");
     } else if nodes.len() > 1 {
         table.imply("target", "any");
     }
     if !routes_reads {
         table.imply("pool_mode", "session");
     }
-    table.put(
-        "servers",
-        nodes::list(&nodes, Uses { weights: routes_reads, commands: has_commands }),
-    );
+    let uses =
+        Uses { weights: routes_reads, commands: has_commands, detaches, roles: has_standbys };
+    table.put("servers", nodes::list(&nodes, uses));
     resets(settings, !routes_reads, &mut job.report, &mut table);
     pool(settings, &nodes, &mut table);
     tls(settings, table.table(&["tls"], None));
@@ -89,7 +94,7 @@ fn mode(settings: &Settings, report: &mut Report) -> Mode {
         | "logical_replication"
         | "slony"
         | "logical") => {
-            let instead = "use PostgreSQL's streaming replication, with \
+            let instead = "use PostgreSQL's streaming replication, and say so with \
                            `backend_clustering_mode = 'streaming_replication'`";
             given.error(report, Fault::unsupported(format!("`{name} = '{other}'`"), instead));
         }

@@ -1,14 +1,12 @@
 //! The commands of a failover.
 
+use super::monitor;
 use super::nodes::Node;
 use super::settings::{Given, Settings};
-use super::{FOREVER, monitor};
 use crate::import::draft::Table;
-use crate::import::report::{Fault, Report};
+use crate::import::report::Report;
 
 const PLACEHOLDERS: &str = "dhpDmHrRMPNS%";
-/// Those that stand for a node's number.
-const IDS: [&str; 4] = ["%d", "%m", "%M", "%P"];
 
 /// Tells whether there is any.
 pub(super) fn add(
@@ -18,9 +16,7 @@ pub(super) fn add(
     report: &mut Report,
     table: &mut Table,
 ) -> bool {
-    let is_automatic = monitor::health_period(settings, nodes).is_some()
-        || settings.flag("failover_on_backend_error").value
-        || settings.flag("failover_on_backend_shutdown").value;
+    let is_automatic = monitor::fails_over(settings, nodes);
     let mut has_any = false;
     for name in ["failover_command", "follow_primary_command", "failback_command"] {
         let command = settings.text(name);
@@ -30,7 +26,7 @@ pub(super) fn add(
             () if !nodes.iter().any(|node| node.allows_failover) => "no node allows a failover",
             () if name == "follow_primary_command" && !has_standbys => "there is no standby",
             () => {
-                translate(command, nodes, report).put(table, name);
+                translate(command, report).put(table, name);
                 has_any = true;
                 continue;
             }
@@ -38,13 +34,13 @@ pub(super) fn add(
         command.notice(report, &format!("`{name}` is never run: {why_idle}"));
     }
     if has_any {
-        table.imply("command_timeout", FOREVER);
+        table.imply("command_timeout", "off");
     }
     has_any
 }
 
 /// pgpool-II drops a `%` code that it doesn't know.
-fn translate(command: Given<String>, nodes: &[Node], report: &mut Report) -> Given<String> {
+fn translate(command: Given<String>, report: &mut Report) -> Given<String> {
     let (mut text, mut rest) = (String::new(), command.value.chars());
     while let Some(next) = rest.next() {
         match (next == '%').then(|| rest.next().unwrap_or('%')) {
@@ -55,12 +51,6 @@ fn translate(command: Given<String>, nodes: &[Node], report: &mut Report) -> Giv
                 &format!("`%{letter}` is dropped, as in pgpool-II; `%%` is a percent sign"),
             ),
         }
-    }
-    let has_gap = nodes.iter().enumerate().any(|(place, node)| node.ids[0] != place);
-    if has_gap && IDS.iter().any(|id| text.replace("%%", "").contains(id)) {
-        let what = "a command that takes node numbers, with a gap or a repeated server among them";
-        command
-            .error(report, Fault::unsupported(what, "number the nodes from 0, each server once"));
     }
     if text.contains("pcp_") {
         command

@@ -98,7 +98,7 @@ fn admission(settings: &Settings, report: &mut Report, table: &mut Table) {
     let seats = |children: u32| children.saturating_sub(reserved.value).clamp(1, Config::MAX_COUNT);
     children.map(seats).put(table, "max_clients");
     match reserved.value {
-        0 => table.imply("admission_timeout", FOREVER),
+        0 => table.imply("admission_timeout", "off"),
         _ => table.imply("when_full", "refuse"),
     };
 }
@@ -109,17 +109,19 @@ fn logins(settings: &Settings, flags: &Flags, table: &mut Table) {
     if has_rules.value {
         let path = flags.hba_file.as_ref().map(|path| path.display().to_string());
         has_rules.clone().map(|_| "hba").put(table, "auth");
+        table.imply("hba_host_names", true);
         has_rules.clone().map(|_| path.unwrap_or("pool_hba.conf".into())).put(table, "hba_file");
-        // A `password` line has the server check those whom pool_passwd lacks.
+        // On a `password` or `trust` line, it is for the server to check those whom pool_passwd lacks.
         table.imply("unlisted_users", "passthrough").imply("unencrypted_logins", "cleartext");
         // A line that needs a password then refuses everybody, which is no fault of the file.
         if passwords.value.is_empty() {
             passwords.value = "/dev/null".to_owned();
         }
     } else {
-        let choice = |is_allowed| if is_allowed { "cleartext" } else { "challenge" };
+        table.imply("auth", "passthrough").imply("mirror_challenges", true);
+        let choice = |is_allowed| if is_allowed { "cleartext" } else { "refuse" };
         let allowed = settings.flag("allow_clear_text_frontend_auth");
-        allowed.map(choice).put(table.imply("auth", "passthrough"), "unencrypted_logins");
+        allowed.map(choice).put(table, "unencrypted_logins");
     }
     if !passwords.value.is_empty() {
         users_file(passwords, flags, table);
@@ -138,6 +140,10 @@ fn tls(settings: &Settings, report: &mut Report, table: &mut Table) {
         key.put(tls, "key_file");
         if !authority.value.is_empty() {
             authority.put(tls, "ca_file");
+            let revoked = settings.text("ssl_crl_file");
+            if !revoked.value.is_empty() {
+                revoked.put(tls, "crl_file");
+            }
         }
         let (list, curve) = (settings.text("ssl_ciphers"), settings.text("ssl_ecdh_curve"));
         for (key, chosen, given) in [

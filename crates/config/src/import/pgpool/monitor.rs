@@ -23,6 +23,16 @@ pub(super) fn health_period(settings: &Settings, nodes: &[Node]) -> Option<Durat
     scopes(settings, nodes).filter_map(|scope| scope.time("health_check_period").value).min()
 }
 
+/// Whether anything makes pgpool-II detach a node.
+pub(super) fn fails_over(settings: &Settings, nodes: &[Node]) -> bool {
+    health_period(settings, nodes).is_some() || heeds_errors(settings)
+}
+
+fn heeds_errors(settings: &Settings) -> bool {
+    settings.flag("failover_on_backend_error").value
+        || settings.flag("failover_on_backend_shutdown").value
+}
+
 pub(super) fn table(settings: &Settings, nodes: &[Node], mode: Mode, job: &mut Job<'_>) -> Table {
     let mut table = Table::new();
     login(settings, nodes, mode, job, &mut table);
@@ -35,9 +45,14 @@ pub(super) fn table(settings: &Settings, nodes: &[Node], mode: Mode, job: &mut J
     let timeouts = timeouts.map(|given| given.map(|it| it.unwrap_or(KERNELS_PATIENCE)));
     table.imply("timeout", largest(timeouts, report));
     let retries = scopes.clone().map(|scope| scope.count("health_check_max_retries"));
-    table.imply("retries", largest(retries, report).min(Config::MAX_COUNT));
+    let retries = largest(retries, report).min(Config::MAX_COUNT);
     let delays = scopes.map(|scope| scope.time("health_check_retry_delay"));
-    table.imply("retry_delay", largest(delays.map(|it| it.map(Option::unwrap_or_default)), report));
+    let delay = largest(delays.map(|it| it.map(Option::unwrap_or_default)), report);
+    // The monitor sees every restart, however short, while a health check would as a rule miss it.
+    match health_period(settings, nodes).filter(|_| retries == 0 && !heeds_errors(settings)) {
+        Some(period) => table.imply("retries", 1).imply("retry_delay", period),
+        None => table.imply("retries", retries).imply("retry_delay", delay),
+    };
     table
 }
 

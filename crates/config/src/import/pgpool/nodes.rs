@@ -14,6 +14,7 @@ pub(super) struct Node {
     pub(super) name: Option<String>,
     pub(super) weight: f64,
     pub(super) allows_failover: bool,
+    is_always_primary: bool,
     address: String,
     data_directory: Given<String>,
 }
@@ -23,6 +24,9 @@ pub(super) struct Node {
 pub(super) struct Uses {
     pub(super) weights: bool,
     pub(super) commands: bool,
+    /// A lost standby stays out.
+    pub(super) detaches: bool,
+    pub(super) roles: bool,
 }
 
 /// Those that pgpool-II would use, in the order of their numbers.
@@ -31,10 +35,12 @@ pub(super) fn read(settings: &Settings, job: &mut Job<'_>) -> Vec<Node> {
     for id in settings.nodes_with("backend_port") {
         let Some(mut node) = Node::read(id, settings, job) else { continue };
         node.name.take_if(|name| nodes.iter().any(|other| other.name.as_ref() == Some(name)));
+        node.is_always_primary &= !nodes.iter().any(|other| other.is_always_primary);
         match nodes.iter_mut().find(|known| known.address == node.address) {
             Some(known) => {
                 known.ids.push(id);
                 known.weight += node.weight;
+                known.is_always_primary |= node.is_always_primary;
             }
             None => nodes.push(node),
         }
@@ -53,7 +59,8 @@ pub(super) fn read(settings: &Settings, job: &mut Job<'_>) -> Vec<Node> {
 
 pub(super) fn list(nodes: &[Node], uses: Uses) -> Item {
     let weights = whole_weights(&nodes.iter().map(|node| node.weight).collect::<Vec<_>>());
-    let items = nodes.iter().zip(weights).map(|(node, weight)| node.item(weight, uses));
+    let items = nodes.iter().zip(weights).enumerate();
+    let items = items.map(|(place, (node, weight))| node.item(place, weight, uses));
     Item { value: Value::List(items.collect()), place: nodes.first().map(|it| it.place.clone()) }
 }
 
@@ -79,21 +86,29 @@ impl Node {
         let hosts = [host.value, settings.text("backend_socket_dir").value];
         let named = hosts.iter().map(|host| host.trim()).find(|host| !host.is_empty());
         let usual = default_socket_directory(job.flags);
+        let flags = flags(&scope.text("backend_flag"), &mut job.report);
         Some(Self {
             ids: vec![id],
             place: host.place.unwrap_or(port.place?),
             name: Some(scope.text("backend_application_name").value).filter(|name| is_name(name)),
             weight: scope.number("backend_weight").value,
-            allows_failover: allows_failover(&scope.text("backend_flag"), &mut job.report),
+            allows_failover: flags.allows_failover,
+            is_always_primary: flags.is_always_primary,
             address: address(named.unwrap_or(&usual), port.value),
             data_directory: scope.text("backend_data_directory"),
         })
     }
 
-    fn item(&self, weight: u32, uses: Uses) -> Item {
+    fn item(&self, place: usize, weight: u32, uses: Uses) -> Item {
         let mut table = Table::new();
         if let Some(name) = &self.name {
             table.imply("name", name);
+        }
+        if self.ids[0] != place {
+            table.imply("id", self.ids[0] as u32);
+        }
+        if uses.roles && self.is_always_primary {
+            table.imply("always_primary", true);
         }
         if uses.weights && weight != 1 {
             table.imply("weight", weight);
@@ -101,7 +116,7 @@ impl Node {
         if uses.commands && !self.data_directory.value.is_empty() {
             self.data_directory.clone().put(&mut table, "data_directory");
         }
-        if uses.commands && !self.allows_failover {
+        if (uses.commands || uses.detaches) && !self.allows_failover {
             table.imply("failover", false);
         }
         let value = if table.entries.is_empty() {
@@ -115,25 +130,29 @@ impl Node {
     }
 }
 
-fn allows_failover(flags: &Given<String>, report: &mut Report) -> bool {
+struct NodeFlags {
+    allows_failover: bool,
+    is_always_primary: bool,
+}
+
+fn flags(flags: &Given<String>, report: &mut Report) -> NodeFlags {
     let words = || flags.value.split('|').map(str::trim).filter(|word| !word.is_empty());
     for word in words() {
         match word {
             "DISALLOW_TO_FAILOVER" if words().any(|other| other == "ALLOW_TO_FAILOVER") => {
                 flags.error(report, Fault::new("a node can't both allow and disallow failover"));
             }
-            "ALLOW_TO_FAILOVER" | "DISALLOW_TO_FAILOVER" => {}
-            "ALWAYS_PRIMARY" | "ALWAYS_MASTER" => flags.notice(
-                report,
-                &format!("`{word}` holds for as long as the server says that it is the primary"),
-            ),
+            "ALLOW_TO_FAILOVER" | "DISALLOW_TO_FAILOVER" | "ALWAYS_PRIMARY" | "ALWAYS_MASTER" => {}
             _ => {
                 let help = "write `ALLOW_TO_FAILOVER`, `DISALLOW_TO_FAILOVER` or `ALWAYS_PRIMARY`";
                 flags.error(report, Fault::new("unknown `backend_flag`").help(help));
             }
         }
     }
-    !words().any(|word| word == "DISALLOW_TO_FAILOVER")
+    NodeFlags {
+        allows_failover: !words().any(|word| word == "DISALLOW_TO_FAILOVER"),
+        is_always_primary: words().any(|word| word.starts_with("ALWAYS_")),
+    }
 }
 
 /// Whole numbers stay as they are. Others become the smallest that keep their proportions, or

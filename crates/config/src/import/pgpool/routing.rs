@@ -66,6 +66,8 @@ fn functions(settings: &Settings, report: &mut Report, table: &mut Table) {
     }
     if table.get("read_functions").is_some() {
         table.imply("other_functions", "primary");
+    } else if table.get("write_functions").is_some() {
+        table.imply("other_functions", "standby");
     }
 }
 

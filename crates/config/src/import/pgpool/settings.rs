@@ -187,10 +187,8 @@ fn report_unknown(name: &str, has_value: bool, place: &Place, report: &mut Repor
         report.notice(place, "this line is not needed: it sets nothing");
     } else if directives::find(&lower).is_some_and(is_effective) || lower == super::syntax::INCLUDE
     {
-        let message =
-            format!("`{name}` is not in lower case, so pgpool-II ignores it, against its manual");
-        let help = format!("write `{lower}` for it to take effect, or remove it");
-        report.error(place, Fault::new(message).help(help));
+        let advice = format!("for it to take effect, write `{lower}`");
+        report.notice(place, format!("`{name}` is not needed: pgpool-II ignores it too; {advice}"));
     } else {
         let stem = lower.trim_end_matches(|it: char| it.is_ascii_digit());
         let meant = suggest::nearest(stem, &directives::honoured_names().collect::<Vec<_>>())

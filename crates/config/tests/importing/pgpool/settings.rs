@@ -18,9 +18,9 @@ address = ["*:9999", "[::]:9999", "/tmp/.s.PGSQL.9999"]
 backend = "pgpool"
 backlog = 64
 max_clients = 32
-admission_timeout = "365d"
+admission_timeout = "off"
 auth = "passthrough"
-unencrypted_logins = "challenge"
+mirror_challenges = true
 users_format = "pool_passwd"
 users_file = "pool_passwd"
 
@@ -114,7 +114,7 @@ fn what_is_unsupported_is_an_error_only_when_it_is_turned_on() {
     with_nodes(
         "backend_clustering_mode = 'native_replication'\nreplication_mode = true\nuse_watchdog = on
          memory_cache_enabled = 1\nreset_query_list = 'ABORT; SET ROLE app'\nssl = on
-         ssl_crl_file = 'revoked'\nignore_leading_white_space = off",
+         ssl_ca_cert_dir = 'roots'\nignore_leading_white_space = off",
     )
     .expect_problems(&[
         (1, "streaming replication"),
@@ -122,13 +122,13 @@ fn what_is_unsupported_is_an_error_only_when_it_is_turned_on() {
         (3, "keepalived"),
         (4, "turn it off"),
         (5, "ALTER ROLE"),
-        (7, "pool_hba.conf"),
+        (7, "in one file"),
         (8, "with a comment"),
     ]);
     with_nodes("master_slave_mode = on\nmaster_slave_sub_mode = 'slony'")
         .expect_problems(&[(2, "streaming replication")]);
     with_nodes(
-        "use_watchdog = on\nuse_watchdog = off\nwd_port0 = 9000\nssl_crl_file = 'revoked'
+        "use_watchdog = on\nuse_watchdog = off\nwd_port0 = 9000\nssl_ca_cert_dir = 'roots'
          reset_query_list = 'ABORT; RESET ALL; SET SESSION AUTHORIZATION DEFAULT;'",
     )
     .load();
@@ -160,7 +160,7 @@ fn nodes_are_those_that_pgpool_would_use() {
          backend_weight3 = 2\nbackend_hostname4 = '/run/db'\nbackend_port4 = 5433
          backend_application_name4 = 'local'",
     );
-    let last = r#"{ address = "/run/db/.s.PGSQL.5433", name = "local", weight = 0 }"#;
+    let last = r#"{ address = "/run/db/.s.PGSQL.5433", name = "local", id = 4, weight = 0 }"#;
     expect_in_conversion(&sample, &[r#"{ address = "db1:5432", weight = 3 }"#, last]);
     assert!(sample.notices()[0].contains("leaves node 2 out"));
     Sample::new("backend_hostname0 = 'db'").expect_problems(&[(1, "no `backend_port0`")]);
@@ -213,6 +213,12 @@ fn both_checks_become_one_monitor() {
 }
 
 #[test]
+fn a_short_restart_loses_no_server_where_errors_cause_no_failover() {
+    let sample = with_nodes("health_check_period = 30\nfailover_on_backend_error = off");
+    expect_in_conversion(&sample, &["retries = 1\nretry_delay = \"30s\""]);
+}
+
+#[test]
 fn commands_are_kept_only_where_pgpool_would_run_them() {
     let command =
         "failover_command = 'promote %d %D ${HOME} %z100%%'\nbackend_data_directory0 = '/d'\n";
@@ -222,7 +228,21 @@ fn commands_are_kept_only_where_pgpool_would_run_them() {
     let sample = with_nodes(&format!("{command}fail_over_on_backend_error = off"));
     assert!(backend(&sample).commands.is_empty());
     assert!(sample.notices()[0].contains("is never run"));
-    with_nodes(&format!("{command}backend_port3 = 5432")).expect_problems(&[(1, "from 0")]);
+}
+
+#[test]
+fn flags_and_failback_say_which_node_is_the_primary_and_which_stay_out() {
+    let flags = "backend_flag0 = 'DISALLOW_TO_FAILOVER'\nbackend_flag1 = 'ALWAYS_MASTER'\n";
+    let sample = with_nodes(&format!("{flags}auto_failback = off"));
+    let servers = [r#""db0:5432", failover = false"#, r#""db1:5432", always_primary = true"#];
+    expect_in_conversion(&sample, &[servers[0], servers[1], "rejoin = false"]);
+    assert_eq!(sample.notices(), [""; 0]);
+    for lines in ["", "auto_failback = on", "auto_failback = off\nfailover_on_backend_error = off"]
+    {
+        assert!(backend(&with_nodes(&format!("{flags}{lines}"))).cluster.monitor.unwrap().rejoin);
+    }
+    with_nodes(&format!("{flags}backend_flag0 = 'ALWAYS_PRIMARY'")).load();
+    with_nodes(&format!("{flags}auto_failback = off\nbackend_clustering_mode = raw")).load();
 }
 
 #[test]

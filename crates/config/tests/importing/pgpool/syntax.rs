@@ -49,7 +49,7 @@ fn what_could_be_read_in_two_ways_is_named_with_all_other_problems() {
         ; a comment
         port\u{A0}= 5000
         enable_pool_hba = maybe
-        ENABLE_POOL_HBA = on
+        backend_flag0 = 'always'
         authentication_timeout = 5m
         backend_weight = 1
         backend_port200 = 5432
@@ -64,7 +64,7 @@ fn what_could_be_read_in_two_ways_is_named_with_all_other_problems() {
         (5, "begins with `#`"),
         (6, "U+00A0"),
         (7, "`on` or `off`"),
-        (8, "write `enable_pool_hba`"),
+        (8, "`ALLOW_TO_FAILOVER`"),
         (9, "`min`"),
         (10, "number of its node"),
         (11, "beyond the last"),
@@ -97,8 +97,9 @@ fn an_included_file_takes_the_place_of_its_line() {
 
 #[test]
 fn what_pgpool_ignores_gets_a_notice_with_a_guess() {
-    let sample =
-        with_nodes("enable_pool_hab = on\nport0 = 1\npool_mode = x\nhunter2\ndelegate_IP = ''");
+    let sample = with_nodes(
+        "enable_pool_hab = on\nport0 = 1\npool_mode = x\nhunter2\ndelegate_IP = ''\nPort = 1",
+    );
     assert_eq!(
         sample.notices(),
         [
@@ -107,6 +108,7 @@ fn what_pgpool_ignores_gets_a_notice_with_a_guess() {
             "3: `pool_mode` is not needed: pgpool-II ignores it too",
             "4: this line is not needed: it sets nothing",
             "5: `delegate_IP` is not needed: only the watchdog uses it, to move its address",
+            "6: `Port` is not needed: pgpool-II ignores it too; for it to take effect, write `port`",
         ]
     );
     sample.load();

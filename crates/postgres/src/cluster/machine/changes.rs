@@ -55,6 +55,11 @@ impl Machine {
         }
     }
 
+    /// Lets a standby that was lost rejoin. A [`Self::review`] must follow.
+    pub(in crate::cluster) fn attach(&mut self, server: usize) {
+        self.members[server].is_detached = false;
+    }
+
     pub(in crate::cluster) fn timeout(&self) -> Duration {
         self.monitor.timeout
     }

@@ -1,5 +1,6 @@
 //! Which server, if any, takes the writes.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use super::member::Progress;
@@ -54,9 +55,15 @@ impl Machine {
                 self.members[reign.server].is_deposed = true;
             }
         }
-        let present = self.members.iter().filter(|it| it.may_be_running() && !self.is_stranger(it));
+        let present = self.eligible().filter(|it| it.may_be_running() && !self.is_stranger(it));
         let highest = present.filter_map(Member::timeline).max();
-        self.highest_timeline = self.highest_timeline.max(highest.unwrap_or(0));
+        self.highest_timeline = match self.appointed() {
+            Some(server) => {
+                self.members[server].is_deposed = false;
+                self.members[server].timeline().unwrap_or(0)
+            }
+            None => self.highest_timeline.max(highest.unwrap_or(0)),
+        };
         match self.claimants()[..] {
             [only] if self.members[only].is_reachable() => Ok(only),
             [only] => Err(Hold::Unanswered(only)),
@@ -71,13 +78,14 @@ impl Machine {
     /// The first choice is the most common identifier. Most of the list overturns a choice that
     /// fewer had made, and all of the list any choice, as after an upgrade.
     fn settle_system(&mut self) -> Result<(), Hold> {
-        let present = self.members.iter().filter(|member| member.may_be_running());
+        let (present, voters) =
+            (self.eligible().filter(|member| member.may_be_running()), self.eligible().count());
         let shown: Vec<_> = present.filter_map(Member::system).collect();
         let votes = |system: i64| shown.iter().filter(|&&other| other == system).count();
         let Some(leader) = shown.iter().copied().max_by_key(|&system| votes(system)) else {
             return Ok(());
         };
-        let is_majority = votes(leader) * 2 > self.members.len();
+        let is_majority = votes(leader) * 2 > voters;
         match self.system {
             None if shown.iter().any(|&it| it != leader && votes(it) == votes(leader)) => {
                 return Err(Hold::Strangers);
@@ -86,9 +94,7 @@ impl Machine {
             Some((system, _)) if system == leader && is_majority => {
                 self.system = Some((leader, true));
             }
-            Some((_, is_sure))
-                if is_majority && !is_sure || votes(leader) == self.members.len() =>
-            {
+            Some((_, is_sure)) if is_majority && !is_sure || votes(leader) == voters => {
                 self.warn(None, "the servers now belong to another cluster, which is followed");
                 (self.system, self.highest_timeline) = (Some((leader, true)), 0);
                 (self.reign, self.history) = (None, History::default());
@@ -110,7 +116,20 @@ impl Machine {
                 && !self.is_stranger(member)
                 && !self.is_superseded(member)
         };
-        (0..self.members.len()).filter(|&server| claims(&self.members[server])).collect()
+        self.candidates().filter(|&server| claims(&self.members[server])).collect()
+    }
+
+    fn eligible(&self) -> impl Iterator<Item = &Member> {
+        self.members[self.candidates()].iter()
+    }
+
+    /// The servers that may be the primary, and that decide which cluster this is.
+    fn candidates(&self) -> Range<usize> {
+        self.appointed().map_or(0..self.members.len(), |server| server..server + 1)
+    }
+
+    fn appointed(&self) -> Option<usize> {
+        self.servers.iter().position(|server| server.always_primary)
     }
 
     /// Whether a second primary carries on from the reigning one. A standby that had not followed

@@ -21,7 +21,7 @@ impl Machine {
             let member = &self.members[server];
             if member.is_lost && matches!(member.state, State::Primary | State::Standby) {
                 self.push(Change::Returned(server), Some(reigning));
-                self.members[server].is_lost = false;
+                (self.members[server].is_lost, self.members[server].is_detached) = (false, false);
             } else if member.is_down()
                 && !member.is_lost
                 && !self.is_stranger(member)
@@ -33,6 +33,8 @@ impl Machine {
                     self.push(Change::Lost(server), Some(reigning));
                 }
                 self.members[server].is_lost = true;
+                self.members[server].is_detached =
+                    !self.monitor.rejoin && self.servers[server].failover;
             }
         }
     }
@@ -117,6 +119,7 @@ impl Machine {
             member.is_standby()
                 && member.is_reachable()
                 && !self.is_stranger(member)
+                && !member.is_detached
                 && !self.is_disabled(server)
         };
         let mut standbys: Vec<_> = (0..self.members.len()).filter(answers).collect();

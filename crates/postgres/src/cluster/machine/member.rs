@@ -36,6 +36,7 @@ pub(in crate::cluster) enum State {
     CatchingUp,
     Lagging,
     OtherTimeline,
+    Detached,
     Superseded,
     Contested,
     Stranger,
@@ -70,6 +71,8 @@ pub(in crate::cluster) struct Member {
     pub(super) is_cut: bool,
     /// It has been announced as lost, and not as returned.
     pub(super) is_lost: bool,
+    /// It was lost, and takes no reads until an operator says so.
+    pub(super) is_detached: bool,
     /// It has been replaced as the primary, where timelines can't show that.
     pub(super) is_deposed: bool,
     /// It has received WAL after this time.
@@ -152,6 +155,7 @@ impl Member {
             State::CatchingUp => "it has yet to catch up with the primary",
             State::Lagging => "it is behind by more than max_lag",
             State::OtherTimeline => "it is not shown to be on the primary's timeline",
+            State::Detached => "it was lost, and waits to be enabled or for a reload",
             State::Superseded => "it is a primary that another has superseded",
             State::Contested => "another server is a primary too",
             State::Stranger => "it has another system identifier",

@@ -38,6 +38,7 @@ impl Machine {
             _ if self.is_superseded(member) => State::Superseded,
             Err(Hold::Rumoured(_)) if member.is_primary() => member.state,
             _ if member.is_primary() => State::Contested,
+            _ if member.is_detached => State::Detached,
             _ => self.assess_standby(server),
         };
         if cut.is_some() {
@@ -64,6 +65,9 @@ impl Machine {
             State::Lagging => (true, "is behind by more than max_lag, and gets no reads".into()),
             State::OtherTimeline => {
                 (true, "is not shown to be on the primary's timeline, and gets no reads".into())
+            }
+            State::Detached => {
+                (true, "is back, but gets no reads until it is enabled, or a reload".into())
             }
             State::Superseded => {
                 (true, format!("is a superseded primary{timeline}, and is not used"))

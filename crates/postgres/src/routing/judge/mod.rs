@@ -197,7 +197,7 @@ impl<'a> Judge<'a> {
 
     fn query(&mut self, uses: Uses<'_, '_>, is_vouched_for: bool) {
         let is_inside = self.transaction == Transaction::ReadOnly;
-        let Needs { mut hazards, writes, is_listed, is_unlisted } =
+        let Needs { mut hazards, writes, is_listed, is_unlisted, may_write } =
             Needs::of(uses, self.rules, self.catalog);
         if writes {
             return self.write();
@@ -221,7 +221,7 @@ impl<'a> Judge<'a> {
         self.doubt_if(hazards.contains(Hazards::PRIMARY));
         // Inside a read-only transaction, the server sees to it that nothing is written.
         if !is_inside {
-            if hazards.contains(Hazards::WRITES) {
+            if may_write || hazards.contains(Hazards::WRITES) {
                 self.touch(Touch::Writes);
             }
             self.doubt_if(

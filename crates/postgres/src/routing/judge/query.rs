@@ -37,6 +37,8 @@ pub(super) struct Needs {
     pub(super) is_listed: bool,
     /// It calls a function that `other_functions` sends to the primary.
     pub(super) is_unlisted: bool,
+    /// It calls one that `other_functions` lets a standby try, but that may write on the primary.
+    pub(super) may_write: bool,
 }
 
 impl Needs {
@@ -50,7 +52,14 @@ impl Needs {
                     needs.is_unlisted |= rules.other_functions == OtherFunctions::Primary
                         && listing.is_none()
                         && !SYNTAX.split(' ').any(|word| call.name.is(word));
-                    needs.heed(listing, of_call(&call, catalog))
+                    let mut hazards = of_call(&call, catalog);
+                    if rules.other_functions == OtherFunctions::Standby
+                        && !hazards.contains(Hazards::SESSION)
+                    {
+                        needs.may_write |= listing.is_none() && hazards.contains(Hazards::WRITES);
+                        hazards -= Hazards::VOLATILE | Hazards::WRITES;
+                    }
+                    needs.heed(listing, hazards)
                 }
                 Use::Field(name) => match facts.map(|facts| facts.field(&name)) {
                     Some(hazards) if !hazards.is_empty() => {

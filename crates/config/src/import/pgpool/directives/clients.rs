@@ -69,7 +69,7 @@ pub(super) const LOGINS: &[Setting] = &[
     honoured(
         &["enable_pool_hba"],
         "`auth = \"hba\"` with the `pool_hba.conf` beside the file, or else `auth = \
-         \"passthrough\"`",
+         \"passthrough\"` with `mirror_challenges`",
         plain(Flag, "off"),
     ),
     honoured(
@@ -83,6 +83,7 @@ pub(super) const LOGINS: &[Setting] = &[
     honoured(&["ssl_cert"], "`certificate_file`", plain(Text, "")),
     honoured(&["ssl_key"], "`key_file`", plain(Text, "")),
     honoured(&["ssl_ca_cert"], "`ca_file`, for clients and for servers", plain(Text, "")),
+    honoured(&["ssl_crl_file"], "`crl_file`, for clients", plain(Text, "")),
     honoured(
         &["ssl_ciphers"],
         "`ciphers`: those of the list that have forward secrecy and AEAD",
@@ -97,7 +98,6 @@ pub(super) const LOGINS: &[Setting] = &[
         &["ssl_ca_cert_dir"],
         "put the authorities in one file, and name that in `ssl_ca_cert`",
     ),
-    unsupported(&["ssl_crl_file"], "shut out the users of revoked certificates in `pool_hba.conf`"),
     unsupported(
         &["ssl_passphrase_command"],
         "store the key without a passphrase, where only this user can read it",

@@ -53,8 +53,7 @@ pub(super) const NODES: &[Setting] = &[
     honoured(&["backend_application_name"], "its `name`", of_node(Text, "")),
     honoured(
         &["backend_flag"],
-        "`DISALLOW_TO_FAILOVER` is `failover = false`. Under `ALWAYS_PRIMARY` the servers are \
-         still asked for their roles",
+        "`DISALLOW_TO_FAILOVER` is `failover = false`, and `ALWAYS_PRIMARY` is `always_primary`",
         of_node(Text, ""),
     ),
     honoured(
@@ -99,7 +98,8 @@ pub(super) const BALANCING: &[Setting] = &[
     ),
     honoured(
         &["write_function_list", "black_function_list"],
-        "`write_functions`. A volatile function that is not listed goes to the primary too",
+        "`write_functions`, with `other_functions = \"standby\"`. A write that is not listed is \
+         refused there, and run again on the primary",
         plain(Text, ""),
     ),
     honoured(
@@ -206,8 +206,8 @@ pub(super) const CHECKS: &[Setting] = &[
     ),
     honoured(
         &["failover_on_backend_error", "fail_over_on_backend_error"],
-        "an error has the monitor look at once. With this, the next and health checks all off, \
-         no command is run",
+        "an error has the monitor look at once. With this and the next off, only a failure \
+         that outlasts a health check's period or retries runs a command",
         plain(Flag, "on"),
     ),
     honoured(&["failover_on_backend_shutdown"], "the same, for a shutdown", plain(Flag, "off")),
@@ -216,10 +216,12 @@ pub(super) const CHECKS: &[Setting] = &[
         "`queue_timeout`, for which clients wait for a new primary",
         plain(Seconds, "300"),
     ),
-    not_needed(
-        &["auto_failback", "auto_failback_interval"],
-        "a server always rejoins by itself, once it has caught up",
+    honoured(
+        &["auto_failback"],
+        "the monitor's `rejoin`. It is on when not set, since there is no `pcp_attach_node`",
+        plain(Flag, "on"),
     ),
+    not_needed(&["auto_failback_interval"], "a standby rejoins only once it has caught up"),
     not_needed(&["detach_false_primary"], "a primary that another has superseded is never used"),
     not_needed(
         &[

@@ -152,3 +152,17 @@ fn a_hidden_receiver_that_may_be_on_the_old_primary_makes_no_heir() {
         assert_eq!(bench.view.primary, successor, "{is_old_running} {position}");
     }
 }
+
+#[test]
+fn a_server_that_is_always_the_primary_has_no_rival_and_no_heir() {
+    for other in [primary(1, 100), primary(2, 100), stranger(primary(1, 100))] {
+        let bench = Bench::new(2, |config| config.pooling.servers[1].always_primary = true);
+        let mut bench = bench.after([other.clone(), primary(1, 100)]);
+        assert_eq!(bench.view.primary, Some(1));
+        bench.take_down(1);
+        bench.see(0, other);
+        assert_eq!(bench.view.primary, None);
+        bench.see(1, primary(1, 100));
+        assert_eq!(bench.view.primary, Some(1));
+    }
+}

@@ -105,3 +105,16 @@ fn nothing_is_announced_before_there_has_been_a_primary() {
     bench.take_down(0);
     assert_eq!(bench.changes(), []);
 }
+
+#[test]
+fn without_rejoin_a_lost_standby_waits_for_an_operator_unless_it_may_not_fail_over() {
+    let mut bench = Bench::usual();
+    (bench.machine.monitor.rejoin, bench.machine.servers[2].failover) = (false, false);
+    (1..3).for_each(|server| bench.take_down(server));
+    bench = bench.after([primary(1, 100), standby(1, 100), standby(1, 100)]);
+    bench.see(0, primary(1, 100));
+    assert_eq!((bench.state(1), bench.standbys()), (State::Detached, vec![2]));
+    bench.machine.attach(1);
+    bench.review();
+    assert_eq!((bench.standbys(), bench.changes().pop()), (vec![1, 2], Some(Change::Returned(1))));
+}

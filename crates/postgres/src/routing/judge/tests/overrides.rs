@@ -116,3 +116,13 @@ fn functions_that_no_list_has_can_be_kept_on_the_primary() {
     client.expect_touch(Touch::Reads, &["select total()"]);
     client.expect(STANDBY, &["select count(*) from t where x in (1) and (coalesce(x, 1) > 0)"]);
 }
+
+#[test]
+fn functions_that_no_list_has_can_be_tried_on_a_standby_and_still_count_as_writes() {
+    let (write_functions, other_functions) = (patterns(&["dice"]), OtherFunctions::Standby);
+    let client = Client::under(Routing { write_functions, other_functions, ..Routing::default() });
+    client.expect(STANDBY, &["select random()", "select pg_is_in_recovery()", "select add()"]);
+    client.expect_touch(Touch::Writes, &["select add()"]);
+    client.expect(RULE, &["select dice()"]);
+    client.expect(DOUBT, &["select nextval('s')", "select txid_current()"]);
+}
