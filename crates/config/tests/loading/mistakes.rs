@@ -45,7 +45,7 @@ fn each_mistake_in_a_backend_is_named() {
         ("queue_timeout = 30s", "go in quotes"),
         ("queue_timeout = '0s'", "must be at least 1ms"),
         ("queue_timeout = '5M'", "is not a duration"),
-        ("queue_timeout = 'off'", "is not a duration"),
+        ("connect_timeout = 'off'", "is not a duration"),
         ("queue_timeout = '999y'", "must be at most 365d"),
         ("tcp_keepalive = '10ms'", "must be at least 1s"),
         ("servers = []", "duplicate key"),

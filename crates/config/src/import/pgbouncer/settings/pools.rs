@@ -131,7 +131,7 @@ pub(super) const TIMEOUTS: &[Definition] = &[
         &["query_wait_timeout"],
         Seconds,
         "120",
-        (Backend, "queue_timeout", TIME_OR_FOR_EVER),
+        (Backend, "queue_timeout", TIME_OR_OFF),
         "`queue_timeout`, after which the query fails and the session goes on",
     ),
     key(
