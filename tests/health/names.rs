@@ -279,3 +279,12 @@ fn each_record_of_a_service_is_a_server_with_its_own_port() {
     wait_until("a lookup to fail", || lookups(&proxy, "error") > 0);
     assert_eq!(serving(&proxy), "b");
 }
+
+#[test]
+fn a_name_server_may_have_a_name_and_only_so_many_addresses_are_used() {
+    let fleet = Fleet::new();
+    fleet.point(NAME, "abc");
+    let server = format!("{{ address = '{NAME}:{}', max_addresses = 2 }}", fleet.port);
+    let dns = fleet.dns.table("").replace("127.0.0.1", "localhost");
+    assert_eq!(serving(&Proxy::start(&(config("tcp", server, "") + &dns))), "ab");
+}

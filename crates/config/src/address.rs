@@ -16,7 +16,7 @@ pub enum Address {
         name: String,
         port: u16,
     },
-    /// The socket's own path, not its directory.
+    /// The socket's own path, not its directory. See also [`Self::abstract_name`].
     Unix(PathBuf),
 }
 
@@ -54,6 +54,12 @@ impl Address {
         }
     }
 
+    /// Of a Unix socket that has no file. Its path is this after a zero byte, as the kernel has it.
+    pub fn abstract_name(&self) -> Option<&str> {
+        let Self::Unix(path) = self else { return None };
+        path.to_str()?.strip_prefix('\0')
+    }
+
     pub fn port(&self) -> Option<u16> {
         match self {
             Self::Ip(address) => Some(address.port()),
@@ -88,7 +94,7 @@ impl Address {
     }
 }
 
-/// Takes `1.2.3.4:port`, `[v6]:port`, `name:port`, `/path` and `unix:path`. As in HAProxy, `*:port`
+/// Takes `1.2.3.4:port`, `[v6]:port`, `name:port`, `/path`, `unix:path` and `@name`. As in HAProxy, `*:port`
 /// and `:port` stand for `0.0.0.0:port`.
 impl FromStr for Address {
     type Err = AddressError;
@@ -96,6 +102,9 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, AddressError> {
         if let Some(path) = text.strip_prefix("unix:") {
             return Self::unix(path);
+        }
+        if let Some(name) = text.strip_prefix('@') {
+            return Self::unix(name).map(|_| Self::Unix(format!("\0{name}").into()));
         }
         if text.is_empty() || text.starts_with('/') {
             return Self::unix(text);
@@ -154,6 +163,7 @@ impl fmt::Display for Address {
             Self::Ip(address) => write!(formatter, "{address}"),
             Self::Host { name, .. } if self.is_service() => formatter.write_str(name),
             Self::Host { name, port } => write!(formatter, "{name}:{port}"),
+            Self::Unix(_) if let Some(name) = self.abstract_name() => write!(formatter, "@{name}"),
             Self::Unix(path) if path.is_absolute() => write!(formatter, "{}", path.display()),
             Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
         }
@@ -173,6 +183,7 @@ mod tests {
             "db_1.example.:65535",
             "/run/a b.sock",
             "unix:web.sock",
+            "@web",
             "_http._tcp.app",
         ] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);

@@ -19,6 +19,8 @@ pub struct Balancing {
     pub slow_start: Option<Duration>,
     /// Further attempts for one request.
     pub retries: u32,
+    /// With no other server left, the wait before one that has refused is dialled again.
+    pub retry_pause: Option<Duration>,
     /// Retries, in percent of recent requests.
     pub retry_budget: Option<u32>,
     /// Retries that are allowed however few the recent requests.
@@ -36,6 +38,7 @@ impl Default for Balancing {
             use_backups: UseBackups::default(),
             slow_start: None,
             retries: 3,
+            retry_pause: None,
             retry_budget: Some(20),
             min_retry_budget: 50,
             retry_on: vec![RetryOn::Unreachable, RetryOn::ConnectionLost],

@@ -1,5 +1,6 @@
 //! What the listeners and backends of every protocol have in common.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use strum::{Display, EnumString, VariantNames};
@@ -19,6 +20,10 @@ pub struct Listening {
     pub backlog: Option<u32>,
     /// Other processes of the same user may listen on its TCP addresses too.
     pub reuse_port: bool,
+    /// Its IP addresses need not be this host's yet.
+    pub free_bind: bool,
+    /// `[::]` leaves IPv4 alone, even where the listener has no IPv4 address with that port.
+    pub v6_only: bool,
     pub socket_file: SocketFile,
     pub max_clients: u32,
     pub when_full: WhenFull,
@@ -36,6 +41,8 @@ impl Listening {
             backend: Some(backend.into()),
             backlog: None,
             reuse_port: false,
+            free_bind: false,
+            v6_only: false,
             socket_file: SocketFile::default(),
             max_clients: 50_000,
             when_full: WhenFull::default(),
@@ -101,6 +108,12 @@ pub struct Server {
     pub max_connections: Option<u32>,
     /// Stands in for the backend's `max_requests_per_server`.
     pub max_requests: Option<u32>,
+    /// How many of its name's addresses are used.
+    pub max_addresses: Option<u32>,
+    /// Whether the backend's `tls` holds for it.
+    pub takes_tls: bool,
+    /// Whether the backend's `send_proxy` does.
+    pub takes_proxy_header: bool,
     /// The value of the sticky cookie.
     pub cookie: Option<String>,
     pub check: ServerCheck,
@@ -133,6 +146,9 @@ impl Server {
             state: ServerState::default(),
             max_connections: None,
             max_requests: None,
+            max_addresses: None,
+            takes_tls: true,
+            takes_proxy_header: true,
             cookie: None,
             check: ServerCheck::default(),
             server_name: None,
@@ -166,7 +182,7 @@ impl From<Address> for Server {
     }
 }
 
-/// How a silent peer is noticed. `None` turns an option off.
+/// The options of a TCP socket, mostly on how a silent peer is noticed. `None` turns an option off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TcpOptions {
     /// How long a connection is quiet before the first probe.
@@ -177,6 +193,8 @@ pub struct TcpOptions {
     pub keepalive_probes: u32,
     /// How long sent data, or a probe, may go unacknowledged.
     pub user_timeout: Option<Duration>,
+    /// Where connections to servers come from.
+    pub source: Option<IpAddr>,
 }
 
 impl Default for TcpOptions {
@@ -186,6 +204,7 @@ impl Default for TcpOptions {
             keepalive_interval: None,
             keepalive_probes: 3,
             user_timeout: Some(Duration::from_secs(120)),
+            source: None,
         }
     }
 }

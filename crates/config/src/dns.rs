@@ -1,17 +1,19 @@
 //! The `[dns]` table.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{KeyPath, Violation};
+use crate::{Address, KeyPath, Violation};
 
 /// How servers' names are resolved. What is `None` comes from `resolv_conf`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dns {
-    pub nameservers: Option<Vec<SocketAddr>>,
+    /// The system resolves those that are names.
+    pub nameservers: Option<Vec<Address>>,
+    /// Names for which the name servers of `resolv_conf` are asked all the same.
+    pub system_names: Option<Vec<String>>,
     pub search: Option<Vec<String>>,
     /// A name with at least this many dots is tried as it is before the search domains.
     pub ndots: Option<u32>,
@@ -37,6 +39,7 @@ impl Default for Dns {
     fn default() -> Self {
         Self {
             nameservers: None,
+            system_names: None,
             search: None,
             ndots: None,
             resolv_conf: Self::RESOLV_CONF.into(),

@@ -9,7 +9,7 @@ use strum::{Display, EnumString, VariantNames};
 use crate::health::Kind;
 use crate::http::{self, Protocol, Reuse};
 use crate::tls::{ServerTls, Termination};
-use crate::{Config, KeyPath, Server, Violation};
+use crate::{Config, KeyPath, Server, Violation, balance};
 
 /// Which of a listener's peers speak for other clients.
 #[derive(Clone, Debug, PartialEq)]
@@ -133,6 +133,13 @@ pub(crate) fn violations(config: &Config) -> Vec<Violation> {
         let is_checked_over_tls = health.check.as_ref().is_some_and(|check| {
             check.tls.is_some() || matches!(check.kind(Kind::Tcp), Kind::Tls | Kind::Https)
         });
+        let fault = "does nothing, since the backend has none to leave out";
+        broken.extend(balance::of_servers(&table, pooling, "tls", fault, |server| {
+            !server.takes_tls && approach.tls.is_none()
+        }));
+        broken.extend(balance::of_servers(&table, pooling, "send_proxy", fault, |server| {
+            !server.takes_proxy_header && approach.send_proxy.is_none()
+        }));
         match &approach.tls {
             Some(tls) => broken.extend(tls.violations(&table.join("tls"))),
             None if is_checked_over_tls => {}

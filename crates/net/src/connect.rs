@@ -4,7 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix};
+use rustix::net::{self, AddressFamily};
 use stillwell_config::{Address, TcpOptions};
 
 use crate::{Stream, options};
@@ -19,7 +19,7 @@ pub async fn connect(address: &Address, tcp: &TcpOptions) -> io::Result<Stream> 
         Address::Host { .. } => Err(io::Error::other("the name has not been resolved")),
         Address::Unix(path) => {
             let socket = options::socket(AddressFamily::UNIX)?;
-            net::connect(&socket, &SocketAddrUnix::new(path)?)?;
+            net::connect(&socket, &options::unix_name(path)?)?;
             Stream::register(socket)
         }
     }
@@ -36,6 +36,9 @@ async fn connect_loopback(port: u16, tcp: &TcpOptions) -> io::Result<Stream> {
 
 async fn connect_tcp(address: SocketAddr, tcp: &TcpOptions) -> io::Result<Stream> {
     let socket = options::tcp_socket(address, tcp)?;
+    if let Some(source) = tcp.source {
+        net::bind(&socket, &SocketAddr::new(source, 0))?;
+    }
     match net::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(error) => return Err(error.into()),

@@ -37,6 +37,8 @@ pub struct Binding {
     pub v6_only: bool,
     /// Whether other processes may listen on the same TCP address.
     pub reuse_port: bool,
+    /// Whether the address may be one that this host lacks.
+    pub free_bind: bool,
     /// Whether a Unix socket's path is taken even from a process that listens there.
     pub takes_path: bool,
     /// The permissions of a Unix socket's file.
@@ -52,6 +54,7 @@ impl Default for Binding {
             tcp: TcpOptions::default(),
             v6_only: false,
             reuse_port: false,
+            free_bind: false,
             takes_path: false,
             mode: 0o777,
             owner: Owner::default(),
@@ -101,8 +104,11 @@ impl Listener {
         let name = net::getsockname(&socket)?;
         let (address, inode) = if name.address_family() == AddressFamily::UNIX {
             let name = SocketAddrUnix::try_from(name)?;
-            let path = name.path_bytes().ok_or_else(|| io::Error::other("it has no path"))?;
-            let path = PathBuf::from(OsStr::from_bytes(path));
+            let path = name.path_bytes().map(<[u8]>::to_vec);
+            #[cfg(target_os = "linux")]
+            let path = path.or_else(|| Some([b"\0", name.abstract_name()?].concat()));
+            let path = path.ok_or_else(|| io::Error::other("it has no path"))?;
+            let path = PathBuf::from(OsStr::from_bytes(&path));
             let inode = fs::symlink_metadata(&path).ok().map(|file| file.ino());
             (Address::Unix(path), inode)
         } else {
@@ -139,7 +145,7 @@ impl Listener {
     }
 
     pub fn own_file(&self, is_own: bool) {
-        self.owns_file.store(is_own, Ordering::Relaxed);
+        self.owns_file.store(is_own && self.address.abstract_name().is_none(), Ordering::Relaxed);
     }
 
     fn bind_host(
@@ -178,6 +184,9 @@ impl Listener {
         if address.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, binding.v6_only)?;
         }
+        if binding.free_bind {
+            options::set_free_bind(&socket)?;
+        }
         net::bind(&socket, &address)?;
         net::listen(&socket, binding.backlog())?;
         sockopt::set_socket_reuseport(&socket, binding.reuse_port)?;
@@ -186,7 +195,7 @@ impl Listener {
     }
 
     fn bind_unix(path: &Path, binding: &Binding) -> io::Result<Self> {
-        let (socket, name) = (options::socket(AddressFamily::UNIX)?, SocketAddrUnix::new(path)?);
+        let (socket, name) = (options::socket(AddressFamily::UNIX)?, options::unix_name(path)?);
         if let Ok(file) = fs::symlink_metadata(path) {
             if !file.file_type().is_socket() {
                 return Err(io::Error::new(
@@ -203,9 +212,10 @@ impl Listener {
             }
         }
         net::bind(&socket, &name)?;
-        let inode = Some(fs::symlink_metadata(path)?.ino());
         let address = Address::Unix(path.to_owned());
-        let listener = Self { socket, address, inode, owns_file: true.into() };
+        let has_file = address.abstract_name().is_none();
+        let inode = has_file.then(|| fs::symlink_metadata(path)).transpose()?.map(|it| it.ino());
+        let listener = Self { socket, address, inode, owns_file: has_file.into() };
         // Nobody can connect before it listens, which is after it has its permissions.
         listener.tune(binding)?;
         Ok(listener)

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::time::Duration;
 
-use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use stillwell_config::TcpOptions;
 
 /// Keepalive times are whole seconds, and the kernel refuses any outside this range.
@@ -18,6 +19,27 @@ pub(crate) fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
         SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
         None,
     )?)
+}
+
+/// `path` may be that of an [abstract](stillwell_config::Address::abstract_name) socket.
+pub(crate) fn unix_name(path: &Path) -> io::Result<SocketAddrUnix> {
+    Ok(match path.as_os_str().as_encoded_bytes() {
+        #[cfg(target_os = "linux")]
+        [0, name @ ..] => SocketAddrUnix::new_abstract_name(name)?,
+        _ => SocketAddrUnix::new(path)?,
+    })
+}
+
+/// Lets `socket` be bound to an address that this host lacks.
+#[cfg(target_os = "linux")]
+pub(crate) fn set_free_bind(socket: &OwnedFd) -> io::Result<()> {
+    // It holds for IPv6 too.
+    Ok(sockopt::set_ip_freebind(socket, true)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn set_free_bind(_: &OwnedFd) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// A TCP socket for `address`. If it listens, the sockets that it accepts inherit its options.

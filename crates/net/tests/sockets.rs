@@ -20,6 +20,7 @@ const TCP: TcpOptions = TcpOptions {
     keepalive_interval: None,
     keepalive_probes: 3,
     user_timeout: Some(Duration::from_secs(70)),
+    source: None,
 };
 
 fn run<T: 'static>(test: impl Future<Output = T> + 'static) -> T {

@@ -1,6 +1,7 @@
 //! HAProxy's listeners, servers and checks. Each scenario runs on the original and on Stillwell.
 
 mod checks;
+mod sockets;
 mod tls;
 mod traffic;
 

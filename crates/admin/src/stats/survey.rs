@@ -106,7 +106,7 @@ impl<'c> Back<'c> {
             limit: config.max_requests.or(requests).or(connection_limit(config, pooling)),
             schedule: schedule(config, health),
             check_port: health.check.as_ref().and_then(|check| check.other_port(config)),
-            is_encrypted: approach.tls.is_some(),
+            is_encrypted: approach.tls.is_some() && config.takes_tls,
             report,
             idle: 0,
             trend: Trend::default(),

@@ -195,7 +195,8 @@ impl Form for Socket {
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<Address, Failure> {
         let invalid = |error| Problem::new(node.span.clone(), format!("invalid address: {error}"));
         let text = node.string("\"host:port\" or a socket's path", context)?;
-        let path = match text.parse().map_err(invalid)? {
+        let path = match text.parse::<Address>().map_err(invalid)? {
+            address if address.abstract_name().is_some() => return Ok(address),
             Address::Unix(path) => context.resolve(&path),
             address => return Ok(address),
         };
@@ -215,7 +216,7 @@ impl Form for Socket {
     }
 
     fn schema(&self) -> Schema {
-        schema::matching("(/|unix:).+|[^/@]*:[0-9]+|_[^/@:]+")
+        schema::matching("(/|unix:|@).+|[^/@]*:[0-9]+|_[^/@:]+")
     }
 }
 

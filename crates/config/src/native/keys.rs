@@ -120,6 +120,7 @@ impl Table for http::Backend {
         keys.key("max_requests_per_server", &mut self.max_requests_per_server, LIMIT);
         keys.key("protocol", &mut self.protocol, Choice::new());
         keys.key("max_streams", &mut self.max_streams, Count::POSITIVE);
+        server_keys::source(&mut self.pooling, keys);
         server_keys::http_balancing(&mut self.balancing, keys);
         health_keys::http_health(&mut self.health, keys);
         transport_keys::http_approach(&mut self.approach, keys);
@@ -138,6 +139,8 @@ pub(super) fn listening<V: Visitor>(
     backend(&mut listening.backend, keys);
     keys.key("backlog", &mut listening.backlog, OrUnset(Count::POSITIVE));
     keys.key("reuse_port", &mut listening.reuse_port, Flag);
+    keys.key("free_bind", &mut listening.free_bind, Flag);
+    keys.key("v6_only", &mut listening.v6_only, Flag);
     keys.key("socket_mode", &mut listening.socket_file.mode, Mode);
     keys.key("socket_user", &mut listening.socket_file.user, OrUnset(Name));
     keys.key("socket_group", &mut listening.socket_file.group, OrUnset(Name));

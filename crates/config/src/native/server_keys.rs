@@ -21,6 +21,11 @@ pub(super) fn pooling(pooling: &mut Pooling, keys: &mut impl Visitor) {
     keys.key("max_lifetime", &mut pooling.max_lifetime, OrOff(Time::POSITIVE));
 }
 
+/// Of an HTTP or a TCP backend.
+pub(super) fn source(pooling: &mut Pooling, keys: &mut impl Visitor) {
+    keys.key("source_ip", &mut pooling.tcp.source, OrUnset(health_keys::Ip));
+}
+
 /// Without the keys that are about reuse.
 pub(super) fn tcp_pooling(pooling: &mut Pooling, keys: &mut impl Visitor) {
     keys.required("servers", &mut pooling.servers, Servers);
@@ -44,6 +49,7 @@ pub(super) fn tcp_balancing(balancing: &mut Balancing, keys: &mut impl Visitor) 
     keys.key("use_backups", &mut balancing.use_backups, Choice::new());
     keys.key("slow_start", &mut balancing.slow_start, OrOff(Time::POSITIVE));
     keys.key("retries", &mut balancing.retries, Count(0..=100));
+    keys.key("retry_pause", &mut balancing.retry_pause, OrOff(Time::POSITIVE));
     keys.key("retry_budget", &mut balancing.retry_budget, OrOff(Percent(0..=100)));
     keys.key("min_retry_budget", &mut balancing.min_retry_budget, Count::FROM_ZERO);
     keys.optional_table("sticky_source", &mut balancing.sticky_source);
@@ -100,6 +106,9 @@ impl Table for Server {
         keys.key("state", &mut self.state, Choice::new());
         keys.key("max_connections", &mut self.max_connections, OrUnset(Count::POSITIVE));
         keys.key("max_requests", &mut self.max_requests, OrUnset(Count::POSITIVE));
+        keys.key("max_addresses", &mut self.max_addresses, OrUnset(Count::POSITIVE));
+        keys.key("tls", &mut self.takes_tls, Flag);
+        keys.key("send_proxy", &mut self.takes_proxy_header, Flag);
         keys.key("cookie", &mut self.cookie, OrUnset(COOKIE_VALUE));
         keys.key("server_name", &mut self.server_name, tls_keys::SERVER_NAME);
         keys.key("data_directory", &mut self.data_directory, OrUnset(Words::LINE));

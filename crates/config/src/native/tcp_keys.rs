@@ -33,6 +33,7 @@ impl Table for tcp::Backend {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         server_keys::tcp_pooling(&mut self.pooling, keys);
+        server_keys::source(&mut self.pooling, keys);
         server_keys::tcp_balancing(&mut self.balancing, keys);
         health_keys::tcp_health(&mut self.health, keys);
         transport_keys::tcp_approach(&mut self.approach, keys);

@@ -47,6 +47,8 @@ pub(super) struct Claim<'a> {
     pub(super) address: &'a Address,
     /// The IPv4 wildcard that `[::]` takes as well.
     implied: Option<Address>,
+    /// It may overlap another such, and the kernel gives each client to the narrower.
+    is_shared: bool,
     pub(super) table: KeyPath,
 }
 
@@ -62,11 +64,22 @@ impl<'a> Claim<'a> {
             }
             _ => None,
         };
-        Self { address, implied, table: table.clone() }
+        Self { address, implied, is_shared: false, table: table.clone() }
+    }
+
+    pub(super) fn of_listener(
+        address: &'a Address,
+        listening: &Listening,
+        table: &KeyPath,
+    ) -> Self {
+        let claim = Self::new(address, &listening.addresses, table);
+        let implied = claim.implied.filter(|_| !listening.v6_only);
+        Self { implied, is_shared: listening.reuse_port, ..claim }
     }
 
     pub(super) fn collides_with(&self, other: &Self) -> bool {
-        self.covers(other.address) || other.covers(self.address)
+        let are_apart = self.is_shared && other.is_shared && ip(self.address) != ip(other.address);
+        !are_apart && (self.covers(other.address) || other.covers(self.address))
     }
 
     pub(super) fn covers(&self, address: &Address) -> bool {

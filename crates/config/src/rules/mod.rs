@@ -113,7 +113,7 @@ impl<'a> Rules<'a> {
             self.broken.push(Violation::new(table.join("address"), "a listener needs an address"));
         }
         for address in &listening.addresses {
-            self.claim(Claim::new(address, &listening.addresses, &table));
+            self.claim(Claim::of_listener(address, listening, &table));
         }
         if let Some(backend) = &listening.backend {
             self.broken.extend(missing_backend(protocol, &table, backend, backends));
@@ -211,9 +211,9 @@ impl<'a> Rules<'a> {
     }
 
     fn listener_at(&self, address: &Address) -> Option<&KeyPath> {
-        let is_own =
-            |own: &&Claim<'_>| own.address == address || address.is_local() && own.covers(address);
-        self.claimed.iter().find(is_own).map(|claim| &claim.table)
+        let exact = self.claimed.iter().find(|own| own.address == address);
+        let wider = || self.claimed.iter().find(|own| address.is_local() && own.covers(address));
+        exact.or_else(wider).map(|claim| &claim.table)
     }
 
     /// A backend may lead to a listener of our own, but not to the admin's, nor back to itself.

@@ -61,10 +61,12 @@ impl Route {
         let is_on_traffic_port = config.other_port(server).is_none() && server.check.ip.is_none();
         let only_connects = kind == Kind::Tcp && steps(config).is_empty();
         Self {
-            proxy: traffic.proxy.filter(|_| config.send_proxy.unwrap_or(is_on_traffic_port)),
+            proxy: traffic.proxy.filter(|_| {
+                server.takes_proxy_header && config.send_proxy.unwrap_or(is_on_traffic_port)
+            }),
             is_encrypted: matches!(kind, Kind::Tls | Kind::Https)
                 || config.tls.is_some()
-                || is_on_traffic_port && traffic.is_encrypted && !only_connects,
+                || is_on_traffic_port && traffic.is_encrypted && server.takes_tls && !only_connects,
             protocol: match config.protocol {
                 _ if kind == Kind::Grpc => Protocol::Http2,
                 _ if config.request.is_http_1_0 => Protocol::Http1,

@@ -77,9 +77,9 @@ impl Approach {
         let securers = config.tls.as_ref().map(|tls| Securer::each(tls, &pooling.servers));
         let securers = securers.transpose().map_err(setup_error(protocol, "backend", name))?;
         let mut securers = securers.into_iter().flatten();
-        let approach = |server| Self {
-            send_proxy: config.send_proxy,
-            securer: securers.next(),
+        let approach = |server: &Server| Self {
+            send_proxy: config.send_proxy.filter(|_| server.takes_proxy_header),
+            securer: securers.next().filter(|_| server.takes_tls),
             protocols: protocols.iter().map(|name| name.to_vec()).collect(),
             needs_http2: false,
             tcp: pooling.tcp,

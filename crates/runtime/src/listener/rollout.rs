@@ -45,15 +45,20 @@ impl<'a> Wanted<'a> {
             config.postgres.listener.iter().map(|(name, it)| ("postgres", name, &it.listening));
         let http = config.http.listener.iter().map(|(name, it)| ("http", name, &it.listening));
         let tcp = config.tcp.listener.iter().map(|(name, it)| ("tcp", name, &it.listening));
+        let is_ipv6 = |address: &Address| matches!(address, Address::Ip(it) if it.is_ipv6());
         let each = |(protocol, listener, config): (_, &'a String, &'a Listening)| {
             config.addresses.iter().map(move |address| {
-                let (backlog, tcp, v6_only) =
-                    (config.backlog, config.tcp, has_ipv4_twin(address, config));
+                let (backlog, tcp, v6_only) = (
+                    config.backlog,
+                    config.tcp,
+                    is_ipv6(address) && config.v6_only || has_ipv4_twin(address, config),
+                );
                 let binding = Binding {
                     backlog,
                     tcp,
                     v6_only,
                     reuse_port: config.reuse_port,
+                    free_bind: config.free_bind,
                     mode: config.socket_file.mode,
                     ..Binding::default()
                 };

@@ -14,7 +14,9 @@ use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{Name, RecordType};
+use stillwell_config::Address;
 use stillwell_config::dns::{Dns, Family};
+use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::record::{Found, Miss};
@@ -57,6 +59,10 @@ pub(super) async fn search<T, F: Future<Output = Result<T, Miss>>>(
     ask: impl Fn(SocketAddr, Question) -> F,
 ) -> Result<T, Miss> {
     let mut search = Search::new(dns, &read(&dns.resolv_conf).await?);
+    let is_excepted = dns.system_names.iter().flatten().any(|it| it == name);
+    if let Some(own) = dns.nameservers.as_ref().filter(|_| !is_excepted) {
+        search.nameservers = locate(own, dns.timeout).await?;
+    }
     let mut worst = Miss::NotFound;
     for full_name in search.full_names(name) {
         let question = Question { is_source: source == Some(&full_name), full_name };
@@ -67,6 +73,22 @@ pub(super) async fn search<T, F: Future<Output = Result<T, Miss>>>(
         }
     }
     Err(worst)
+}
+
+/// The system finds those that are names, and one that it can't find is left out.
+async fn locate(nameservers: &[Address], patience: Duration) -> Result<Vec<SocketAddr>, Miss> {
+    let mut found = Vec::new();
+    for nameserver in nameservers {
+        match nameserver {
+            Address::Ip(address) => found.push(*address),
+            Address::Host { name, port } => {
+                let lookup = timeout(patience, lookup_host((name.as_str(), *port))).await;
+                found.extend(lookup.into_iter().flatten().flatten());
+            }
+            Address::Unix(_) => {}
+        }
+    }
+    if found.is_empty() { Err(failed("no name server's own name resolves")) } else { Ok(found) }
 }
 
 async fn read(path: &Path) -> Result<String, Miss> {

@@ -15,7 +15,7 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// What `dns` leaves open comes from the text of a `resolv.conf`.
+    /// The name servers, and what `dns` leaves open, come from the text of a `resolv.conf`.
     pub(super) fn new(dns: &Dns, resolv_conf: &str) -> Self {
         let (mut nameservers, mut domains, mut ndots) = (Vec::new(), Vec::new(), 1);
         for mut words in lines(resolv_conf) {
@@ -35,7 +35,7 @@ impl Search {
             nameservers.push((Ipv4Addr::LOCALHOST, Dns::PORT).into());
         }
         Self {
-            nameservers: dns.nameservers.clone().unwrap_or(nameservers),
+            nameservers,
             domains: dns.search.clone().unwrap_or(domains),
             ndots: dns.ndots.unwrap_or(ndots) as usize,
         }

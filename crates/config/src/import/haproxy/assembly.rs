@@ -51,6 +51,7 @@ pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
         }
     }
     name_listeners(&mut all);
+    listeners::share_ports(all.iter_mut().flat_map(|it| &mut it.groups).collect());
     let has_several = all.iter().flat_map(|it| &it.groups).nth(1).is_some();
     let limit = listeners::process_limit(context);
     let is_own =
@@ -195,6 +196,7 @@ impl<'p> Parts<'p> {
             }
             return;
         }
+        backends::review_queues(proxy, &self.backend, report);
         let ports = if proxy.follows_port() { ports_before(proxy, routes) } else { [None].into() };
         for port in &ports {
             let mut backend = self.backend.clone();

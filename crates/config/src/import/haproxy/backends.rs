@@ -1,15 +1,17 @@
-//! From a proxy's servers to a backend, whose servers are all reached in one way.
+//! From a proxy's servers to a backend.
 
 use std::time::Duration;
 
 use super::proxy::{Mode, Proxy};
 use super::proxy_directives::CLOSING;
-use super::servers::Server;
+use super::servers::{SLOTS, Server};
 use super::settings::{self, Settings, common};
 use super::{Context, balancing, checks, timeouts, tls};
 use crate::import::draft::{Item, Table, Value};
-use crate::import::report::Fault;
+use crate::import::report::{Fault, Report};
 
+pub(super) const ALIKE: &str =
+    "give all servers of a backend the same, or move this one to another";
 const PURGE_DELAY: Duration = Duration::from_secs(5);
 
 /// The backend's keys, and those of each server, whose address may still lack its port.
@@ -28,13 +30,14 @@ pub(super) fn tables(
     let limit = if proxy.mode == Mode::Http { "max_requests" } else { "max_connections" };
     for (server, table) in proxy.servers.iter().zip(&mut servers) {
         let key = if server.options.is_on("strict-maxconn") { "max_connections" } else { limit };
-        settings::put(table, key, server.options.limit("maxconn"));
+        settings::put(table, key, limit_of(server, context));
     }
     for key in ["max_requests", "max_connections"] {
         hoist(&mut servers, key, &mut backend, &format!("{key}_per_server"));
     }
     timeouts::add_to_backend(proxy, &mut backend);
     balancing::add_keys(proxy, &mut backend);
+    add_source(proxy, &mut backend, context);
     add_approach(proxy, &mut backend, &mut servers, context);
     if proxy.mode == Mode::Http {
         backend.imply("unreachable_status", 503);
@@ -48,6 +51,7 @@ fn own_keys(server: &Server, proxy: &Proxy) -> Table {
     let options = &server.options;
     let mut table = Table::new().with("address", &server.address).with("name", &server.name);
     options.copy("weight", &mut table, "weight");
+    options.copy(SLOTS, &mut table, "max_addresses");
     if options.is_on("backup") {
         table.imply("backup", true);
     }
@@ -55,6 +59,46 @@ fn own_keys(server: &Server, proxy: &Proxy) -> Table {
         table.imply("state", "maintenance");
     }
     table
+}
+
+/// HAProxy raises `maxconn` to `minconn`.
+fn limit_of<'s>(server: &'s Server, context: &mut Context<'_, '_>) -> Option<&'s Item> {
+    let [least, most] = ["minconn", "maxconn"].map(|name| server.options.limit(name));
+    match [least, most].map(|it| it.map(|it| &it.value)) {
+        [Some(Value::Integer(low)), Some(Value::Integer(high))] if low >= high => least,
+        [Some(_), Some(_)] => {
+            let message = "the limit is always `maxconn`, and does not sink to `minconn`";
+            context.job.report.notice(server.options.place("minconn", &server.place), message);
+            most
+        }
+        _ => most.or(least),
+    }
+}
+
+/// `maxqueue` counts only the clients that wait for one server, since they belong to it.
+pub(super) fn review_queues(proxy: &Proxy, backend: &Table, report: &mut Report) {
+    let binds = ["sticky", "sticky_source"].iter().any(|key| backend.get(key).is_some())
+        || backend.get("balance").and_then(settings::text_of) == Some("hash");
+    for Server { options, place, .. } in proxy.servers.iter().filter(|_| binds) {
+        if options.limit("maxqueue").and(options.limit("maxconn")).is_some() {
+            let what = "`maxqueue` where clients belong to a server";
+            let instead = "remove it, and they wait for their server for up to `timeout queue`";
+            report.error(options.place("maxqueue", place), Fault::unsupported(what, instead));
+        }
+    }
+}
+
+fn add_source(proxy: &Proxy, backend: &mut Table, context: &mut Context<'_, '_>) {
+    let each = proxy.servers.iter().map(|server| {
+        let source = server.options.get("source").or(proxy.settings.get("source"));
+        (server, source.filter(|it| it.value != Value::Flag(false)))
+    });
+    let first = each.clone().next().and_then(|(_, source)| source);
+    if let Some((server, _)) = each.clone().find(|(_, source)| *source != first) {
+        let what = "a server whose `source` differs from the first one's";
+        context.job.report.error(&server.place, Fault::unsupported(what, ALIKE));
+    }
+    settings::put(backend, "source_ip", first);
 }
 
 /// Moves a `key` that all `servers` have alike to `table`.
@@ -78,17 +122,29 @@ fn add_approach(
     context: &mut Context<'_, '_>,
 ) {
     let each: Vec<_> = proxy.servers.iter().map(|it| approach(it, proxy.mode, context)).collect();
-    if let Some((server, _)) = proxy.servers.iter().zip(&each).find(|(_, it)| **it != each[0]) {
-        let what = "a server whose TLS, protocol or PROXY header differs from the first one's";
-        let instead = "give all servers of a backend the same, or move this one to another";
-        context.job.report.error(&server.place, Fault::unsupported(what, instead));
-    }
-    backend.entries.extend(each[0].entries.clone());
-    if backend.get("tls").is_some() {
-        for (server, table) in proxy.servers.iter().zip(&mut *servers) {
-            settings::put(table, "server_name", tls::server_name(&server.options));
+    for key in ["send_proxy", "tls", "protocol"] {
+        let Some(first) = each.iter().find_map(|it| it.get(key)) else { continue };
+        backend.put(key, first.clone());
+        for ((server, table), own) in proxy.servers.iter().zip(&mut *servers).zip(&each) {
+            match own.get(key) {
+                Some(item) if item == first => {}
+                None if key != "protocol" => _ = table.imply(key, false),
+                // Without TLS, all but this come to HTTP/1.1.
+                None if first.value != "http2".into() => {}
+                _ => {
+                    let what = "a server whose TLS options, protocol or PROXY version differs from an earlier one's";
+                    context.job.report.error(&server.place, Fault::unsupported(what, ALIKE));
+                }
+            }
         }
-        hoist(servers, "server_name", backend.table(&["tls"], None), "server_name");
+    }
+    if backend.get("tls").is_some() {
+        let secure = proxy.servers.iter().zip(servers).filter(|(it, _)| it.options.is_on("ssl"));
+        let named = secure.map(|(server, table)| {
+            settings::put(table, "server_name", tls::server_name(&server.options));
+            table
+        });
+        hoist(named, "server_name", backend.table(&["tls"], None), "server_name");
     }
 }
 
@@ -111,7 +167,7 @@ fn approach(
     let protocol = match (options.text("proto"), &offered[..]) {
         _ if mode == Mode::Tcp => return keys,
         (Some("h2"), _) => "http2",
-        _ if !options.is_on("ssl") => "auto",
+        _ if !options.is_on("ssl") => return keys,
         (None, ["h2"]) => "http2",
         (None, _) if offered.contains(&"h2") => "auto",
         _ => "http1",
@@ -133,7 +189,7 @@ fn add_reuse(proxy: &Proxy, fronts: &[&Proxy], backend: &mut Table) {
     };
     let closes = |it: &Proxy| it.settings.text(CLOSING).is_some_and(|it| it != "http-keep-alive");
     let may_multiplex = match backend.get("protocol").and_then(settings::text_of) {
-        Some("auto") => backend.get("tls").is_some(),
+        None | Some("auto") => backend.get("tls").is_some(),
         protocol => protocol == Some("http2"),
     };
     if closes(proxy) || fronts.iter().any(|it| closes(it)) {

@@ -1,5 +1,7 @@
 //! Choosing a server, and trying again.
 
+use std::time::Duration;
+
 use super::dispatch::Statement;
 use super::proxy::{Mode, Proxy};
 use super::settings::recast;
@@ -15,6 +17,7 @@ const OCCASIONS: [(&str, &str); 4] = [
     ("junk-response", "bad_response"),
 ];
 const MOST_RETRIES: i64 = 100;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) fn read_method(
     proxy: &mut Proxy,
@@ -122,6 +125,8 @@ pub(super) fn add_keys(proxy: &Proxy, backend: &mut Table) {
         }
         _ => settings.copy("retries", backend, "retries"),
     }
+    let connect = timeouts::of(proxy, "connect").and_then(timeouts::length);
+    backend.imply("retry_pause", connect.map_or(RETRY_PAUSE, |it| it.min(RETRY_PAUSE)));
     backend.imply("retry_budget", "off");
     if is_http {
         settings.copy("retry-on", backend, "retry_on");

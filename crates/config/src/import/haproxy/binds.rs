@@ -31,11 +31,8 @@ const FLAGS: &[Directive<()>] = &[
     honoured(&["accept-proxy"], "`accept_proxy`, from any peer", ()),
     honoured(&["strict-sni", "no-strict-sni"], "`strict_sni`", ()),
     honoured(&["v4v6"], "the default of `[::]`", ()),
-    honoured(
-        &["v6only"],
-        "`[::]` beside an IPv4 address with the same port, without which it is an error",
-        (),
-    ),
+    honoured(&["v6only"], "`v6_only`", ()),
+    honoured(&["transparent"], "`free_bind`; what TPROXY diverts is not accepted", ()),
     not_needed(
         &["defer-accept", "tfo"],
         "clients are accepted at once, and connect in the usual way",
@@ -43,10 +40,6 @@ const FLAGS: &[Directive<()>] = &[
     not_needed(
         &["prefer-client-ciphers", "no-ca-names"],
         "every cipher is a strong one, and a client picks its certificate itself",
-    ),
-    unsupported(
-        &["transparent"],
-        "set `net.ipv4.ip_nonlocal_bind`, to listen on an address that the host may lack",
     ),
     unsupported(&["generate-certificates"], "give a certificate for each name"),
     unsupported(&["quic-force-retry"], "remove it: there is no QUIC"),
@@ -119,7 +112,8 @@ pub(super) fn read(
     for word in context.variables.expand(addresses)?.split(',') {
         match values::endpoint(word)? {
             Endpoint::Unix(path) => {
-                let prefix = context.global.settings.text("unix-bind").unwrap_or_default();
+                let prefix = context.global.settings.text("unix-bind");
+                let prefix = prefix.filter(|_| !path.starts_with('@')).unwrap_or_default();
                 add(values::unix_address(&format!("{prefix}{path}")), None, true);
             }
             Endpoint::Network { host, port: None } if draft::has_variable(&host) => {

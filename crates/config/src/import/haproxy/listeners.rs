@@ -7,7 +7,6 @@ use super::settings::{self, recast};
 use super::{Context, timeouts, tls};
 use crate::http;
 use crate::import::draft::{Item, Table, Value};
-use crate::import::report::Fault;
 
 const ANY_PEER: [&str; 3] = ["0.0.0.0/0", "::/0", "unix"];
 
@@ -75,13 +74,6 @@ pub(super) fn groups<'p>(
 ) -> Vec<Group<'p>> {
     let mut groups: Vec<Group<'_>> = Vec::new();
     for bind in front.binds.iter().filter(|bind| !is_covered(bind, front)) {
-        if bind.options.is_on("v6only")
-            && bind.address.starts_with("[::]")
-            && !has_twin(bind, front)
-        {
-            let instead = "remove it, name an IPv6 address, or bind the port for IPv4 too";
-            context.job.report.error(&bind.place, Fault::unsupported("`v6only` alone", instead));
-        }
         let new = Group::of(bind, front, protocol, is_by_port, context);
         match groups
             .iter_mut()
@@ -109,8 +101,35 @@ fn is_covered(bind: &Bind, front: &Proxy) -> bool {
             .any(|it| is_wide(it) && it.port == bind.port && it.options == bind.options)
 }
 
-fn has_twin(bind: &Bind, front: &Proxy) -> bool {
-    front.binds.iter().any(|it| it.port == bind.port && !it.address.starts_with('['))
+/// Beside its twin in one listener, `[::]` leaves IPv4 alone anyway.
+fn is_v6_only(bind: &Bind, front: &Proxy) -> bool {
+    let mut others = bind.options.clone();
+    others.0.remove("v6only");
+    let is_twin = |it: &Bind| {
+        it.port == bind.port
+            && it.address.starts_with(|first: char| first == '*' || first.is_ascii_digit())
+            && (it.options == others || it.options == bind.options)
+    };
+    bind.options.is_on("v6only")
+        && bind.address.starts_with("[::]")
+        && !front.binds.iter().any(is_twin)
+}
+
+/// Those of `groups` that have a port in common with another, where one takes every address, can
+/// both listen only with `reuse_port`.
+pub(super) fn share_ports(mut groups: Vec<&mut Group<'_>>) {
+    let is_wide =
+        |it: &Bind| ["*:", "0.0.0.0:", "[::]:"].iter().any(|at| it.address.starts_with(at));
+    let meet = |one: &Bind, other: &Bind| {
+        one.port.is_some() && one.port == other.port && (is_wide(one) || is_wide(other))
+    };
+    let all: Vec<Vec<_>> = groups.iter().map(|group| group.binds.clone()).collect();
+    for (index, group) in groups.iter_mut().enumerate() {
+        let mut others = all[..index].iter().chain(&all[index + 1..]).flatten();
+        if others.any(|other| group.binds.iter().any(|own| meet(own, other))) {
+            group.keys.imply("reuse_port", true);
+        }
+    }
 }
 
 /// One listener has one count of clients and one set of statistics, as a frontend has.
@@ -162,6 +181,12 @@ impl<'p> Group<'p> {
             "tcp_user_timeout",
             options.limit("tcp-ut").map(timeouts::in_seconds).as_ref(),
         );
+        if options.is_on("transparent") {
+            keys.set("free_bind", true, &bind.place);
+        }
+        if is_v6_only(bind, front) {
+            keys.set("v6_only", true, &bind.place);
+        }
         if options.is_on("accept-proxy") {
             keys.set("accept_proxy", ANY_PEER.to_vec(), &bind.place);
         }
@@ -180,7 +205,7 @@ impl<'p> Group<'p> {
             None if tls.is_some() => Some(offered.contains(&"h2")),
             None => front.settings.is_on("option disable-h2-upgrade").then_some(false),
         };
-        if bind.is_unix {
+        if bind.is_unix && !bind.address.starts_with('@') {
             for (name, key) in [
                 ("mode", "socket_mode"),
                 ("uid", "socket_user"),
@@ -216,6 +241,9 @@ impl<'p> Group<'p> {
                 .for_each(|it| _ = listener.push("address", &it.address, &it.place)),
         }
         self.keys.entries.into_iter().for_each(|(key, item)| _ = listener.put(&key, item));
+        if listener.get("max_clients").is_some() {
+            listener.imply("admission_timeout", "off");
+        }
         if let Some((tls, bind)) = self.tls.zip(self.binds.last()) {
             listener.set("tls", tls, &bind.place);
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::dispatch::{Keyword, Statement, back, either, front};
 use super::proxy::{Mode, Proxy};
+use super::server_options::{NO_SPOOFING, SOURCE};
 use super::settings::{self, COUNT, Parse, TIME};
 use super::{Context, balancing, binds, servers, values};
 use crate::import::directive::{Directive, honoured, not_needed, unsupported};
@@ -19,7 +20,7 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["server"], "one of `servers`", back(servers::read)),
     honoured(
         &["server-template"],
-        "one of `servers`, which stands for all the addresses of its name",
+        "one of `servers`, with `max_addresses`",
         back(servers::read_template),
     ),
     honoured(&["default-server"], "the defaults of the servers below", back(servers::read_default)),
@@ -30,7 +31,12 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["backlog"], "`backlog`", front(|proxy, it, _| keep(proxy, it, COUNT))),
     honoured(&["balance"], "`balance` and `hash_by`", back(balancing::read_method)),
     honoured(&["option allbackups"], "`use_backups`", back(switch)),
-    honoured(&["retries"], "`retries`", back(|proxy, it, _| keep(proxy, it, COUNT))),
+    honoured(&["source"], "`source_ip`; `usesrc` and `interface` are errors", back(source)),
+    honoured(
+        &["retries"],
+        "`retries`, with `retry_pause`",
+        back(|proxy, it, _| keep(proxy, it, COUNT)),
+    ),
     honoured(
         &["retry-on"],
         "`retry_on` and `retry_statuses`; a POST or PATCH that was sent is never sent again",
@@ -38,7 +44,7 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     ),
     honoured(
         &["option redispatch", "redispatch", "redisp"],
-        "nothing: every retry goes to another server, also without it",
+        "nothing: a retry goes to another server if there is one, also without it",
         back(|_, _, _| Ok(())),
     ),
     honoured(
@@ -167,6 +173,7 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
         &["load-server-state-from-file", "server-state-file-name"],
         "reloads and upgrades keep the servers' states",
     ),
+    not_needed(&["option http-use-proxy-header"], "`Connection` alone says whether one is kept"),
     not_needed(&["bind-process"], "every worker serves every listener"),
     not_needed(&["id", "guid"], "proxies are known by their names"),
     unsupported(
@@ -187,14 +194,10 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
         ],
         "remove it, or delete the headers by name",
     ),
-    unsupported(&["option http_proxy", "option http-use-proxy-header"], "use a forward proxy"),
+    unsupported(&["option http_proxy"], "use a forward proxy"),
     unsupported(
         &["option transparent", "transparent", "dispatch"],
         "name the destination in a `server` line",
-    ),
-    unsupported(
-        &["source"],
-        "choose the source address by a route, or pass the client's on with `send-proxy`",
     ),
     unsupported(
         &["option persist", "persist", "appsession", "hash-preserve-affinity"],
@@ -240,6 +243,19 @@ fn description(
     _: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
     proxy.description = Some(it.arguments.join(" "));
+    Ok(())
+}
+
+fn source(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    context: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    if let [_, option, ..] = it.arguments {
+        return Err(Fault::unsupported(format!("`source` with `{option}`"), NO_SPOOFING));
+    }
+    let address = context.variables.expand(it.one("an address")?)?;
+    proxy.settings.0.set("source", SOURCE(&address)?, it.place);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::values::{self, Endpoint};
 use super::{Context, timeouts};
 use crate::dns::Dns;
 use crate::import::directive::{Directive, honoured, not_needed};
-use crate::import::draft::{Table, Value};
+use crate::import::draft::{self, Table, Value};
 use crate::import::report::Fault;
 
 type Handler = fn(&mut Table, &Statement<'_>, &Context<'_, '_>) -> Result<(), Fault>;
@@ -19,11 +19,7 @@ pub(super) struct Resolvers {
 }
 
 pub(super) const DIRECTIVES: &[Directive<Handler>] = &[
-    honoured(
-        &["nameserver"],
-        "`nameservers`, for every name; it must be an IP address",
-        nameserver,
-    ),
+    honoured(&["nameserver"], "`nameservers`", nameserver),
     honoured(&["parse-resolv-conf"], "the default of `nameservers`", |dns, it, _| {
         keep(dns, it, "system", true.into())
     }),
@@ -66,11 +62,14 @@ fn nameserver(dns: &mut Table, it: &Statement<'_>, context: &Context<'_, '_>) ->
     let [_, address, ..] = it.arguments else { return Err(it.expects("a name and an address")) };
     let Endpoint::Network { host, port } = values::endpoint(&context.variables.expand(address)?)?
     else {
-        return Err(it.expects("a name and an IP address"));
+        return Err(it.expects("a name and `host:port`"));
     };
     let host = if host == "localhost" { "127.0.0.1" } else { &host };
-    let address =
-        port.map_or(host.trim_matches(['[', ']']).to_owned(), |port| format!("{host}:{port}"));
+    let address = match port {
+        Some(port) => format!("{host}:{port}"),
+        None if draft::has_variable(host) => host.to_owned(),
+        None => format!("{host}:{}", Dns::PORT),
+    };
     dns.push("nameservers", address, it.place);
     Ok(())
 }
@@ -105,9 +104,15 @@ pub(super) fn finish(proxies: &[Proxy], draft: &mut Table, context: &mut Context
         let others = named().filter(|it| {
             it.options.get("resolvers").is_none() && it.host_and_port().0 != "localhost"
         });
-        for server in others.filter(|_| dns.get("nameservers").is_some()) {
-            report
-                .notice(&server.place, "this name too is looked up at the servers of `resolvers`");
+        let mut names: Vec<_> = others.map(|it| it.host_and_port().0).collect();
+        names.sort_unstable();
+        names.dedup();
+        let is_shared = |name: &&str| {
+            named().any(|it| it.options.get("resolvers").is_some() && it.host_and_port().0 == *name)
+        };
+        names.retain(|name| !is_shared(name));
+        if dns.get("nameservers").is_some() && !names.is_empty() {
+            table.imply("system_names", names);
         }
     }
     settings::put(table, "timeout", dns.limit("timeout"));

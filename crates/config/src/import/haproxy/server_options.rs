@@ -12,6 +12,9 @@ pub(super) const OPTIONS: Options =
 
 const NO_AGENT: &str = "have the check answer 404 under `http-check disable-on-404`, or steer the server through the stats socket";
 
+pub(super) const NO_SPOOFING: &str =
+    "give one of this host's addresses to `source`, or pass the client's on with `send-proxy`";
+
 const FLAGS: &[Directive<()>] = &[
     honoured(&["backup", "no-backup"], "`backup`", ()),
     honoured(&["disabled", "enabled"], "`state`", ()),
@@ -20,7 +23,7 @@ const FLAGS: &[Directive<()>] = &[
     honoured(&["check-send-proxy", "no-check-send-proxy"], "a check's `send_proxy`", ()),
     honoured(
         &["send-proxy", "no-send-proxy", "send-proxy-v2", "no-send-proxy-v2"],
-        "`send_proxy`, the same for all servers of a backend",
+        "`send_proxy`, in one version for all servers of a backend",
         (),
     ),
     honoured(&["ssl-reuse", "no-ssl-reuse"], "`resumption`", ()),
@@ -55,6 +58,17 @@ const FLAGS: &[Directive<()>] = &[
 const VALUED: &[Directive<Parse>] = &[
     honoured(&["weight"], "`weight`", COUNT),
     honoured(&["maxconn"], "`max_requests`, or in TCP mode `max_connections`", COUNT),
+    honoured(
+        &["minconn"],
+        "the limit, if it is above `maxconn`; the limit does not vary with the load",
+        COUNT,
+    ),
+    honoured(
+        &["maxqueue"],
+        "nothing, since clients wait in the backend's queue; an error where a cookie, a table or a hash has them wait for one server",
+        COUNT,
+    ),
+    honoured(&["source"], "`source_ip`, the same for all servers of a backend", SOURCE),
     honoured(&["cookie"], "`cookie`", TEXT),
     honoured(&["slowstart"], "`slow_start`: the longest of a backend's servers", TIME),
     honoured(
@@ -115,8 +129,6 @@ const VALUED: &[Directive<Parse>] = &[
     ),
     not_needed(&["init-state"], "a server gets clients once its first check has passed"),
     not_needed(&["resolve-opts"], "each address of a name is one server"),
-    not_needed(&["minconn"], "a server's limit is always its `maxconn`"),
-    not_needed(&["maxqueue"], "clients wait in the backend's one queue, for up to `timeout queue`"),
     not_needed(&["id", "guid", "hash-key"], "servers are known by their names"),
     not_needed(&["ws"], "a WebSocket always takes an HTTP/1.1 connection"),
     not_needed(
@@ -131,10 +143,7 @@ const VALUED: &[Directive<Parse>] = &[
         &["pool-conn-name", "check-pool-conn-name"],
         "use a backend for each kind of connection",
     ),
-    unsupported(
-        &["source", "usesrc", "interface", "namespace"],
-        "choose the source address by a route, or pass the client's on with `send-proxy`",
-    ),
+    unsupported(&["usesrc", "interface", "namespace"], NO_SPOOFING),
     unsupported(&["redir"], "use `http-request redirect prefix`"),
     unsupported(&["resolve-net"], "use a name that has only the wanted addresses"),
     unsupported(&["proxy-v2-options"], "remove it: the header has only addresses"),
@@ -146,6 +155,14 @@ pub(super) const IP: Parse = |word| match values::endpoint(word)? {
     Endpoint::Network { host, .. } if host == "localhost" => Ok("127.0.0.1".into()),
     Endpoint::Network { host, port: None } => Ok(host.trim_matches(['[', ']']).into()),
     _ => Err(Fault::new("expected an IP address; give the port by `port`")),
+};
+
+/// `false` leaves it to the kernel.
+pub(super) const SOURCE: Parse = |word| match values::endpoint(word)? {
+    Endpoint::Network { host, port } if port.as_deref().is_none_or(|it| it == "0") => {
+        Ok(if matches!(&*host, "*" | "0.0.0.0" | "[::]") { false.into() } else { IP(&host)? })
+    }
+    _ => Err(Fault::unsupported("a `source` with a port", "give only the IP address")),
 };
 
 fn fixed_name(word: &str) -> Result<Value, Fault> {

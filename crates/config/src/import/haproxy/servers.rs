@@ -9,10 +9,12 @@ use super::proxy::{Kind, Proxy};
 use super::server_options::OPTIONS;
 use super::settings::Settings;
 use super::values::{self, Endpoint};
-use crate::import::draft::{self, Place};
+use crate::import::draft::{self, Place, Value};
 use crate::import::report::Fault;
 
 const LONGEST_TEMPLATE: usize = 10_000;
+/// The option under which the size of a `server-template` is kept.
+pub(super) const SLOTS: &str = "slots";
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -79,13 +81,21 @@ pub(super) fn read_template(
     if numbers.clone().is_some_and(|it| !(1..=LONGEST_TEMPLATE).contains(&it.count())) {
         return Err(it.expects(&format!("a range of 1 to {LONGEST_TEMPLATE} servers")));
     }
-    // What follows DNS is one server, which has as many addresses as its name.
+    // What follows DNS is one server, with up to that many of its name's addresses.
     let is_resolved =
         words.iter().any(|it| it == "resolvers") || proxy.default_server.get("resolvers").is_some();
     let follows_name =
         address.starts_with('_') || is_resolved && address.parse::<SocketAddr>().is_err();
-    let Some(mut numbers) = numbers.filter(|_| !follows_name) else {
-        return add(proxy, [prefix, address], words, it, context);
+    let Some(mut numbers) = numbers.clone().filter(|_| !follows_name) else {
+        let count = numbers.map_or_else(
+            || range.strip_prefix("1-").unwrap_or(range).into(),
+            |it| Value::Integer(it.count() as i64),
+        );
+        add(proxy, [prefix, address], words, it, context)?;
+        if let Some(server) = proxy.servers.last_mut() {
+            server.options.0.set(SLOTS, count, it.place);
+        }
+        return Ok(());
     };
     let name = |number| format!("{prefix}{number}");
     add(proxy, [&numbers.next().map(name).unwrap_or_default(), address], words, it, context)?;
@@ -149,7 +159,8 @@ fn destination(
     let (mut host, port) = match values::endpoint(&context.variables.expand(word)?)? {
         // HAProxy connects from inside its `chroot`.
         Endpoint::Unix(path) => {
-            let path = match context.global.settings.text("chroot") {
+            let root = context.global.settings.text("chroot");
+            let path = match root.filter(|_| !path.starts_with('@')) {
                 Some(root) => {
                     format!("{}/{}", root.trim_end_matches('/'), path.trim_start_matches('/'))
                 }

@@ -11,7 +11,11 @@ const VERSIONS: [&str; 5] = ["SSLv3", "TLSv1.0", "TLSv1.1", "TLSv1.2", "TLSv1.3"
 const TOO_OLD: &str = "have the other end speak TLS 1.2 or 1.3";
 
 pub(super) const FLAGS: &[Directive<()>] = &[
-    honoured(&["ssl", "no-ssl"], "the `tls` table, the same for all servers of a backend", ()),
+    honoured(
+        &["ssl", "no-ssl"],
+        "the `tls` table, whose options are the same for all servers of a backend",
+        (),
+    ),
     honoured(
         &[
             "no-sslv3",

@@ -14,10 +14,8 @@ const LONGEST_TIME: Duration = Duration::from_millis(i32::MAX as u64);
 pub(super) enum Endpoint {
     /// An IPv6 `host` is in brackets, and that for every IPv4 interface is `*`. `port` is as it is
     /// written, so it may be a range or an offset.
-    Network {
-        host: String,
-        port: Option<String>,
-    },
+    Network { host: String, port: Option<String> },
+    /// A path, or `@` and the name of an abstract socket.
     Unix(String),
 }
 
@@ -40,11 +38,11 @@ pub(super) fn literal(word: &str) -> Result<&str, Fault> {
 }
 
 pub(super) fn count(word: &str) -> Result<u32, Fault> {
-    literal(word)?.parse().map_err(|_| Fault::new(format!("`{word}` is not a whole number")))
+    bare(word)?.parse().map_err(|_| Fault::new(format!("`{word}` is not a whole number")))
 }
 
 pub(super) fn port(word: &str) -> Result<u32, Fault> {
-    let port = literal(word)?.parse::<u16>().ok().filter(|&port| port > 0);
+    let port = bare(word)?.parse::<u16>().ok().filter(|&port| port > 0);
     port.map(u32::from).ok_or_else(|| Fault::new(format!("`{word}` is not a port from 1 to 65535")))
 }
 
@@ -55,7 +53,7 @@ pub(super) fn time(word: &str) -> Result<Duration, Fault> {
 
 /// A bare number is of `unit`s.
 pub(super) fn time_in(word: &str, unit: Duration) -> Result<Duration, Fault> {
-    let (digits, suffix) = split_number(literal(word)?);
+    let (digits, suffix) = split_number(bare(word)?);
     let micros: u128 = match suffix {
         "" => unit.as_micros(),
         "us" => 1,
@@ -86,6 +84,11 @@ pub(super) fn size(word: &str) -> Result<usize, Fault> {
     })
 }
 
+/// HAProxy stops reading at the end of a number, so a stray mark after one does no harm.
+fn bare(word: &str) -> Result<&str, Fault> {
+    Ok(literal(word)?.trim_end_matches([',', ';', '/']))
+}
+
 fn split_number(word: &str) -> (&str, &str) {
     word.split_at(word.find(|it: char| !it.is_ascii_digit()).unwrap_or(word.len()))
 }
@@ -108,7 +111,7 @@ pub(super) fn unused_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> Stri
 
 /// As the draft writes it.
 pub(super) fn unix_address(path: &str) -> String {
-    if path.starts_with('/') { path.to_owned() } else { format!("unix:{path}") }
+    if path.starts_with(['/', '@']) { path.to_owned() } else { format!("unix:{path}") }
 }
 
 /// `word` has been through [`super::syntax::Variables::expand`].
@@ -118,10 +121,10 @@ pub(super) fn endpoint(word: &str) -> Result<Endpoint, Fault> {
     let is_ipv6 = family.ends_with('6');
     match family.trim_start_matches("stream+").trim_start_matches("dgram+") {
         "unix" | "uxst" | "uxdg" => return Ok(Endpoint::Unix(rest.to_owned())),
+        "abns" | "abnsz" => return Ok(Endpoint::Unix(format!("@{rest}"))),
         "" if rest.starts_with('/') => return Ok(Endpoint::Unix(rest.to_owned())),
         "" | "ip" | "ipv4" | "ipv6" | "tcp" | "tcp4" | "tcp6" | "udp" | "udp4" | "udp6" => {}
-        "abns" | "abnsz" | "fd" | "sockpair" | "quic4" | "quic6" | "rhttp" | "mptcp" | "mptcp4"
-        | "mptcp6" => {
+        "fd" | "sockpair" | "quic4" | "quic6" | "rhttp" | "mptcp" | "mptcp4" | "mptcp6" => {
             let instead = "use a TCP address, or the path of a Unix socket";
             return Err(Fault::unsupported(format!("an address with `{family}@`"), instead));
         }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use toml::de::DeValue;
 use toml_writer::ToTomlValue;
 
-use crate::Secret;
 use crate::address::check_host_name;
 use crate::dns::Dns;
 use crate::health::{Payload, Statuses};
@@ -15,6 +14,7 @@ use crate::native::catalogue::schema::{self, Schema};
 use crate::native::forms::{Form, Words, list, one_or_list, quote};
 use crate::native::node::{Context, Failure, Node};
 use crate::native::units::Count;
+use crate::{Address, Secret};
 
 pub(in crate::native) struct Port;
 
@@ -34,7 +34,7 @@ impl Form for Port {
     }
 }
 
-pub(super) struct Ip;
+pub(in crate::native) struct Ip;
 
 impl Form for Ip {
     type Value = IpAddr;
@@ -147,12 +147,22 @@ pub(super) struct Each<T> {
     expected: &'static str,
 }
 
-pub(super) const NAMESERVERS: Each<SocketAddr> = Each {
+pub(super) const NAMESERVERS: Each<Address> = Each {
     parse: |text| {
-        let bare = || text.parse().ok().map(|ip: IpAddr| SocketAddr::new(ip, Dns::PORT));
-        text.parse().ok().or_else(bare).filter(|address| address.port() != 0)
+        let bare = || text.parse().ok().map(|ip: IpAddr| SocketAddr::new(ip, Dns::PORT).into());
+        let has_port = |address: &Address| address.port().is_some_and(|port| port != 0);
+        text.parse().ok().or_else(bare).filter(has_port)
     },
-    expected: "IP addresses, with or without a port",
+    expected: "IP addresses, with or without a port, or names with one",
+};
+
+/// A variable that holds a server's whole address can stand here too.
+pub(super) const HOSTS: Each<String> = Each {
+    parse: |text| match text.parse().or_else(|_| format!("{text}:1").parse()).ok()? {
+        Address::Host { name, .. } => Some(name),
+        _ => Some(text.to_owned()),
+    },
+    expected: "host names",
 };
 
 pub(super) const DOMAINS: Each<String> = Each {

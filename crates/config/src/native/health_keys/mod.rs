@@ -2,8 +2,8 @@
 
 mod forms;
 
-use self::forms::{AsWritten, DOMAINS, Hex, Ip, NAMESERVERS, SystemFile};
-pub(super) use self::forms::{Port, Status};
+use self::forms::{AsWritten, DOMAINS, HOSTS, Hex, NAMESERVERS, SystemFile};
+pub(super) use self::forms::{Ip, Port, Status};
 use super::forms::{Choice, Expression, Headers, OneOrMore, OrOff, OrUnset, Words};
 use super::keys::{Table, Visitor};
 use super::units::{Count, Flag, Time};
@@ -161,6 +161,7 @@ impl Table for Dns {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("nameservers", &mut self.nameservers, OrUnset(NAMESERVERS));
+        keys.key("system_names", &mut self.system_names, OrUnset(HOSTS));
         keys.key("search", &mut self.search, OrUnset(DOMAINS));
         keys.key("ndots", &mut self.ndots, OrUnset(Count(0..=15)));
         keys.key("resolv_conf", &mut self.resolv_conf, SystemFile(Self::RESOLV_CONF));

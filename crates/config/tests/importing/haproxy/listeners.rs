@@ -144,3 +144,18 @@ fn relative_paths_start_where_default_path_says() {
     let tls = sample.load().tcp.listener["app"].entrance.tls.clone().unwrap();
     assert_eq!(tls.certificates[0].certificate.path, sample.path("a.pem"));
 }
+
+#[test]
+fn clients_beyond_maxconn_wait_for_as_long_as_it_takes() {
+    expect_lines(&sample("maxconn 5\nserver a a:1"), &["admission_timeout = \"off\""]);
+}
+
+#[test]
+fn an_address_may_be_narrower_than_anothers_but_not_the_same() {
+    let text = |other| Sample::new(format!("listen a\n bind :80\nlisten b\n bind {other}\n"));
+    for other in ["10.0.0.1:80", ":::80", ":::80 v6only"] {
+        assert!(text(other).load().tcp.listener["a"].listening.reuse_port);
+    }
+    text("0.0.0.0:80").expect_problems(&[(4, "cannot listen")]);
+    assert!(listen("bind :::81 v6only").tcp.listener["app-2"].listening.v6_only);
+}

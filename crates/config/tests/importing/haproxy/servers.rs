@@ -119,11 +119,8 @@ fn tls_to_servers_verifies_what_haproxy_does() {
         mode("ca-file DIR/ca sni str(b) alpn h2,http/1.1"),
         ("verify-full".into(), Protocol::Auto)
     );
-    sample("server a a:1 ssl\nserver b b:1\nserver c c:1 sni req.hdr(host)").expect_problems(&[
-        (3, "`verify none`"),
-        (4, "differs"),
-        (5, "str(NAME)"),
-    ]);
+    sample("server a a:1 ssl\nserver b b:1 ssl ca-file a\nserver c c:1 sni req.hdr(host)")
+        .expect_problems(&[(3, "`verify none`"), (4, "differs"), (5, "str(NAME)")]);
 }
 
 #[test]
@@ -135,4 +132,89 @@ fn resolvers_count_once_a_server_uses_them() {
     ));
     assert!(sample.load().tcp.backend["app"].pooling.servers[0].address.is_service());
     expect_lines(&sample, &["nameservers = [\"127.0.0.1:8600\"]", "max_ttl = \"3s\""]);
+}
+
+#[test]
+fn names_without_resolvers_stay_with_the_system_and_a_name_server_may_have_a_name() {
+    let lines = "server-template web 2-4 web:80 resolvers kube\nserver db DB.example:1\n\
+                 resolvers kube\n nameserver one kube-dns.kube-system:53";
+    let config = listen(lines);
+    assert_eq!(config.dns.nameservers.unwrap()[0].to_string(), "kube-dns.kube-system:53");
+    assert_eq!(config.dns.system_names.unwrap(), ["db.example"]);
+    assert_eq!(config.tcp.backend["app"].pooling.servers[0].max_addresses, Some(3));
+}
+
+#[test]
+fn servers_may_do_without_the_tls_or_the_header_of_the_others() {
+    let backend = http_backend(
+        "option httpchk\ndefault-server check\nserver a a:1\n\
+         server b b:1 ssl verify none sni str(b)\nserver c c:1 send-proxy",
+    );
+    let ways = backend.pooling.servers.iter().map(|it| (it.takes_tls, it.takes_proxy_header));
+    assert!(ways.eq([(false, false), (true, false), (false, true)]));
+    sample("server a a:1 send-proxy\nserver b b:1 send-proxy-v2")
+        .expect_problems(&[(4, "differs")]);
+}
+
+#[test]
+fn a_source_is_one_address_for_the_whole_backend() {
+    let source = |lines| tcp_backend(lines).pooling.tcp.source.map(|it| it.to_string());
+    assert_eq!(source("source 10.0.0.1\nserver a a:1").unwrap(), "10.0.0.1");
+    assert_eq!(source("source 10.0.0.1\nserver a a:1 source 0.0.0.0"), None);
+    sample("source 0.0.0.0 usesrc clientip\nserver a a:1 source 10.0.0.1\nserver b b:1")
+        .expect_problems(&[(3, "usesrc"), (5, "differs")]);
+}
+
+#[test]
+fn minconn_raises_the_limit_and_maxqueue_matters_only_to_clients_with_a_server() {
+    let limit = |options| {
+        tcp_backend(&format!("server a a:1 {options}")).pooling.max_connections_per_server
+    };
+    let limits = ["minconn 5", "minconn 5 maxconn 2", "minconn 5 maxconn 9 maxqueue 1"].map(limit);
+    assert_eq!(limits, [Some(5), Some(5), Some(9)]);
+    sample("balance source\nserver a a:1 maxconn 1 maxqueue 1").expect_problems(&[(4, "maxqueue")]);
+}
+
+#[test]
+fn slips_that_haproxy_lets_pass_do_no_harm() {
+    let lines =
+        "timeout connect 500ms;\noption httpchk OPTIONS/master\nserver a a:1/ check fall 5, rise 2";
+    let expected = ["retry_pause = \"500ms\"", "path = \"/OPTIONS/master\"", "fall = 5"];
+    expect_lines(&sample(lines), &expected);
+}
+
+#[test]
+fn variables_stay_in_every_value() {
+    let text = r#"global
+ maxconn "${MANY}"
+ nbthread "${UNSET-2}"
+ pidfile "${PLACE}/a.pid"
+resolvers dns
+ nameserver one "${IP}:53"
+listen app
+ mode http
+ bind "${IP}:${PORT}"
+ bind *:$MANY
+ timeout connect "${TIME}"
+ timeout client "${MANY}s"
+ timeout server "${UNSET-30s}"
+ retries "$MANY"
+ source "$IP"
+ option httpchk GET "${PLACE}"
+ server "$NAME" "${WHOLE}" check inter "$TIME" weight "$MANY" maxconn "$MANY" port "$PORT"
+ server b ${NAME}:${PORT} check
+ server-template c "$MANY" "c.${NAME}:1" resolvers dns check
+"#;
+    let values = [
+        ("MANY", "7"),
+        ("PLACE", "/run"),
+        ("IP", "10.0.0.1"),
+        ("PORT", "81"),
+        ("TIME", "30s"),
+        ("NAME", "web"),
+        ("WHOLE", "app:80"),
+    ];
+    let sample =
+        values.iter().fold(Sample::new(text), |it, (name, value)| it.variable(name, value));
+    assert_eq!(sample.load().http.backend["app"].pooling.servers[0].label(), "web");
 }

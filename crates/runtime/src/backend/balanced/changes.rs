@@ -93,7 +93,9 @@ impl Roster {
         let (book, mut has_changed) = (&mut *lock(&self.book), false);
         for server in 0..book.servers.len() {
             if book.servers[server].config.address == *configured {
-                has_changed |= self.give_addresses(book, server, addresses);
+                let most = book.servers[server].config.max_addresses.unwrap_or(u32::MAX);
+                let used = &addresses[..addresses.len().min(most as usize)];
+                has_changed |= self.give_addresses(book, server, used);
             }
         }
         if has_changed {

@@ -2,30 +2,28 @@
 
 use std::time::Instant;
 
-use stillwell_net::{Deadline, recycled};
+use stillwell_net::{Deadline, recycled, sleep};
 use stillwell_pool::balance::{Choice, Home, Wish};
-use stillwell_pool::{Accept, Patience, Want};
+use stillwell_pool::{Patience, Want};
 
+use super::Balanced;
+use super::recourse::Recourse;
 use super::seating::Seated;
-use super::{Balanced, Retry};
-use crate::backend::{CheckoutError, DialError, Driver, Key, Lease};
-use crate::runtime::lock;
-
-/// How often a request may be left out of a connection that is closing in good order. A server that
-/// takes few requests on each can do that to one request many times, and it runs none of them.
-const FAREWELLS_TOLERATED: u8 = 32;
+use crate::backend::{CheckoutError, Driver, Lease};
 
 /// One request's or connection's way through a backend's members.
 #[derive(Debug, Default)]
 pub struct Journey {
-    wish: Wish,
-    retries: u32,
-    has_replayed: bool,
-    farewells: u8,
+    pub(super) wish: Wish,
+    pub(super) retries: u32,
+    pub(super) has_replayed: bool,
+    pub(super) farewells: u8,
     /// Its last dial got no answer.
-    has_met_silence: bool,
+    pub(super) has_met_silence: bool,
     /// When it last left the queue for a member.
     seated: Option<Instant>,
+    /// When it began to wait for a dial beyond `queue_timeout`.
+    pub(super) overdue: Option<Instant>,
 }
 
 impl Journey {
@@ -90,7 +88,7 @@ impl<D: Driver> Balanced<D> {
     ) -> Result<Lease<'_, D>, Unserved> {
         let mut had_waited = false;
         loop {
-            let Seated { seat, has_waited } = match self.choose(&journey.wish) {
+            let Seated { seat, mut has_waited } = match self.choose(&journey.wish) {
                 Some(slot) => Seated { seat: self.roster.sit(slot), has_waited: had_waited },
                 None => match recycled(self.seat(&journey.wish, deadline, had_waited)).await {
                     Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
@@ -111,11 +109,21 @@ impl<D: Driver> Balanced<D> {
                         lease.seat = Some(seat);
                         return Ok(lease);
                     }
-                    Err(CheckoutError::TimedOut { .. }) => return Err(Unserved::QueueTimeout),
+                    Err(CheckoutError::TimedOut { waiting_for, .. }) => {
+                        if !self.awaits_dial(journey, waiting_for) {
+                            return Err(Unserved::QueueTimeout);
+                        }
+                        has_waited = false;
+                    }
                     Err(CheckoutError::Dial(error)) => {
                         match self.after_dial(journey, key, want, &error) {
                             Recourse::ChooseAgain => break true,
                             Recourse::Retry => break false,
+                            Recourse::RetryAfter(pause) => {
+                                drop(seat);
+                                recycled(sleep(pause)).await;
+                                break false;
+                            }
                             Recourse::Wait => want.patience = Patience::WhileConnected,
                             Recourse::None => return Err(Unserved::Unreachable),
                         }
@@ -137,128 +145,4 @@ impl<D: Driver> Balanced<D> {
             _ => None,
         }
     }
-
-    #[cold]
-    fn after_dial(
-        &self,
-        journey: &mut Journey,
-        key: &Key<D>,
-        want: Want,
-        error: &DialError<D::Refusal>,
-    ) -> Recourse {
-        let (slot, is_silent) = (key.server(), matches!(error, DialError::TimedOut));
-        if matches!(error, DialError::OutOfService) {
-            return Recourse::ChooseAgain;
-        }
-        journey.has_met_silence = is_silent;
-        let spend = || self.retries.spend();
-        let pay = || match error {
-            // No pause holds such dials back.
-            DialError::Dropped => spend(),
-            _ => lock(&self.roster.member(slot).outage).failed_dial(Instant::now(), spend),
-        };
-        if self.move_on(journey, slot, Retry::Unreachable, pay) {
-            return Recourse::Retry;
-        }
-        // A member that answers no dial but is at work on other connections is worth waiting for.
-        let is_swamped = is_silent && self.backend.census_of(key).busy > 0;
-        let could_reuse = want.accept != Accept::Fresh && want.patience == Patience::None;
-        if is_swamped && could_reuse { Recourse::Wait } else { Recourse::None }
-    }
-
-    /// The member in `slot` has failed a request that may be sent again. Tells whether another is
-    /// to be tried, which the next checkout then does.
-    pub fn retry(&self, journey: &mut Journey, slot: usize, reason: Retry) -> bool {
-        self.repeat(journey, slot, reason, || self.retries.spend())
-    }
-
-    /// Like [`Self::retry`], when the connection has ended under a request that was `sent` then.
-    pub fn rescue(&self, journey: &mut Journey, slot: usize, reason: Retry, sent: Instant) -> bool {
-        let (member, spend) = (self.roster.member(slot), || self.retries.spend());
-        let pay = || lock(&member.outage).lost_request(sent, Instant::now(), spend);
-        self.repeat(journey, slot, reason, pay)
-    }
-
-    /// Like [`Self::retry`], when the fault was that of one connection, so the same member will do.
-    /// That is normal life, and once for each request it is free of every limit.
-    pub fn replay(&self, journey: &mut Journey, slot: usize, reason: Retry) -> bool {
-        let is_free = !std::mem::replace(&mut journey.has_replayed, true);
-        let is_granted =
-            is_free || self.retries.grant(&mut journey.retries, || self.retries.spend());
-        if is_granted {
-            journey.wish.disliked = Some(slot as u32);
-            self.retries.note_repeat();
-            self.retries.count(reason);
-        }
-        is_granted
-    }
-
-    /// Like [`Self::retry`], when the member has answered, but not well. It is asked again if no
-    /// other is left.
-    pub fn ask_again(&self, journey: &mut Journey, slot: usize, reason: Retry) -> bool {
-        journey.wish.tried.push(slot as u32);
-        let reach = |slot| self.key(slot, 0).reach();
-        if !self.roster.pickers.with(|picker| picker.can_serve(&journey.wish, reach)) {
-            journey.wish.tried.clear();
-            journey.wish.disliked = Some(slot as u32);
-        }
-        let is_granted = self.retries.grant(&mut journey.retries, || self.retries.spend());
-        if is_granted {
-            self.retries.note_repeat();
-            self.retries.count(reason);
-        }
-        is_granted
-    }
-
-    /// Like [`Self::replay`], when the server has said that it takes no more on one connection and
-    /// never began this request.
-    pub fn resubmit(&self, journey: &mut Journey, slot: usize) -> bool {
-        if journey.farewells == FAREWELLS_TOLERATED {
-            return self.retry(journey, slot, Retry::Refused);
-        }
-        journey.farewells += 1;
-        self.retries.note_repeat();
-        self.retries.count(Retry::Refused);
-        true
-    }
-
-    fn repeat(
-        &self,
-        journey: &mut Journey,
-        slot: usize,
-        reason: Retry,
-        pay: impl FnOnce() -> bool,
-    ) -> bool {
-        let is_granted = self.move_on(journey, slot, reason, pay);
-        if is_granted {
-            self.retries.note_repeat();
-        }
-        is_granted
-    }
-
-    fn move_on(
-        &self,
-        journey: &mut Journey,
-        slot: usize,
-        reason: Retry,
-        pay: impl FnOnce() -> bool,
-    ) -> bool {
-        journey.wish.tried.push(slot as u32);
-        let reach = |slot| self.key(slot, 0).reach();
-        let is_granted = self.retries.covers(reason)
-            && self.roster.pickers.with(|picker| picker.can_serve(&journey.wish, reach))
-            && self.retries.grant(&mut journey.retries, pay);
-        if is_granted {
-            self.retries.count(reason);
-        }
-        is_granted
-    }
-}
-
-enum Recourse {
-    /// The member left service before anything was tried.
-    ChooseAgain,
-    Retry,
-    Wait,
-    None,
 }

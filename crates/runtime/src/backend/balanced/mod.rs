@@ -15,6 +15,7 @@ mod member;
 mod meter;
 mod overseer;
 mod pickers;
+mod recourse;
 mod retries;
 mod roster;
 mod seating;

@@ -1,6 +1,7 @@
 //! Whether a further attempt is allowed, and the count of those that were and were not.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use stillwell_config::balance::{Balancing, RetryOn};
 use stillwell_pool::Source;
@@ -50,6 +51,7 @@ pub(super) struct Retries {
 
 struct Rules {
     limit: u32,
+    pause: Option<Duration>,
     occasions: Vec<RetryOn>,
     /// It keeps its books even while it is not in force.
     budget: RetryBudget,
@@ -62,7 +64,13 @@ impl Retries {
         let backend = ("backend", terms.name.to_owned());
         let budget = RetryBudget::new(Allowance { percent: 0, minimum: 0 });
         Self {
-            rules: Mutex::new(Rules { limit: 0, occasions: Vec::new(), budget, is_budgeted: true }),
+            rules: Mutex::new(Rules {
+                limit: 0,
+                pause: None,
+                occasions: Vec::new(),
+                budget,
+                is_budgeted: true,
+            }),
             leases,
             made: metrics.counters(terms.retries, &vec![backend.clone()], "reason"),
             denied: metrics.counters(
@@ -76,9 +84,14 @@ impl Retries {
     pub(super) fn reconfigure(&self, balancing: &Balancing) {
         let rules = &mut *lock(&self.rules);
         (rules.limit, rules.occasions) = (balancing.retries, balancing.retry_on.clone());
+        rules.pause = balancing.retry_pause;
         rules.is_budgeted = balancing.retry_budget.is_some();
         let (percent, minimum) = (balancing.retry_budget.unwrap_or(0), balancing.min_retry_budget);
         rules.budget.set_allowance(Allowance { percent, minimum });
+    }
+
+    pub(super) fn pause(&self) -> Option<Duration> {
+        lock(&self.rules).pause
     }
 
     pub(super) fn covers(&self, reason: Retry) -> bool {

@@ -174,6 +174,10 @@ impl Question {
                     let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
                     request.set("host", host, place).set("path", format!("/{path}"), place)
                 }
+                // Servers that take a target without its slash read it so.
+                None if !value.starts_with(['/', '*', '\0']) => {
+                    request.set("path", format!("/{value}"), place)
+                }
                 None => request.set("path", value, place),
             },
             "ver" => request.set("version", value, place),

@@ -45,23 +45,37 @@ pub(in crate::import::haproxy) fn add_keys(
         return;
     }
     let (mut first, mut intervals, mut tables) = (None, Vec::new(), Vec::new());
+    let mut announces = None;
+    let is_plain = |it: &Server| !it.options.is_on("ssl") && !it.options.is_on("check-ssl");
+    let is_mixed = backend.get("tls").is_some() && proxy.servers.iter().any(is_plain);
     let usual = Item { value: INTERVAL.into(), place: None };
     for (server, subject, table) in checked {
         let Some(subject) = subject else {
             table.imply("check", false);
             continue;
         };
-        let manner = subject.manner(server, backend, context);
+        let manner = subject.manner(server, backend, is_mixed, context);
+        let has_header = backends::proxy_version(&server.options).is_some();
+        match subject.connection().is_on("send-proxy") {
+            is_sent if has_header && *announces.get_or_insert(is_sent) == is_sent => {}
+            false if !has_header => {}
+            _ => {
+                let what =
+                    "a check whose PROXY header is not that of the traffic or of the other checks";
+                let instead = "give `send-proxy` and `check-send-proxy` to the same servers";
+                context.job.report.error(&server.place, Fault::unsupported(what, instead));
+            }
+        }
         if first.get_or_insert_with(|| (subject, manner.clone())).1 != manner {
             let what = "a server that is checked in another way than the first";
-            let instead = "give all servers of a backend the same, or move this one to another";
-            context.job.report.error(&server.place, Fault::unsupported(what, instead));
+            context.job.report.error(&server.place, Fault::unsupported(what, backends::ALIKE));
         }
         subject.add_own_keys(server, table);
         intervals.push(subject.server.options.get("inter").or(Some(&usual)));
         tables.push(table);
     }
     let Some((subject, mut check)) = first else { return };
+    announces.inspect(|&is_sent| _ = check.imply("send_proxy", is_sent));
     for key in SCHEDULE.map(|(_, key)| key).into_iter().chain(["port"]) {
         backends::hoist(
             tables.iter_mut().map(|it| &mut **it),
@@ -143,9 +157,20 @@ impl<'p> Subject<'p> {
         Settings(keys)
     }
 
-    /// The keys of the check that no server can have for itself.
-    fn manner(self, own: &Server, backend: &Table, context: &mut Context<'_, '_>) -> Table {
-        let (connection, Server { options, place, .. }) = (self.connection(), self.server);
+    /// The keys of the check that no server can have for itself. Where only some servers have TLS,
+    /// it `is_mixed`, and a check that names none follows each one's traffic.
+    fn manner(
+        self,
+        own: &Server,
+        backend: &Table,
+        is_mixed: bool,
+        context: &mut Context<'_, '_>,
+    ) -> Table {
+        let (mut connection, Server { options, place, .. }) = (self.connection(), self.server);
+        let is_apart = ["port", "addr", "sni"].iter().any(|name| connection.get(name).is_some());
+        if is_mixed && !is_apart && own.options.is_on("ssl") {
+            connection.0.remove("ssl");
+        }
         let Checks { method, http, tcp, drains_on_404 } = &self.proxy.checks;
         let is_http = matches!(method.as_ref().map(|it| &it.value), Some(Method::Http));
         let kind = [["tcp", "tls"], ["http", "https"]][usize::from(is_http)]
@@ -165,15 +190,6 @@ impl<'p> Subject<'p> {
                     .filter(|it| settings::text_of(it).is_some()),
             );
             check.set("tls", tls, place);
-        }
-        match (backend.get("send_proxy"), connection.is_on("send-proxy")) {
-            (Some(_), is_sent) => _ = check.imply("send_proxy", is_sent),
-            (None, true) => {
-                let fault =
-                    Fault::unsupported("a PROXY header in checks alone", "add `send-proxy`");
-                context.job.report.error(place, fault);
-            }
-            (None, false) => {}
         }
         let Some(method) = method else { return check };
         match &method.value {
