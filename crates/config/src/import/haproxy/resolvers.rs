@@ -1,5 +1,7 @@
 //! `resolvers` sections, and the one `[dns]` table that they become.
 
+use std::collections::BTreeSet;
+
 use super::dispatch::{self, Statement};
 use super::proxy::Proxy;
 use super::settings::{self, Settings};
@@ -104,13 +106,10 @@ pub(super) fn finish(proxies: &[Proxy], draft: &mut Table, context: &mut Context
         let others = named().filter(|it| {
             it.options.get("resolvers").is_none() && it.host_and_port().0 != "localhost"
         });
-        let mut names: Vec<_> = others.map(|it| it.host_and_port().0).collect();
-        names.sort_unstable();
-        names.dedup();
-        let is_shared = |name: &&str| {
-            named().any(|it| it.options.get("resolvers").is_some() && it.host_and_port().0 == *name)
-        };
-        names.retain(|name| !is_shared(name));
+        let followed = named().filter(|it| it.options.get("resolvers").is_some());
+        let mut seen: BTreeSet<_> = followed.map(|it| it.host_and_port().0).collect();
+        let names: Vec<_> =
+            others.map(|it| it.host_and_port().0).filter(|name| seen.insert(name)).collect();
         if dns.get("nameservers").is_some() && !names.is_empty() {
             table.imply("system_names", names);
         }

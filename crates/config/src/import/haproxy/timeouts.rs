@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::proxy::{Mode, Proxy};
 use super::settings::{self, Settings, recast};
-use crate::TcpOptions;
 use crate::import::draft::{Item, Table, Value};
 
 /// About when the kernel gives up connecting.
@@ -51,7 +50,7 @@ pub(super) fn add_to_listener(
         set(listener, "stream_timeout", server.as_ref());
         set(listener, "tunnel_timeout", tunnel.as_ref());
     }
-    add_socket_keys(&front.settings, "clitcpka", longest([client, tunnel.as_ref()]), listener);
+    add_socket_keys(&front.settings, "clitcpka", listener);
 }
 
 pub(super) fn add_to_backend(proxy: &Proxy, backend: &mut Table) {
@@ -64,25 +63,17 @@ pub(super) fn add_to_backend(proxy: &Proxy, backend: &mut Table) {
     }
     let limits = proxy.servers.iter().filter_map(|it| it.options.limit("tcp-ut")).map(Some);
     settings::put(backend, "tcp_user_timeout", longest(limits).map(in_seconds).as_ref());
-    add_socket_keys(
-        &proxy.settings,
-        "srvtcpka",
-        longest([server, of(proxy, "tunnel").or(server)]),
-        backend,
-    );
+    add_socket_keys(&proxy.settings, "srvtcpka", backend);
 }
 
-/// `patience` is how long the peer may leave data unread, which the kernel must not cut short.
-fn add_socket_keys(settings: &Settings, prefix: &str, patience: Limit<'_>, table: &mut Table) {
+/// The file's timeouts say how long a peer may leave data unread, which the kernel must not cut short.
+fn add_socket_keys(settings: &Settings, prefix: &str, table: &mut Table) {
     for (suffix, key) in [("idle", "tcp_keepalive"), ("intvl", "tcp_keepalive_interval")] {
         let item = settings.limit(&format!("{prefix}-{suffix}")).map(in_seconds);
         settings::put(table, key, item.as_ref());
     }
     settings::put(table, "tcp_keepalive_probes", settings.limit(&format!("{prefix}-cnt")));
-    let usual = TcpOptions::default().user_timeout;
-    if !matches!(patience, Some(Item { value: Value::Duration(it), .. }) if Some(*it) <= usual) {
-        table.imply("tcp_user_timeout", "off");
-    }
+    table.imply("tcp_user_timeout", "off");
 }
 
 /// Within what the kernel takes for its timers.

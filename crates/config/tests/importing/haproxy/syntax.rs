@@ -41,7 +41,7 @@ fn a_time_has_haproxys_units() {
 #[test]
 fn every_mistake_of_a_file_is_reported_at_its_line() {
     let lines = "timeout client 1.5s\ntimeout conect 1s\nbalance rdp-cookie\nserver a a:1 chek\n\
-                 server b b:99999\nmaxconn \"1\nno balance\nsource 10.0.0.1\nretries 25d\n.else";
+                 server b b:99999\nmaxconn \"1\nno balance\nsource 10.0.0.1:5\nretries 25d\n.else";
     sample(lines).expect_problems(&[
         (3, "not a time"),
         (4, "did you mean `timeout connect`"),
