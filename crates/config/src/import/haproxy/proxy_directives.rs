@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::dispatch::{Keyword, Statement, back, either, front};
 use super::proxy::{Mode, Proxy};
-use super::server_options::{NO_SPOOFING, SOURCE};
 use super::settings::{self, COUNT, Parse, TIME};
 use super::{Context, balancing, binds, servers, values};
 use crate::import::directive::{Directive, honoured, not_needed, unsupported};
@@ -31,7 +30,11 @@ pub(super) const DIRECTIVES: &[Directive<Keyword>] = &[
     honoured(&["backlog"], "`backlog`", front(|proxy, it, _| keep(proxy, it, COUNT))),
     honoured(&["balance"], "`balance` and `hash_by`", back(balancing::read_method)),
     honoured(&["option allbackups"], "`use_backups`", back(switch)),
-    honoured(&["source"], "`source_ip`; `usesrc` and `interface` are errors", back(source)),
+    honoured(
+        &["source"],
+        "`source_ip`; `usesrc` and `interface` are errors",
+        back(servers::read_source),
+    ),
     honoured(
         &["retries"],
         "`retries`, with `retry_pause`",
@@ -243,19 +246,6 @@ fn description(
     _: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
     proxy.description = Some(it.arguments.join(" "));
-    Ok(())
-}
-
-fn source(
-    proxy: &mut Proxy,
-    it: &Statement<'_>,
-    context: &mut Context<'_, '_>,
-) -> Result<(), Fault> {
-    if let [_, option, ..] = it.arguments {
-        return Err(Fault::unsupported(format!("`source` with `{option}`"), NO_SPOOFING));
-    }
-    let address = context.variables.expand(it.one("an address")?)?;
-    proxy.settings.0.set("source", SOURCE(&address)?, it.place);
     Ok(())
 }
 

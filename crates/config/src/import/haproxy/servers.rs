@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use super::Context;
 use super::dispatch::{Setting, Statement};
 use super::proxy::{Kind, Proxy};
-use super::server_options::OPTIONS;
+use super::server_options::{NO_SPOOFING, OPTIONS, SOURCE};
 use super::settings::Settings;
 use super::values::{self, Endpoint};
 use crate::import::draft::{self, Place, Value};
@@ -112,6 +112,19 @@ pub(super) fn read_default(
     context: &mut Context<'_, '_>,
 ) -> Result<(), Fault> {
     proxy.default_server.read(&OPTIONS, it.arguments, it.place, &mut context.job.report);
+    Ok(())
+}
+
+pub(super) fn read_source(
+    proxy: &mut Proxy,
+    it: &Statement<'_>,
+    context: &mut Context<'_, '_>,
+) -> Result<(), Fault> {
+    if let [_, option, ..] = it.arguments {
+        return Err(Fault::unsupported(format!("`source` with `{option}`"), NO_SPOOFING));
+    }
+    let address = context.variables.expand(it.one("an address")?)?;
+    proxy.settings.0.set("source", SOURCE(&address)?, it.place);
     Ok(())
 }
 
