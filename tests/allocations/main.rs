@@ -59,6 +59,34 @@ fn http_requests_with_a_traffic_log() {
     proxy.allocates_nothing(b"GET /a?b HTTP/1.1\r\nHost: a\r\n\r\n", b"hello");
 }
 
+#[test]
+fn http_requests_that_rules_route_count_and_give_headers() {
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut proxy = Warm::start(&format!(
+        r#"tally.rate = {{ of = "requests", per = "1s" }}
+           [http.backend.app]
+           servers = [{{ address = "{}", cookie = "a" }}]
+           max_connections = 1
+           sticky = {{ cookie = "id" }}
+           rule = [{{ add_request_headers = {{ X-Client = "{{source}}:{{source_port}}" }} }}]
+           [http.listener.web]
+           address = "127.0.0.1:0"
+           forwarded_headers = true
+           [[http.listener.web.rule]]
+           track = {{ rate = "{{source}}" }}
+           set_request_headers = {{ X-Site = "{{header:Host}}", X-Name = "{{authority|lower}}" }}
+           set_response_headers = {{ X-Frame-Options = "DENY" }}
+           [[http.listener.web.rule]]
+           when.compare = {{ value = "{{source|tally('rate')}}", by = "number", with = ">0" }}
+           when.path_prefix = "/"
+           backend = "app""#,
+        origin.local_addr().unwrap()
+    ));
+    thread::spawn(move || origin.incoming().flatten().for_each(answer_http));
+
+    proxy.allocates_nothing(b"GET / HTTP/1.1\r\nHost: a\r\nCookie: x=1; id=a\r\n\r\n", b"hello");
+}
+
 fn answer_http(stream: TcpStream) {
     let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
     while let Some(first) = lines.next() {

@@ -6,6 +6,7 @@ mod support;
 
 mod answers;
 mod auth;
+mod compression;
 mod conditions;
 mod forwarded;
 mod headers;

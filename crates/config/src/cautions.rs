@@ -50,7 +50,8 @@ impl Config {
                 (protocol, name, "`proxy_header_timeout`, but no `accept_proxy`")
             });
         let hello = (self.tcp.listener.iter())
-            .filter(|(_, it)| !it.reads_hello() && it.hello_timeout != tcp::Listener::HELLO_TIMEOUT)
+            .filter(|(_, it)| !it.reads_hello() && it.policy.payload_size().is_none())
+            .filter(|(_, it)| it.hello_timeout != tcp::Listener::HELLO_TIMEOUT)
             .map(|(name, _)| {
                 ("tcp", name, "`hello_timeout`, but no rule that waits for a ClientHello")
             });

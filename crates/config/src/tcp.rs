@@ -16,7 +16,7 @@ pub struct Listener {
     pub idle_timeout: Option<Duration>,
     /// Stands in for it once one direction has ended.
     pub half_closed_timeout: Option<Duration>,
-    /// How long rules that look at TLS wait for a ClientHello.
+    /// How long rules wait for a ClientHello, or for other first bytes.
     pub hello_timeout: Duration,
     pub reporting: Reporting,
     pub entrance: Entrance,

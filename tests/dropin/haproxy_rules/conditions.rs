@@ -133,3 +133,34 @@ fn a_listen_runs_its_rules_once_for_its_own_clients_and_for_others() {
     let reply = twins.get("/", "");
     assert_eq!((reply.sent("x-seen"), reply.header("x-seen")), (vec!["1"], vec!["1"]));
 }
+
+#[test]
+fn a_number_is_what_a_value_begins_with() {
+    let twins = Twins::with_rules(
+        "http-request deny if { urlp_val(size) gt 100 } || { hdr_val(level) lt 5 }",
+    );
+    twins.expect_fates(&[
+        ("/?size=900x", "", "403"),
+        ("/?size=90x", "", "a"),
+        ("/", "Level: high|", "403"),
+        ("/", "Level: 7|", "a"),
+    ]);
+}
+
+#[test]
+fn a_regular_expression_means_what_it_does_to_pcre() {
+    let twins = Twins::with_rules(
+        r"http-request deny if { hdr_reg(note) '^a\<b' '^{c}$' '^[[]d' '^[e&&f]$' '^\Qg.\E\h' }
+          use_backend b if { path_reg ^/app/(?!api|v[0-9]).+ ^/other }",
+    );
+    for note in ["a<b", "{c}", "[d", "&", "g. h"] {
+        twins.expect_fates(&[("/", &format!("Note: {note}|"), "403")]);
+    }
+    twins.expect_fates(&[
+        ("/app/x", "Note: gx h|", "b"),
+        ("/app/api", "", "a"),
+        ("/app/v1", "", "a"),
+        ("/app/", "", "a"),
+        ("/other", "", "b"),
+    ]);
+}

@@ -112,3 +112,66 @@ fn a_clients_strikes_are_cleared_by_a_good_request() {
     let statuses = statuses(&twins, "127.0.0.1", ["", "", "", "Good: 1|", ""]);
     assert_eq!(statuses, [200, 200, 403, 200, 200]);
 }
+
+#[test]
+fn a_request_stays_tracked_after_it_is_rewritten() {
+    let twins = Twins::with_rules(
+        "stick-table type string size 1k store http_req_rate(1h)
+         http-request track-sc0 req.hdr(key) if { path_beg /api }
+         http-request del-header Key
+         http-request set-path /
+         http-request deny if { sc0_http_req_rate gt 1 }",
+    );
+    twins.expect_fates(&[
+        ("/api", "Key: 1|", "a"),
+        ("/api", "Key: 1|", "403"),
+        ("/api", "Key: 2|", "a"),
+        ("/", "Key: 1|", "a"),
+    ]);
+}
+
+#[test]
+fn a_port_after_a_forwarded_address_makes_no_other_client() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k store http_req_rate(1h)
+         http-request deny deny_status 404 if { hdr_ip(x-forwarded-for) 10.0.0.0/8 }
+         http-request track-sc0 req.hdr_ip(x-forwarded-for)
+         http-request deny if { sc0_http_req_rate gt 1 }",
+    );
+    let headers = [
+        "X-Forwarded-For: 192.0.2.1:1|",
+        "X-Forwarded-For: 192.0.2.1:2|",
+        "X-Forwarded-For: 10.0.0.1:3|",
+    ];
+    assert_eq!(statuses(&twins, "127.0.0.1", headers), [200, 403, 404]);
+}
+
+#[test]
+fn responses_are_counted_against_their_source() {
+    let twins = Twins::with_rules(
+        "stick-table type ip size 1k store gpc0
+         http-request track-sc0 src
+         http-request deny if { sc0_get_gpc0 ge 2 }
+         http-request deny deny_status 429 if { src_http_req_rate(misses) ge 2 }
+         http-response sc-inc-gpc0(0) if { status 401 }
+         http-response track-sc1 src table misses if { status 404 }
+         backend misses
+         stick-table type ip size 1k store http_req_rate(1h)",
+    );
+    let (wrong, missing) = ("Reply-Status: 401|", "Reply-Status: 404|");
+    assert_eq!(statuses(&twins, "127.0.0.2", [wrong, "", wrong, ""]), [401, 200, 401, 403]);
+    assert_eq!(statuses(&twins, "127.0.0.3", [missing, "", missing, ""]), [404, 200, 404, 429]);
+}
+
+#[test]
+fn each_path_has_the_limit_that_a_map_gives_it() {
+    let twins = Twins::with_files(
+        "stick-table type binary len 20 size 1k store http_req_rate(1h)
+         http-request track-sc0 base32+src
+         http-request set-var(req.limit) path,map_beg(DIR/limits,9)
+         http-request set-var(req.rate) base32+src,table_http_req_rate()
+         http-request deny if { var(req.limit),sub(req.rate) lt 0 }",
+        &[("limits", "/dear 1\n")],
+    );
+    twins.expect_fates(&[("/dear", "", "a"), ("/dear", "", "403"), ("/", "", "a"), ("/", "", "a")]);
+}

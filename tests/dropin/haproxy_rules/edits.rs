@@ -109,3 +109,33 @@ fn a_captured_header_comes_back_in_the_response() {
     );
     assert!(twins.get("/p", "").header("x-allow").is_empty());
 }
+
+#[test]
+fn a_status_is_changed_and_later_rules_see_that() {
+    let twins = Twins::with_rules(
+        "http-response set-status 404 if { status 403 }
+         http-response set-header X-Missing 1 if { status 404 }",
+    );
+    let reply = twins.get("/", "Reply-Status: 403|");
+    assert_eq!((reply.status, reply.header("x-missing")), (404, vec!["1"]));
+    assert_eq!(twins.get("/", "").status, 200);
+}
+
+#[test]
+fn a_colon_after_a_name_is_the_slip_that_it_is_in_haproxy() {
+    let twins =
+        Twins::with_rules("http-request set-header X-A: 1\n http-response del-header Server:");
+    let reply = twins.get("/", "X-A: 0|");
+    assert_eq!((reply.sent("x-a"), reply.fate()), (vec!["0", ": 1"], "a".into()));
+}
+
+#[test]
+fn the_captured_target_is_the_one_that_the_client_sent() {
+    let twins = Twins::with_rules(
+        "http-request set-path /new
+         http-request set-header X-Was %[capture.req.uri]
+         http-response set-header X-Old 1 if { capture.req.uri -m beg /old }",
+    );
+    let reply = twins.get("/old?a", "");
+    assert_eq!((reply.sent("x-was"), reply.header("x-old")), (vec!["/old?a"], vec!["1"]));
+}

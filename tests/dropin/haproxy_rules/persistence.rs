@@ -109,3 +109,11 @@ fn each_program_takes_the_others_dated_cookie() {
         }
     }
 }
+
+#[test]
+fn a_cookie_is_neither_followed_nor_set_where_persistence_is_ignored() {
+    let twins = farm("cookie ID insert indirect\n ignore-persist if { path_end .css }");
+    assert_eq!(ask(&twins, "GET /", "Cookie: ID=B|").fate(), "b");
+    let reply = ask(&twins, "GET /x.css", "Cookie: ID=B; x=1|");
+    assert_eq!((reply.fate(), reply.header("set-cookie")), ("a".into(), vec![]));
+}

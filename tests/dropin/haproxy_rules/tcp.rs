@@ -1,6 +1,7 @@
 //! Rules in `mode tcp`.
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use super::Twins;
 use crate::support::program;
@@ -50,6 +51,34 @@ fn tls_is_routed_by_its_name_without_being_ended() {
             server.accept().0.read_exact(&mut first).unwrap();
             assert_eq!(first, [0x16]);
             curl.wait().unwrap();
+        }
+    }
+}
+
+#[test]
+fn protocols_are_told_apart_by_their_first_bytes() {
+    let servers = [Puppet::new(), Puppet::new(), Puppet::new(), Puppet::new()];
+    let [ssh, web, binary, other] = servers.each_ref().map(|server| server.address);
+    let twins = Twins::of(
+        &format!(
+            "defaults\n mode tcp\n timeout connect 20s\n frontend edge\n bind ADDRESS
+             tcp-request inspect-delay 30s\n tcp-request content accept if {{ req.len ge 7 }}
+             use_backend ssh if {{ payload(0,7) -m bin 5353482d322e30 }}
+             use_backend binary if {{ req.payload(1,2) 00ff }}
+             use_backend web if HTTP\n default_backend other
+             backend ssh\n server s {ssh}\n backend web\n server s {web}
+             backend binary\n server s {binary}\n backend other\n server s {other}"
+        ),
+        &[],
+    );
+    let starts: [&[u8]; 4] =
+        [b"SSH-2.0-x\r\n", b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", b"\x05\0\xffabcd", b"\x01unknown"];
+    for address in twins.addresses() {
+        for (start, server) in starts.iter().zip(&servers) {
+            let (mut client, mut received) = (TcpStream::connect(address).unwrap(), start.to_vec());
+            client.write_all(start).unwrap();
+            server.accept().0.read_exact(&mut received).unwrap();
+            assert_eq!(received, *start);
         }
     }
 }

@@ -12,7 +12,7 @@ use super::forms::{
     Choice, Expression, HeaderName, Headers, Name, OneOrMore, OrOff, OrUnset, Words,
 };
 use super::keys::{Table, Visitor};
-use super::units::{Count, Flag, Time};
+use super::units::{Count, Flag, Size, Time};
 use crate::policy::{
     BackendChoice, BackendPolicy, BasicAuth, Compression, ConnectionLimit, Content, Encoding,
     ErrorPage, HeaderEdits, ListenerPolicy, RateLimit, Redirect, Replacement, Respond, Rule, Tally,
@@ -56,6 +56,7 @@ impl Table for Rule {
         keys.key("set_request_id", &mut self.set_request_id, OrUnset(Placeholders::LINE));
         keys.key("log_level", &mut self.log_level, OrUnset(super::forms::Choice::new()));
         keys.optional_table("compress", &mut self.compress);
+        keys.key("ignore_sticky", &mut self.ignore_sticky, Flag);
         header_edits(&mut self.request_headers, keys, REQUEST_HEADERS);
         let target = &mut self.target;
         keys.key("strip_path_prefix", &mut target.strip_path_prefix, OrUnset(condition_keys::PATH));
@@ -76,6 +77,7 @@ impl Table for Rule {
         keys.key("skip_to", &mut self.skip_to, OrUnset(Name));
         keys.key("delay", &mut self.delay, OrUnset(Time::POSITIVE));
         header_edits(&mut self.response_headers, keys, RESPONSE_HEADERS);
+        keys.key("set_status", &mut self.set_status, OrUnset(Status::WITH_BODY));
         keys.key("only_from_servers", &mut self.only_from_servers, Flag);
     }
 }
@@ -155,12 +157,13 @@ impl Table for Compression {
     const IS_INLINE: bool = true;
 
     fn blank() -> Self {
-        Self { encodings: vec![Encoding::Gzip], types: Vec::new() }
+        Self { encodings: vec![Encoding::Gzip], types: Vec::new(), min_size: 0 }
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("encodings", &mut self.encodings, OneOrMore(Choice::new()));
         keys.key("types", &mut self.types, OneOrMore(Words::LINE));
+        keys.key("min_size", &mut self.min_size, Size(0..=1 << 30));
     }
 }
 

@@ -151,6 +151,8 @@ pub struct Compression {
     pub encodings: Vec<Encoding>,
     /// How the types of the responses to compress begin. If there are none, any type will do.
     pub types: Vec<String>,
+    /// Of a body whose length is known.
+    pub min_size: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]

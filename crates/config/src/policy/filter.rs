@@ -10,7 +10,7 @@ use crate::suggest;
 /// Bounds the work for one value, and with it how deep `append` nests.
 const MAX_FILTERS: usize = 16;
 
-const NAMES: [&str; 27] = [
+const NAMES: [&str; 29] = [
     "lower",
     "upper",
     "length",
@@ -25,6 +25,8 @@ const NAMES: [&str; 27] = [
     "word",
     "slice",
     "add",
+    "subtract",
+    "address",
     "modulo",
     "mask",
     "replace",
@@ -70,6 +72,9 @@ pub enum Filter {
     /// With zeros in front, to this length.
     Pad(u32),
     Add(i64),
+    Subtract(Template),
+    /// In one spelling, and without a port.
+    Address,
     Modulo(u32),
     /// The lengths of an IPv4 and of an IPv6 prefix.
     Mask(u32, u32),
@@ -174,6 +179,8 @@ impl Filter {
             ("slice", [start, length]) => Self::Slice(start.parse().ok()?, length.parse().ok()?),
             ("pad", [length]) => Self::Pad(within(length, 1, 64)?),
             ("add", [number]) => Self::Add(number.parse().ok()?),
+            ("subtract", [less]) => Self::Subtract(plain(less)?),
+            ("address", []) => Self::Address,
             ("modulo", [divisor]) => Self::Modulo(within(divisor, 1, u32::MAX)?),
             ("mask", [four, six]) => Self::Mask(within(four, 0, 32)?, within(six, 0, 128)?),
             ("replace" | "replace_all", [regex, with]) => Self::Replace {
@@ -223,6 +230,8 @@ impl fmt::Display for Filter {
             Self::Slice(start, length) => format!("slice({start}, {length})"),
             Self::Pad(length) => format!("pad({length})"),
             Self::Add(number) => format!("add({number})"),
+            Self::Subtract(less) => format!("subtract({})", quoted(less)),
+            Self::Address => "address".into(),
             Self::Modulo(divisor) => format!("modulo({divisor})"),
             Self::Mask(four, six) => format!("mask({four}, {six})"),
             Self::Replace { regex, with, is_repeated } => {

@@ -1,7 +1,7 @@
 //! Comparing a value with a list, which may be long.
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddrV4};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -123,12 +123,12 @@ impl Matcher {
             Index::Texts(places) => places.get(value).copied(),
             Index::Patterns(patterns) => patterns.iter().position(|it| it.is_match(value)),
             Index::Networks(places, lengths) => {
-                let address = str::from_utf8(value).ok()?.parse::<IpAddr>().ok()?.to_canonical();
+                let address = address_in(value)?;
                 let within = |&length| places.get(&IpNet::new(address, length).ok()?.trunc());
                 lengths.iter().rev().find_map(within).copied()
             }
             Index::Numbers(ranges) => {
-                let number = str::from_utf8(value).ok()?.parse().ok()?;
+                let number = number_in(value)?;
                 ranges.iter().position(|range| range.contains(&number))
             }
             Index::None => self.search(value),
@@ -175,6 +175,24 @@ fn has_between(value: &[u8], part: &[u8], delimiters: &[u8]) -> bool {
             && !value[..at].last().is_some_and(is_inner)
             && !value.get(at + part.len()).is_some_and(is_inner)
     })
+}
+
+/// Some proxies write a port after an IPv4 address.
+pub fn address_in(value: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(value).ok()?;
+    let with_port = || Some(IpAddr::V4(*text.parse::<SocketAddrV4>().ok()?.ip()));
+    Some(text.parse().ok().or_else(with_port)?.to_canonical())
+}
+
+/// Its leading digits, as most servers read a number, so that `900x` gets past no limit that `900` meets.
+pub fn number_in(value: &[u8]) -> Option<i64> {
+    let (sign, rest) = match value {
+        [] => return None,
+        [b'-', rest @ ..] => (-1, rest),
+        [b'+', rest @ ..] | rest => (1, rest),
+    };
+    let digits = rest.iter().take_while(|it| it.is_ascii_digit()).map(|it| i64::from(it - b'0'));
+    Some(digits.fold(0i64, |sum, digit| sum.saturating_mul(10).saturating_add(sign * digit)))
 }
 
 /// An address, perhaps with the length of a prefix or with a mask.

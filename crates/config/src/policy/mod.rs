@@ -20,7 +20,7 @@ pub use self::action::{
 pub use self::condition::{Condition, Fields, Message, Texts};
 pub(crate) use self::filter::quoted;
 pub use self::filter::{Filter, Map};
-pub use self::matcher::{Comparison, ListFile, Matcher, Method, Unfit};
+pub use self::matcher::{Comparison, ListFile, Matcher, Method, Unfit, address_in, number_in};
 pub(crate) use self::matcher::{network, range};
 pub use self::passwords::{BasicAuth, PasswordFile, User};
 pub(crate) use self::passwords::{HASH_HELP, hash_fault};
@@ -94,6 +94,7 @@ pub struct Rule {
     /// Of its line in the traffic log.
     pub log_level: Option<crate::log::LineLevel>,
     pub compress: Option<Compression>,
+    pub ignore_sticky: bool,
     pub request_headers: HeaderEdits,
     pub target: TargetEdits,
     /// With the status of the answer.
@@ -113,7 +114,8 @@ pub struct Rule {
     /// How long the rule's own answer is held back.
     pub delay: Option<Duration>,
     pub response_headers: HeaderEdits,
-    /// Whether `response_headers` leave the proxy's own answers alone.
+    pub set_status: Option<u16>,
+    /// Whether the proxy's own answers are left alone.
     pub only_from_servers: bool,
 }
 
@@ -122,10 +124,19 @@ impl Rule {
     pub fn acts_on_request(&self) -> bool {
         self.rate_limit.is_some()
             || self.basic_auth.is_some()
-            || !self.tallying.is_empty()
+            || !self.tallying.is_empty() && !self.counts_responses()
             || self.takes_notes()
             || self.edits_request()
             || !self.endings().is_empty()
+    }
+
+    pub fn acts_on_response(&self) -> bool {
+        !self.response_headers.is_empty() || self.set_status.is_some() || self.counts_responses()
+    }
+
+    /// Whether its `tallying` waits for the response.
+    pub fn counts_responses(&self) -> bool {
+        !self.tallying.is_empty() && (self.only_from_servers || self.when.looks_at_response())
     }
 
     /// Whether it changes what is known of a request, rather than the request.
@@ -135,6 +146,7 @@ impl Rule {
             || self.set_request_id.is_some()
             || self.log_level.is_some()
             || self.compress.is_some()
+            || self.ignore_sticky
     }
 
     pub fn backends(&self) -> impl Iterator<Item = &str> {
@@ -190,6 +202,11 @@ impl TcpPolicy {
         self.rules.iter().any(TcpRule::looks_at_tls)
     }
 
+    /// How many of a client's first bytes the rules want to see, if any.
+    pub fn payload_size(&self) -> Option<usize> {
+        self.rules.iter().filter_map(TcpRule::payload_size).max()
+    }
+
     /// The names that its rules route to, with repeats.
     pub fn backends(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().flat_map(TcpRule::backends)
@@ -213,6 +230,17 @@ pub struct TcpRule {
 }
 
 impl TcpRule {
+    fn payload_size(&self) -> Option<usize> {
+        const MOST: usize = 16 * 1024;
+        let pieces = self.templates().flat_map(Template::pieces);
+        let payloads = pieces.filter(|it| *it.bare() == Piece::Value(Placeholder::Payload));
+        let sizes = payloads.map(|piece| match piece.filters() {
+            [Filter::Slice(start, length), ..] => start.saturating_add(*length) as usize,
+            _ => 1,
+        });
+        sizes.max().map(|size| size.clamp(1, MOST))
+    }
+
     fn looks_at_tls(&self) -> bool {
         let mut pieces = self.templates().flat_map(Template::pieces).map(Piece::bare);
         self.when.parts().iter().any(|part| part.tls.is_some() || !part.sni.is_empty())

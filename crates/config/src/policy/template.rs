@@ -94,6 +94,8 @@ pub enum Placeholder {
     Tls,
     TlsVersion,
     TlsCipher,
+    /// What a TCP client has sent so far.
+    Payload,
     /// `1.0`, `1.1` or `2.0`.
     Version,
     Status,
@@ -154,7 +156,9 @@ impl Template {
     /// Its pieces, and those in the arguments of their filters.
     pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
         let inner = self.0.iter().flat_map(Piece::filters).flat_map(|filter| match filter {
-            Filter::Append(more) | Filter::Replace { with: more, .. } => &more.0[..],
+            Filter::Append(more) | Filter::Subtract(more) | Filter::Replace { with: more, .. } => {
+                &more.0[..]
+            }
             _ => &[],
         });
         self.0.iter().chain(inner)

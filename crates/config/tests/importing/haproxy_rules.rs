@@ -34,12 +34,27 @@ fn common_acls_become_the_keys_that_a_person_would_write() {
          http-request deny if !{ src 10.0.0.0/8 } METH_POST
          http-request set-header X-Real-IP %[src]\n http-request set-header X-Proto https");
     let lines = [
-        r#"when = { path_prefix = ["/api", "/v1"], all = [{ header = { Host = "a.example" }, ignore_case = true }] }"#,
+        r#"when = { all = [{ path_prefix = ["/api", "/v1"] }, { header = { Host = "a.example" }, ignore_case = true }] }"#,
         r#"when = { method = "POST", not = { source = "10.0.0.0/8" } }"#,
         r#"set_request_headers = { X-Real-IP = "{source}", X-Proto = "https" }"#,
         "verbatim = true",
     ];
     expect_lines(&sample, &lines);
+}
+
+#[test]
+fn exceptions_need_no_jump_and_edits_share_a_rule() {
+    let sample = web("http-request allow if { src 10.0.0.0/8 }\n http-request allow if METH_HEAD
+         http-request deny\n redirect location /a\n compression algo gzip\n compression minsize-res 1k
+         http-response del-header Server\n http-response set-header A 1\n http-response del-header B");
+    let lines = [
+        r#"when = { not = { any = [{ source = "10.0.0.0/8" }, { method = "HEAD" }] } }"#,
+        r#"delete_response_headers = ["Server", "B"]"#,
+    ];
+    expect_lines(&sample, &lines);
+    let config = sample.load();
+    assert_eq!(config.http.listener["web"].policy.rules.len(), 3);
+    assert_eq!(config.http.backend["a"].policy.rules[0].compress.as_ref().unwrap().min_size, 1024);
 }
 
 #[test]
@@ -61,10 +76,10 @@ fn the_spellings_of_version_1_keep_their_order() {
           rspidel ^Server:
           block if { path /x }");
     let rules = &sample.load().http.listener["web"].policy.rules;
-    assert_eq!((rules.len(), rules[0].deny), (5, Some(403)));
+    assert_eq!((rules.len(), rules[0].deny), (4, Some(403)));
     assert_eq!(rules[1].request_headers.delete, ["X-Proto"]);
     assert_eq!(rules[3].response_headers.delete, ["Server"]);
-    assert!(rules[4].only_from_servers);
+    assert!(rules[3].only_from_servers && !rules[3].response_headers.add.is_empty());
 }
 
 #[test]
@@ -78,12 +93,12 @@ fn every_problem_is_reported_once_at_its_own_line() {
           http-request deny if missing
           reqrep ^a b
           http-request set-heder a b
-          http-request deny if { path_reg ^(?!x) }
+          http-request deny if { path_reg a(?!x) }
           http-request deny if { src one.example }
           http-request track-sc0 src
           http-request set-header A %[src
           http-request auth unless { http_auth(none) }
-          http-response set-status 200
+          http-response set-status 204
           use_backend c
           errorfile 503 DIR/none
           http-request set-header Content-Length 1")
@@ -107,9 +122,12 @@ fn every_problem_is_reported_once_at_its_own_line() {
 
 #[test]
 fn what_tcp_mode_cannot_see_is_an_error_and_what_haproxy_ignores_a_notice() {
-    Sample::new(file("tcp", "use_backend b if { path /x }")).expect_problems(&[(6, "mode http")]);
-    let sample =
-        Sample::new(file("tcp", "http-request deny\n option forwardfor\n errorfile 503 /none"));
+    let route = "use_backend b if { path /x }";
+    let wait = "tcp-request inspect-delay 1s\n tcp-request content accept if WAIT_END";
+    Sample::new(file("tcp", &format!("{route}\n{wait}"))).expect_problems(&[(6, "mode http")]);
+    let ignored = "http-request deny\n option forwardfor\n errorfile 503 /none";
+    let sample = Sample::new(file("tcp", &format!("{ignored}\n{route}")));
+    assert!(sample.notices().iter().any(|it| it.starts_with("9: `path` has no value")));
     assert!(sample.load().tcp.listener["web"].policy.rules.is_empty());
     assert!(sample.notices().iter().any(|it| it.starts_with("6: this rule has no effect")));
 }
@@ -175,7 +193,7 @@ const STARTS: &[&str] = &[
 const WORDS: &[&str] = &[
     "x", "!x", "or", "{", "}", "if", "TRUE", "src", "{ src 10.0.0.1 }", "{ ssl_fc }", "{ path_beg /a }", "{ sc0_conn_cur gt 1 }", "path", "hdr(é)",
     "hdr(a,-1),field(0,)", "sc_conn_rate", "sc1_", "conn_cur", "gpc0_rate(0)", "-m", "-i", "int", "gt", "1-", "é-", "%", "%[", "%{", "%[src]", "%[path,regsub(a,\\1)]",
-    "{a}", "{{", "(", "^a:", "\\0", "''", "location", "string", "status", "b", "table", "str(a)", "map_", "insert",
+    "{a}", "{{", "(", "^a:", "\\0", "''", "location", "string", "status", "b", "table", "{ path_reg ^/(?!é)[ }", "{ path_reg \\Q{[[: }", "str(a)", "map_", "insert",
 ];
 
 fn line() -> impl Strategy<Value = String> {

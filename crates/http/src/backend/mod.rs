@@ -171,6 +171,7 @@ impl Backend {
         needs_http1: bool,
         origin: &Origin,
         affinity: &Affinity,
+        ignores_sticky: bool,
     ) -> Leaning {
         if !self.members.is_hashing()
             && !self.is_sticky()
@@ -180,7 +181,7 @@ impl Backend {
         {
             return Leaning::default();
         }
-        self.particular_leaning(head, needs_http1, origin, affinity)
+        self.particular_leaning(head, needs_http1, origin, affinity, ignores_sticky)
     }
 
     #[inline(never)]
@@ -190,10 +191,14 @@ impl Backend {
         needs_http1: bool,
         origin: &Origin,
         affinity: &Affinity,
+        ignores_sticky: bool,
     ) -> Leaning {
         let ticket = self.settings.sticky.load().as_ref().map(|sticky| sticky.take(head));
-        let (ticket, sources) = (ticket.unwrap_or_default(), &self.settings.sources);
-        let source = sources.source_of(origin);
+        let sources = &self.settings.sources;
+        let (ticket, source) = match ignores_sticky {
+            true => (Ticket::ignored(), None),
+            false => (ticket.unwrap_or_default(), sources.source_of(origin)),
+        };
         let hash = self.settings.hash_by.load().as_deref().and_then(|part| match part {
             HashBy::Source => self.members.hash_of_source(origin.source),
             HashBy::Uri => Some(stable_hash([head.target()])),

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use stillwell_config::balance::{self, SameSite, StickyMode};
 use stillwell_runtime::balanced::{Member, stable_hash};
+use stillwell_runtime::net::Buffer;
 
 use crate::wire::{Field, Text};
 
@@ -26,6 +27,14 @@ pub(crate) struct Ticket {
     /// Its times are missing or out of date.
     is_stale: bool,
     is_post: bool,
+    /// Its response gets no cookie.
+    is_ignored: bool,
+}
+
+impl Ticket {
+    pub(super) fn ignored() -> Self {
+        Self { is_ignored: true, ..Self::default() }
+    }
 }
 
 pub(crate) struct Sticky {
@@ -66,7 +75,7 @@ impl Sticky {
 
     /// Takes the proxy's part out of a request's cookies.
     pub(super) fn take(&self, request: &mut Text) -> Ticket {
-        let (mut found, mut rest) = (None, Vec::new());
+        let (mut found, mut rest) = (None, Buffer::new());
         let pairs = request.values("cookie").flat_map(|line| line.split(|&byte| byte == b';'));
         for pair in pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty()) {
             let ours = self.value_of(pair).and_then(|value| self.split(value));
@@ -109,13 +118,14 @@ impl Sticky {
         }
         let is_stale = max_idle.is_some() && last_seen.is_none_or(|seen| seen < now)
             || max_life.is_some() && first_seen.is_none();
-        Ticket { token, first_seen, is_stale, is_post: false }
+        Ticket { token, first_seen, is_stale, ..Ticket::default() }
     }
 
     /// Has a response from `member` bring the client back to it.
     pub(crate) fn mark(&self, response: &mut Text, member: &Member, ticket: Ticket) {
         let is_ours = |it: &Field<'_>| it.is("set-cookie") && self.value_of(it.value).is_some();
-        if self.config.named_only && member.server().cookie.is_none()
+        if ticket.is_ignored
+            || self.config.named_only && member.server().cookie.is_none()
             || self.config.preserve && response.fields().any(|it| is_ours(&it))
         {
             return;
@@ -208,7 +218,6 @@ fn opening_quote(value: &[u8]) -> Pieces<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use stillwell_runtime::net::Buffer;
 
     use super::*;
 

@@ -8,16 +8,20 @@ use std::sync::Arc;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use stillwell_config::policy::{Compression, Encoding};
 use stillwell_runtime::net::Buffer;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::failure::Failure;
 use crate::wire::{Body, Final, Text};
+
+/// An encoder takes some 300 KiB for as long as its client cares to read.
+static ROOM: Semaphore = Semaphore::const_new(1024);
 
 #[derive(Debug)]
 pub(crate) struct Compressor {
     config: Arc<Compression>,
     encoding: Encoding,
     /// `None` unless a response is being compressed.
-    encoder: Option<Encoder>,
+    encoder: Option<(Encoder, SemaphorePermit<'static>)>,
 }
 
 #[derive(Debug)]
@@ -30,16 +34,14 @@ enum Encoder {
 impl Compressor {
     /// `None` if the client takes none of the encodings.
     pub(crate) fn for_request(config: &Arc<Compression>, request: &Text) -> Option<Box<Self>> {
-        let offers = request.elements("accept-encoding").filter_map(|offer| {
-            let mut parts = offer.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-            let wanted = parts.next()?;
-            let is_meant =
-                |it: &&Encoding| wanted == b"*" || wanted.eq_ignore_ascii_case(name(**it));
-            let liking = match parts.find_map(|part| part.strip_prefix(b"q=")) {
-                Some(number) => str::from_utf8(number).ok()?.parse().ok()?,
-                None => 1f32,
-            };
-            Some((*config.encodings.iter().find(is_meant)?, liking)).filter(|_| liking > 0.0)
+        let offers = || request.elements("accept-encoding").map(offer);
+        let is_named =
+            |it: &Encoding| offers().any(|(word, _)| word.eq_ignore_ascii_case(name(*it)));
+        // A `*` stands for those that are not named.
+        let other = config.encodings.iter().find(|it| !is_named(it));
+        let offers = offers().filter(|(_, liking)| *liking > 0.0).filter_map(|(wanted, liking)| {
+            let named = config.encodings.iter().find(|it| wanted.eq_ignore_ascii_case(name(**it)));
+            Some((*named.or(other.filter(|_| wanted == b"*"))?, liking))
         });
         let (encoding, _) =
             offers.reduce(|best, next| if next.1 > best.1 { next } else { best })?;
@@ -52,26 +54,30 @@ impl Compressor {
         if !(200..=203).contains(&response.status)
             || response.body.is_complete()
             || response.is_stream
+            || response.body.bytes_left().is_some_and(|size| size < self.config.min_size as u64)
             || !self.suits(head)
         {
             return;
         }
+        let Ok(room) = ROOM.try_acquire() else { return };
         if let Some(tag) = head.value("etag").filter(|tag| tag.starts_with(b"\"")) {
             head.set("ETag", &[b"W/", tag].concat());
         }
         if !head.elements("vary").any(|name| name.eq_ignore_ascii_case(b"accept-encoding")) {
             head.add("Vary", b"Accept-Encoding");
         }
-        head.remove("content-length");
+        // Trailers are not passed on, and a range would be one of other bytes.
+        ["content-length", "trailer", "accept-ranges"].iter().for_each(|name| head.remove(name));
         head.set("Transfer-Encoding", b"chunked");
         head.add("Content-Encoding", name(self.encoding));
         response.body.unframe();
         let level = flate2::Compression::fast();
-        self.encoder = Some(match self.encoding {
+        let encoder = match self.encoding {
             Encoding::Gzip => Encoder::Gzip(GzEncoder::new(Vec::new(), level)),
             Encoding::Deflate => Encoder::Zlib(ZlibEncoder::new(Vec::new(), level)),
             Encoding::RawDeflate => Encoder::Raw(DeflateEncoder::new(Vec::new(), level)),
-        });
+        };
+        self.encoder = Some((encoder, room));
     }
 
     fn suits(&self, head: &Text) -> bool {
@@ -97,7 +103,7 @@ impl Compressor {
         output: &mut Buffer,
         step: impl FnOnce(&mut Body, &mut Buffer) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let Some(encoder) = &mut self.encoder else { return step(body, output) };
+        let Some((encoder, _)) = &mut self.encoder else { return step(body, output) };
         let mut plain = Buffer::new();
         step(body, &mut plain)?;
         let is_last = body.is_complete();
@@ -134,6 +140,14 @@ impl Encoder {
             Self::Raw(encoder) => pack!(encoder),
         }
     }
+}
+
+/// An element of `Accept-Encoding`, and how much the client likes it.
+fn offer(element: &[u8]) -> (&[u8], f32) {
+    let mut parts = element.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+    let wanted = parts.next().unwrap_or_default();
+    let number = parts.find_map(|part| part.strip_prefix(b"q=").or(part.strip_prefix(b"Q=")));
+    (wanted, number.map_or(Some(1.0), |it| str::from_utf8(it).ok()?.parse().ok()).unwrap_or(0.0))
 }
 
 fn name(encoding: Encoding) -> &'static [u8] {

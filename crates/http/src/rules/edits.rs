@@ -162,6 +162,6 @@ fn new_path(edits: &TargetEdits, scope: &Scope<'_>) -> Option<Vec<u8>> {
         let new = scope.capturing(Captures::of_path(&found, old)).render(with, Place::Path);
         Some([&old[..gone.start], &new, &old[gone.end..]].concat())
     } else {
-        Some(scope.render(edits.set_path.as_ref()?, Place::Path))
+        Some(scope.render(edits.set_path.as_ref()?, Place::Path).to_vec())
     }
 }

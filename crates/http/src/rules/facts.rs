@@ -23,13 +23,24 @@ pub(super) struct Visitor<'v> {
     pub(super) backend: &'v str,
     /// Of HTTP, as the client speaks it. It is empty for a connection.
     pub(super) version: &'static str,
+    /// What has been read from a TCP client.
+    pub(super) payload: &'v [u8],
     variables: Vec<(&'v str, Vec<u8>)>,
 }
 
 impl<'v> Visitor<'v> {
     pub(super) fn new(origin: &'v Origin, venue: &'v Venue) -> Self {
         let (origin, id) = (Cow::Borrowed(origin), OnceCell::new());
-        Self { origin, id, user: "", venue, backend: "", version: "", variables: Vec::new() }
+        Self {
+            origin,
+            id,
+            user: "",
+            venue,
+            backend: "",
+            version: "",
+            payload: b"",
+            variables: Vec::new(),
+        }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&[u8]> {

@@ -2,11 +2,14 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use smallvec::SmallVec;
 use stillwell_config::transport::Peers;
+use stillwell_runtime::net::Buffer;
 
 use super::Rules;
 use super::edits::{looks_like, remove};
 use super::facts::Visitor;
+use super::value::Value;
 use crate::wire::Text;
 
 const FOR: &str = "X-Forwarded-For";
@@ -56,13 +59,16 @@ fn is_claim(name: &[u8]) -> bool {
 
 /// Whatever `head` still claims has come from a trusted proxy.
 fn continue_chain(trusted: &Peers, visitor: &mut Visitor<'_>, head: &mut Text) {
-    let peer = visitor.source().map(|peer| peer.to_string());
-    let mut chain: Vec<_> = head.elements(FOR).collect();
-    if let Some(client) = client_in(&chain, trusted) {
+    let peer = visitor.source().map(Value::shown);
+    let hops: SmallVec<[_; 8]> = head.elements(FOR).collect();
+    if let Some(client) = client_in(&hops, trusted) {
         visitor.origin.to_mut().source = Some(client);
     }
-    chain.extend(peer.as_deref().map(str::as_bytes));
-    let chain = chain.join(&b", "[..]);
+    let mut chain = Buffer::new();
+    for hop in hops.into_iter().chain(peer.as_deref()) {
+        chain.extend_from_slice(if chain.is_empty() { b"" } else { b", " });
+        chain.extend_from_slice(hop);
+    }
     match head.elements(PROTO).last().map(<[u8]>::to_ascii_lowercase).as_deref() {
         Some(b"https" | b"wss") => visitor.origin.to_mut().is_tls = true,
         Some(b"http" | b"ws") => visitor.origin.to_mut().is_tls = false,

@@ -18,6 +18,7 @@ mod render;
 mod rulebook;
 mod tally;
 mod tcp;
+mod value;
 mod values;
 mod walk;
 

@@ -27,7 +27,7 @@ pub(crate) struct Passage<'r> {
     pub(super) visitor: Visitor<'r>,
     route: Option<&'r Route>,
     /// In the order in which they apply: the backend's rules, and then the listener's.
-    pub(super) due: SmallVec<[Due<'r>; 4]>,
+    pub(super) due: SmallVec<[Due<'r>; 8]>,
     pub(super) is_path_rewritten: bool,
     pub(super) has_own_id: bool,
     pub(super) tracks: Tracks,
@@ -35,6 +35,7 @@ pub(crate) struct Passage<'r> {
     pub(crate) compressor: Option<Box<Compressor>>,
     /// The one that a rule prefers.
     pub(crate) server: Option<&'r str>,
+    pub(crate) ignores_sticky: bool,
     /// How long a rule's answer is to be held back.
     pub(crate) delay: Option<Duration>,
     pub(crate) log_level: Option<LineLevel>,
@@ -70,6 +71,7 @@ impl<'r> Passage<'r> {
             connection_tracks,
             compressor: None,
             server: None,
+            ignores_sticky: false,
             delay: None,
             log_level: None,
             has_denied: false,
@@ -183,7 +185,11 @@ impl<'r> Passage<'r> {
 
     /// Changes the head of a response, be it from the member in `slot` or the proxy's own.
     pub(crate) fn amend(&self, response: &mut Text, slot: Option<usize>) {
-        self.count(response.status());
+        let error = error_of(response.status());
+        if let Some(what) = error {
+            self.tracks.count(what);
+            self.connection_tracks.iter().for_each(|tracks| tracks.borrow().count(what));
+        }
         let room = Room::around(response);
         if let Some(name) = &self.rules.request_id {
             response.set(name, self.visitor.id());
@@ -200,18 +206,22 @@ impl<'r> Passage<'r> {
             if !rule.awaits_response || rule.when.holds(&facts) {
                 let scope = rule.scope(&facts);
                 edits::of_response(&rule.config.response_headers, &scope, room, response);
+                rule.config.set_status.inspect(|&status| response.set_status(status));
+                if rule.counts_responses {
+                    let mut tracks = Tracks::default();
+                    tracks.follow(&rule.config.tallying, &scope);
+                    error.inspect(|&what| tracks.count(what));
+                }
             }
         }
     }
+}
 
-    fn count(&self, status: u16) {
-        let what = match status {
-            400..=499 => Counted::ClientErrors,
-            // A client can cause these two at will.
-            ..400 | 501 | 505 => return,
-            _ => Counted::ServerErrors,
-        };
-        self.tracks.count(what);
-        self.connection_tracks.as_ref().inspect(|tracks| tracks.borrow().count(what));
+fn error_of(status: u16) -> Option<Counted> {
+    match status {
+        400..=499 => Some(Counted::ClientErrors),
+        // A client can cause these two at will.
+        ..400 | 501 | 505 => None,
+        _ => Some(Counted::ServerErrors),
     }
 }

@@ -1,6 +1,5 @@
 //! The placeholders that take no name.
 
-use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::SystemTime;
@@ -10,7 +9,7 @@ use stillwell_runtime::log::HOST_NAME;
 
 use super::facts::{Facts, random_uuid};
 use super::render::Spelling;
-use super::values::{Value, number};
+use super::value::Value;
 
 pub(super) fn value<'f>(
     placeholder: Placeholder,
@@ -18,20 +17,19 @@ pub(super) fn value<'f>(
     facts: &'f Facts<'_>,
 ) -> (Value<'f>, Spelling) {
     let visitor = facts.visitor;
-    let shown =
-        |text: Option<String>| (text.unwrap_or_default().into_bytes().into(), Spelling::Plain);
+    let shown = |value: Option<Value<'f>>| (value.unwrap_or(Value::EMPTY), Spelling::Plain);
     let ip = |it: Option<SocketAddr>| {
         shown(it.map(|it| match it.ip().to_canonical() {
-            IpAddr::V6(ip) if place == Place::Site => format!("[{ip}]"),
-            ip => ip.to_string(),
+            IpAddr::V6(ip) if place == Place::Site => Value::shown(format_args!("[{ip}]")),
+            ip => Value::shown(ip),
         }))
     };
     let port = |it: Option<SocketAddr>| {
-        shown(it.filter(|it| it.port() != 0).map(|it| it.port().to_string()))
+        shown(it.map(|it| it.port()).filter(|&port| port != 0).map(Value::shown))
     };
     // `OPTIONS *` has no path, and a `*` must not end up in a host's name.
     let reference =
-        |text| (Cow::Borrowed(if text == b"*" { &b"/"[..] } else { text }), Spelling::Reference);
+        |text| (Value::Borrowed(if text == b"*" { &b"/"[..] } else { text }), Spelling::Reference);
     let plain = match placeholder {
         Placeholder::Source => return ip(visitor.origin.source),
         Placeholder::SourcePort => return port(visitor.origin.source),
@@ -60,12 +58,15 @@ pub(super) fn value<'f>(
         }
         Placeholder::TlsVersion => visitor.origin.tls.map_or("", |it| it.version()).as_bytes(),
         Placeholder::TlsCipher => visitor.origin.tls.map_or("", |it| it.cipher()).as_bytes(),
+        Placeholder::Payload => visitor.payload,
         Placeholder::HostName => HOST_NAME.as_bytes(),
         Placeholder::Version => visitor.version.as_bytes(),
-        Placeholder::Status => return shown(facts.response.map(|it| it.status().to_string())),
+        Placeholder::Status => return shown(facts.response.map(|it| Value::shown(it.status()))),
         Placeholder::Listener => visitor.venue.listener.as_bytes(),
         Placeholder::Backend => visitor.backend.as_bytes(),
-        Placeholder::Server => return shown(facts.server.map(|it| it.server().label())),
+        Placeholder::Server => {
+            return shown(facts.server.map(|it| Value::shown(it.server().label())));
+        }
         Placeholder::Time
         | Placeholder::TimeMs
         | Placeholder::Serial
@@ -79,13 +80,15 @@ pub(super) fn value<'f>(
 fn of_process(placeholder: Placeholder) -> Value<'static> {
     static SERIAL: AtomicU32 = AtomicU32::new(0);
     match placeholder {
-        Placeholder::Time => number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()),
-        Placeholder::TimeMs => {
-            number(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
+        Placeholder::Time => {
+            Value::shown(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs())
         }
-        Placeholder::Serial => number(SERIAL.fetch_add(1, Ordering::Relaxed)),
-        Placeholder::ProcessId => number(std::process::id()),
-        Placeholder::Random => number(rand::random::<u32>()),
+        Placeholder::TimeMs => {
+            Value::shown(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
+        }
+        Placeholder::Serial => Value::shown(SERIAL.fetch_add(1, Ordering::Relaxed)),
+        Placeholder::ProcessId => Value::shown(std::process::id()),
+        Placeholder::Random => Value::shown(rand::random::<u32>()),
         _ => random_uuid().into(),
     }
 }

@@ -1,17 +1,18 @@
 //! Filling in placeholders, so that what a client wrote stays a value wherever it lands.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use percent_encoding::percent_encode_byte;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 use stillwell_config::policy::{Filter, Piece, Place, Placeholder, Template};
+use stillwell_runtime::net::Buffer;
 
 use super::condition::Condition;
 use super::facts::Facts;
 use super::path::{self, is_unreserved};
 use super::placeholders;
-use super::values::{self, Values};
+use super::value::{Value, Values};
+use super::values;
 use crate::failure::Failure;
 
 /// What a value is already, which decides what is left to escape.
@@ -74,10 +75,10 @@ impl<'s> Scope<'s> {
     /// is left is that a path could slide into the host's place.
     pub(super) fn location(&self, template: &Template) -> Result<Vec<u8>, Failure> {
         if self.is_verbatim {
-            return Ok(self.render(template, Place::Header));
+            return Ok(self.render(template, Place::Header).to_vec());
         }
         let start = template.start_of_url();
-        let mut location = self.render(template, start);
+        let mut location = self.render(template, start).to_vec();
         if start == Place::Path {
             let slashes = location.iter().take_while(|&&byte| byte == b'/').count();
             location.drain(..slashes.saturating_sub(1));
@@ -91,8 +92,8 @@ impl<'s> Scope<'s> {
         Ok(location)
     }
 
-    pub(super) fn render(&self, template: &Template, start: Place) -> Vec<u8> {
-        let mut output = Vec::new();
+    pub(super) fn render(&self, template: &Template, start: Place) -> Buffer {
+        let mut output = Buffer::new();
         for (piece, place) in template.placed(start) {
             let (value, spelling) = self.value(piece, place);
             // Two slashes would be those before a host that has turned out empty.
@@ -100,14 +101,17 @@ impl<'s> Scope<'s> {
                 && !self.is_verbatim
                 && (output.ends_with(b"/") && !output.ends_with(b"//"));
             let value = value.strip_prefix(b"/").filter(|_| has_slash_to_spare).unwrap_or(&value);
-            output.reserve(value.len());
-            for &byte in value {
-                if may_stay(byte, spelling, place)
+            let is_fit = |&byte: &u8| {
+                may_stay(byte, spelling, place)
                     || self.is_verbatim && byte > b' ' && !b"#\x7f".contains(&byte)
-                {
-                    output.push(byte);
-                } else {
-                    output.extend_from_slice(percent_encode_byte(byte).as_bytes());
+            };
+            for run in value.split_inclusive(|byte| !is_fit(byte)) {
+                match run {
+                    [fit @ .., last] if !is_fit(last) => {
+                        output.extend_from_slice(fit);
+                        output.extend_from_slice(percent_encode_byte(*last).as_bytes());
+                    }
+                    _ => output.extend_from_slice(run),
                 }
             }
         }
@@ -116,16 +120,16 @@ impl<'s> Scope<'s> {
 
     /// Without any escapes, so it is not fit for a head.
     pub(super) fn text(&self, template: &Template) -> Vec<u8> {
-        template
-            .0
-            .iter()
-            .flat_map(|piece| self.value(piece, Place::Header).0.into_owned())
-            .collect()
+        let mut output = Vec::new();
+        for piece in &template.0 {
+            output.extend_from_slice(&self.value(piece, Place::Header).0);
+        }
+        output
     }
 
     /// The last of [`Self::all`].
-    pub(super) fn last(&self, template: &Template) -> Option<Vec<u8>> {
-        self.all(template).pop().map(Cow::into_owned)
+    pub(super) fn last<'v>(&'v self, template: &'v Template) -> Option<Value<'v>> {
+        self.all(template).pop()
     }
 
     /// A placeholder that stands alone may have no value, or several.
@@ -152,13 +156,18 @@ impl<'s> Scope<'s> {
         if is_known || !value.is_empty() { smallvec![value] } else { Values::new() }
     }
 
-    fn value<'v>(&'v self, piece: &'v Piece, place: Place) -> (Cow<'v, [u8]>, Spelling) {
+    fn value<'v>(&'v self, piece: &'v Piece, place: Place) -> (Value<'v>, Spelling) {
         match piece {
             Piece::Text(text) => (text.as_bytes().into(), Spelling::Literal),
             Piece::Value(placeholder) => placeholders::value(*placeholder, place, self.facts),
             Piece::Header(name) => {
-                let values = self.facts.request.into_iter().flat_map(|head| head.values(name));
-                (values.collect::<Vec<_>>().join(&b", "[..]).into(), Spelling::Plain)
+                let lines = self.facts.request.into_iter().flat_map(|head| head.values(name));
+                let lines: SmallVec<[_; 2]> = lines.collect();
+                let joined = match lines[..] {
+                    [line] => line.into(),
+                    _ => lines.join(&b", "[..]).into(),
+                };
+                (joined, Spelling::Plain)
             }
             Piece::Capture(number) => {
                 let captures = self.captures.get_or_init(|| self.when.captures(self.facts));
@@ -173,7 +182,7 @@ impl<'s> Scope<'s> {
                 let is_of_path = *piece.bare() == Piece::Value(Placeholder::Path)
                     && piece.filters().iter().all(keeps_escapes);
                 let spelling = if is_of_path { Spelling::PartOfPath } else { Spelling::Plain };
-                (self.values(piece).pop().unwrap_or_default(), spelling)
+                (self.values(piece).pop().unwrap_or(Value::EMPTY), spelling)
             }
         }
     }
@@ -201,7 +210,6 @@ mod tests {
     use proptest::prelude::*;
     use stillwell_config::policy;
     use stillwell_runtime::Origin;
-    use stillwell_runtime::net::Buffer;
 
     use super::*;
     use crate::rules::Venue;

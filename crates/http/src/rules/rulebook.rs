@@ -31,6 +31,8 @@ pub(super) struct Rule {
     pub(super) landing: Option<usize>,
     is_verbatim: bool,
     pub(super) acts_on_request: bool,
+    pub(super) acts_on_response: bool,
+    pub(super) counts_responses: bool,
     /// Its condition can't be judged before then.
     pub(super) awaits_response: bool,
     /// What it does to the response depends on the request.
@@ -112,8 +114,12 @@ impl Rule {
             landing: None,
             is_verbatim,
             acts_on_request: config.acts_on_request(),
+            acts_on_response: config.acts_on_response(),
+            counts_responses: config.counts_responses(),
             awaits_response,
-            recalls_request: awaits_response || config.response_headers.has_placeholders(),
+            recalls_request: awaits_response
+                || config.counts_responses()
+                || config.response_headers.has_placeholders(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
 use stillwell_config::policy::{self, Counted, Tallying};
 
 use super::render::Scope;
@@ -92,15 +93,19 @@ impl Count {
 
 /// Where one connection or request is tracked, until this is dropped.
 #[derive(Default)]
-pub(super) struct Tracks(Vec<(Arc<Tally>, Key)>);
+pub(super) struct Tracks(SmallVec<[(Arc<Tally>, Key); 3]>);
 
 impl Tracks {
     /// A key that is not known is not counted.
     pub(super) fn follow(&mut self, tallying: &Tallying, scope: &Scope<'_>) {
         let commons = &scope.facts.visitor.venue.commons;
-        let find = |(name, key): &(String, _)| Some((commons.tally(name)?, scope.last(key)?));
+        let find = |(name, key): &(String, _)| {
+            let tally = commons.tally(name)?;
+            let key = tally.counts.key(&scope.last(key)?[..]);
+            Some((tally, key))
+        };
         for (tally, key) in tallying.track.iter().filter_map(find) {
-            let (key, now) = (tally.counts.key(&key[..]), Instant::now());
+            let now = Instant::now();
             if self.0.iter().any(|it| Arc::ptr_eq(&it.0, &tally) && it.1 == key) {
                 continue;
             }
@@ -114,7 +119,7 @@ impl Tracks {
             self.0.push((tally, key));
         }
         for (tally, key) in tallying.mark.iter().filter_map(find) {
-            tally.mark(&key, Instant::now());
+            tally.add(key, Instant::now());
         }
     }
 

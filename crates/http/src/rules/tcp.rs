@@ -72,7 +72,7 @@ impl TcpRules {
     /// For connection rules: whether `client` may go on. If not, it has been reset.
     #[inline(never)]
     pub(crate) fn admit(&self, client: &mut Client) -> bool {
-        let (outcome, _) = self.walk(&client.origin(), &client.card, Instant::now());
+        let (outcome, _) = self.walk(&client.origin(), b"", &client.card, Instant::now());
         if outcome != Outcome::Passed {
             self.outcomes.count(outcome);
             client.stream.reset();
@@ -80,15 +80,28 @@ impl TcpRules {
         outcome == Outcome::Passed
     }
 
-    pub(crate) fn judge(&self, origin: &Origin, card: &Card, now: Instant) -> Verdict<'_> {
-        let (outcome, verdict) = self.walk(origin, card, now);
+    pub(crate) fn judge(
+        &self,
+        origin: &Origin,
+        payload: &[u8],
+        card: &Card,
+        now: Instant,
+    ) -> Verdict<'_> {
+        let (outcome, verdict) = self.walk(origin, payload, card, now);
         self.outcomes.count(outcome);
         verdict
     }
 
     /// The client stays tracked for as long as it has its `card`.
-    fn walk(&self, origin: &Origin, card: &Card, now: Instant) -> (Outcome, Verdict<'_>) {
-        let visitor = Visitor::new(origin, &self.venue);
+    fn walk(
+        &self,
+        origin: &Origin,
+        payload: &[u8],
+        card: &Card,
+        now: Instant,
+    ) -> (Outcome, Verdict<'_>) {
+        let mut visitor = Visitor::new(origin, &self.venue);
+        visitor.payload = payload;
         let (facts, mut landing) = (Facts::of(&visitor, None, None), None);
         for Rule { config, when, limiter } in &self.rules {
             landing.take_if(|label| config.label.as_ref() == Some(*label));

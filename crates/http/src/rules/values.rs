@@ -1,6 +1,5 @@
 //! The values of placeholders that can have none or several, and the filters that they go through.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -8,36 +7,30 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ipnet::IpNet;
 use percent_encoding::{percent_decode, percent_encode_byte};
-use smallvec::{SmallVec, smallvec};
-use stillwell_config::policy::{Family, Filter, Pattern, Place, Template};
+use smallvec::smallvec;
+use stillwell_config::policy::{Family, Filter, Pattern, Place, Template, address_in, number_in};
 
 use super::facts::Facts;
 use super::path::is_unreserved;
 use super::render::{Captures, Scope, Spelling};
+use super::value::{Value, Values};
 use crate::wire::Text;
 
 /// Filters make no longer value. Each `replace_all` could otherwise square the length.
 const MAX_LENGTH: usize = 128 * 1024;
 
-pub(super) type Value<'v> = Cow<'v, [u8]>;
-pub(super) type Values<'v> = SmallVec<[Value<'v>; 2]>;
-
-pub(super) fn number<'v>(number: impl ToString) -> Value<'v> {
-    number.to_string().into_bytes().into()
-}
-
 pub(super) fn named<'v>(family: Family, name: &'v str, facts: &'v Facts<'_>) -> Values<'v> {
     let lines = |head: Option<&'v Text>, name| head.into_iter().flat_map(move |it| it.values(name));
     let value_of = |pair: &'v [u8]| {
         let rest = pair.trim_ascii().strip_prefix(name.as_bytes())?.trim_ascii_start();
-        Some(Cow::from(rest.strip_prefix(b"=")?.trim_ascii_start()))
+        Some(Value::from(rest.strip_prefix(b"=")?.trim_ascii_start()))
     };
     match family {
-        Family::HeaderLine => lines(facts.request, name).map(Cow::from).collect(),
-        Family::HeaderItem => lines(facts.request, name).flat_map(items).map(Cow::from).collect(),
-        Family::ResponseHeaderLine => lines(facts.response, name).map(Cow::from).collect(),
+        Family::HeaderLine => lines(facts.request, name).map(Value::from).collect(),
+        Family::HeaderItem => lines(facts.request, name).flat_map(items).map(Value::from).collect(),
+        Family::ResponseHeaderLine => lines(facts.response, name).map(Value::from).collect(),
         Family::ResponseHeaderItem => {
-            lines(facts.response, name).flat_map(items).map(Cow::from).collect()
+            lines(facts.response, name).flat_map(items).map(Value::from).collect()
         }
         Family::Cookie => (lines(facts.request, "cookie"))
             .flat_map(|line| line.split(|byte| b";,".contains(byte)))
@@ -46,9 +39,9 @@ pub(super) fn named<'v>(family: Family, name: &'v str, facts: &'v Facts<'_>) -> 
         Family::Parameter => {
             facts.query().split(|byte| b"&;".contains(byte)).filter_map(value_of).collect()
         }
-        Family::Variable => facts.visitor.variable(name).map(Cow::from).into_iter().collect(),
+        Family::Variable => facts.visitor.variable(name).map(Value::from).into_iter().collect(),
         Family::Servers => {
-            facts.visitor.venue.commons.servers(name).map(number).into_iter().collect()
+            facts.visitor.venue.commons.servers(name).map(Value::shown).into_iter().collect()
         }
     }
 }
@@ -71,7 +64,7 @@ pub(super) fn filtered<'v>(
     scope: &Scope<'_>,
 ) -> Values<'v> {
     match filter {
-        Filter::Count => smallvec![number(values.len())],
+        Filter::Count => smallvec![Value::shown(values.len())],
         Filter::Nth(position) => {
             index(*position, values.len()).map(|at| values.swap_remove(at)).into_iter().collect()
         }
@@ -98,9 +91,9 @@ fn index(position: i32, length: usize) -> Option<usize> {
 fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Value<'v>> {
     let commons = &scope.facts.visitor.venue.commons;
     Some(match filter {
-        Filter::Lower => value.to_ascii_lowercase().into(),
-        Filter::Upper => value.to_ascii_uppercase().into(),
-        Filter::Length => number(value.len()),
+        Filter::Lower => value.iter().map(u8::to_ascii_lowercase).collect(),
+        Filter::Upper => value.iter().map(u8::to_ascii_uppercase).collect(),
+        Filter::Length => Value::shown(value.len()),
         Filter::Hex => hexadecimal(value).into_bytes().into(),
         Filter::Base64 => STANDARD.encode(value).into_bytes().into(),
         Filter::FromBase64 => STANDARD.decode(value).ok()?.into(),
@@ -115,8 +108,9 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
         Filter::HttpDate => http_date(parsed(value)?).into_bytes().into(),
         Filter::Part { position, delimiters, count, is_word } => {
             part(value, *position, delimiters.as_bytes(), *count as usize, *is_word)?
-                .to_vec()
-                .into()
+                .iter()
+                .copied()
+                .collect()
         }
         Filter::Slice(start, length) => {
             value.iter().skip(*start as usize).take(*length as usize).copied().collect()
@@ -124,35 +118,37 @@ fn apply<'v>(filter: &'v Filter, value: &[u8], scope: &Scope<'_>) -> Option<Valu
         Filter::Pad(length) => {
             [&vec![b'0'; (*length as usize).saturating_sub(value.len())], value].concat().into()
         }
-        Filter::Add(more) => number(parsed::<i64>(value)?.saturating_add(*more)),
-        Filter::Modulo(divisor) => number(parsed::<i64>(value)?.checked_rem((*divisor).into())?),
+        Filter::Add(more) => Value::shown(number_in(value)?.saturating_add(*more)),
+        Filter::Subtract(less) => {
+            Value::shown(number_in(value)?.saturating_sub(number_in(&scope.last(less)?)?))
+        }
+        Filter::Address => Value::shown(address_in(value)?),
+        Filter::Modulo(divisor) => Value::shown(number_in(value)?.checked_rem((*divisor).into())?),
         Filter::Mask(four, six) => {
-            let address = parsed::<IpAddr>(value)?.to_canonical();
+            let address = address_in(value)?;
             let length = if address.is_ipv4() { *four } else { *six };
-            number(IpNet::new(address, length as u8).ok()?.network())
+            Value::shown(IpNet::new(address, length as u8).ok()?.network())
         }
         Filter::Replace { regex, with, is_repeated } => {
             replaced(value, regex, with, *is_repeated, scope)?.into()
         }
         Filter::Append(more) => [value, &scope.render(more, Place::Header)].concat().into(),
-        Filter::Choose(yes, no) => {
-            if parsed::<i64>(value)? == 0 { no } else { yes }.as_bytes().into()
-        }
+        Filter::Choose(yes, no) => if number_in(value)? == 0 { no } else { yes }.as_bytes().into(),
         Filter::Map(map) => {
             let (keys, values) = map.entries.as_deref()?;
             values.get(keys.find(value)?)?.as_bytes().into()
         }
-        Filter::Tally(name) => number(commons.tally(name)?.read(value, Instant::now())),
-        Filter::Unmark(name) => number(commons.tally(name)?.unmark(value, Instant::now())),
+        Filter::Tally(name) => Value::shown(commons.tally(name)?.read(value, Instant::now())),
+        Filter::Unmark(name) => Value::shown(commons.tally(name)?.unmark(value, Instant::now())),
         Filter::Mark(names) => {
             let tallies = names.iter().filter_map(|name| commons.tally(name));
-            number(tallies.map(|it| it.mark(value, Instant::now())).reduce(|first, _| first)?)
+            Value::shown(tallies.map(|it| it.mark(value, Instant::now())).reduce(|first, _| first)?)
         }
         Filter::Count | Filter::Nth(_) | Filter::Default(_) => return None,
     })
 }
 
-pub(super) fn parsed<T: std::str::FromStr>(value: &[u8]) -> Option<T> {
+fn parsed<T: std::str::FromStr>(value: &[u8]) -> Option<T> {
     str::from_utf8(value).ok()?.parse().ok()
 }
 
@@ -205,7 +201,7 @@ pub(super) fn replaced(
         let (old, scope) =
             (found.get_match(), scope.capturing(Captures::new(&found, Spelling::Plain)));
         output.extend_from_slice(&value[end..old.start()]);
-        output.extend(scope.render(with, Place::Header));
+        output.extend_from_slice(&scope.render(with, Place::Header));
         end = old.end();
         if is_repeated && output.len() > MAX_LENGTH {
             return None;

@@ -1,16 +1,16 @@
 //! A request's way through one rulebook.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Instant;
 
-use stillwell_config::policy::Place;
+use stillwell_config::policy::{Place, address_in};
 use stillwell_config::stats::Page;
 
 use super::edits::{self, Room};
 use super::facts::Facts;
 use super::passage::Due;
 use super::rulebook::{Rule, Rulebook};
-use super::{Outcome, Passage, path, values};
+use super::{Outcome, Passage, path};
 use crate::exchange::Compressor;
 use crate::failure::Failure;
 use crate::wire::{Answer, Text};
@@ -50,7 +50,7 @@ impl<'r> Passage<'r> {
                     && (rule.awaits_response || rule.when.holds(&facts))
             };
             let Some((index, rule)) = rest.find(applies) else { return ending };
-            if !rule.config.response_headers.is_empty() {
+            if rule.acts_on_response {
                 self.due.push(Due { rule, request: rule.recalls_request.then(|| head.clone()) });
             }
             if rule.acts_on_request {
@@ -64,7 +64,7 @@ impl<'r> Passage<'r> {
     }
 
     async fn admit(&mut self, rule: &'r Rule, head: &Text) -> Result<Option<Ending<'r>>, Failure> {
-        if !rule.config.tallying.is_empty() {
+        if !rule.config.tallying.is_empty() && !rule.counts_responses {
             self.tracks
                 .follow(&rule.config.tallying, &rule.scope(&Facts::new(&self.visitor, head)));
         }
@@ -138,12 +138,13 @@ impl<'r> Passage<'r> {
         let (config, facts) = (&rule.config, Facts::new(&self.visitor, head));
         let scope = rule.scope(&facts);
         let variables = config.set_variables.iter();
-        let variables: Vec<_> =
-            variables.filter_map(|(name, value)| Some((name, scope.last(value)?))).collect();
-        let source = config.set_source.as_ref().and_then(|source| scope.last(source));
-        let id = config.set_request_id.as_ref().map(|id| scope.render(id, Place::Header));
+        let variables: Vec<_> = variables
+            .filter_map(|(name, value)| Some((name, scope.last(value)?.to_vec())))
+            .collect();
+        let source = config.set_source.as_ref().and_then(|it| address_in(&scope.last(it)?));
+        let id = config.set_request_id.as_ref().map(|id| scope.render(id, Place::Header).to_vec());
         variables.into_iter().for_each(|(name, value)| self.visitor.set_variable(name, value));
-        if let Some(address) = source.and_then(|source| values::parsed::<IpAddr>(&source)) {
+        if let Some(address) = source {
             let port = self.visitor.origin.source.map_or(0, |source| source.port());
             self.visitor.origin.to_mut().source = Some(SocketAddr::new(address, port));
         }
@@ -151,6 +152,7 @@ impl<'r> Passage<'r> {
         if let Some(id) = id {
             (self.visitor.id, self.has_own_id) = (id.into(), true);
         }
+        self.ignores_sticky |= config.ignore_sticky;
         // An HTTP/1.0 client knows no chunks.
         if let Some(compression) =
             rule.compression.as_ref().filter(|_| self.visitor.version != "1.0")

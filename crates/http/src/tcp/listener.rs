@@ -84,8 +84,10 @@ pub(super) struct Listener {
     pub(super) connection_rules: Option<TcpRules>,
     pub(super) reporter: Option<Box<Reporter>>,
     rules: Option<TcpRules>,
-    /// `None` unless rules look at TLS that is not ended here.
-    hello_timeout: Option<Duration>,
+    /// Rules look at TLS that is not ended here.
+    reads_hello: bool,
+    /// How many of a client's first bytes rules want to see.
+    payload_size: usize,
     backend: Option<Arc<Backend>>,
     /// All that it names.
     backends: BTreeMap<String, Arc<Backend>>,
@@ -129,7 +131,8 @@ impl Listener {
             entrance: Entrance::for_tcp(runtime, name, config, entrance)?,
             connection_rules: TcpRules::new(runtime, venue, guards, old_guards),
             rules: TcpRules::new(runtime, venue, &config.policy.rules, rules),
-            hello_timeout: config.reads_hello().then_some(config.hello_timeout),
+            reads_hello: config.reads_hello(),
+            payload_size: config.policy.payload_size().unwrap_or_default(),
             backend: config.listening.backend.as_deref().map(find).transpose()?,
             backends: named.collect::<Result<_, StartError>>()?,
         })
@@ -154,12 +157,12 @@ impl Listener {
             return Ok((default?, None, origin));
         };
         let mut origin = client.origin();
-        if let Some(timeout) = self.hello_timeout
-            && let Hello::Tls(server_name) = read_hello(client, input, timeout).await?
+        if (self.reads_hello || self.payload_size > 0)
+            && let Hello::Tls(server_name) = self.read_start(client, input).await?
         {
             (origin.is_tls, origin.server_name) = (true, server_name);
         }
-        let (backend, server) = match rules.judge(&origin, &client.card, Instant::now()) {
+        let (backend, server) = match rules.judge(&origin, input, &client.card, Instant::now()) {
             Verdict::Backend(name, server) => {
                 (&**self.backends.get(name).ok_or(Ending::NoBackend)?, server)
             }
@@ -168,27 +171,27 @@ impl Listener {
         };
         Ok((backend, server, origin))
     }
-}
 
-/// A client that stays silent may be waiting for its server to speak, so it too is routed.
-async fn read_hello(
-    client: &mut Client,
-    input: &mut Buffer,
-    timeout: Duration,
-) -> Result<Hello, Ending> {
-    let mut scan = HelloScan::default();
-    client.deadline.set_after(Instant::now(), timeout);
-    poll_fn(|context| {
-        while let Poll::Ready(read) = client.stream.poll_read(context, input) {
-            match (read, scan.scan(input)) {
-                (Err(_), _) => return Poll::Ready(Err(Ending::Abandoned)),
-                (Ok(0), _) if input.is_empty() => return Poll::Ready(Err(Ending::Abandoned)),
-                (Ok(0), None) => return Poll::Ready(Ok(Hello::Other)),
-                (Ok(_), Some(hello)) => return Poll::Ready(Ok(hello)),
-                (Ok(_), None) => input.compact(),
+    /// A client that stays silent may be waiting for its server to speak, so it too is routed.
+    async fn read_start(&self, client: &mut Client, input: &mut Buffer) -> Result<Hello, Ending> {
+        let (mut scan, mut hello) =
+            (HelloScan::default(), (!self.reads_hello).then_some(Hello::Other));
+        client.deadline.set_after(Instant::now(), self.config.hello_timeout);
+        let reading = poll_fn(|context| {
+            while hello.is_none() || input.len() < self.payload_size {
+                match client.stream.poll_read(context, input) {
+                    Poll::Pending => {
+                        input.compact();
+                        return client.deadline.poll(context).map(Ok);
+                    }
+                    Poll::Ready(Ok(1..)) => hello = hello.take().or_else(|| scan.scan(input)),
+                    Poll::Ready(Ok(0)) if !input.is_empty() => break,
+                    Poll::Ready(_) => return Poll::Ready(Err(Ending::Abandoned)),
+                }
             }
-        }
-        client.deadline.poll(context).map(|()| Ok(Hello::Other))
-    })
-    .await
+            Poll::Ready(Ok(()))
+        });
+        reading.await?;
+        Ok(hello.unwrap_or(Hello::Other))
+    }
 }

@@ -117,8 +117,13 @@ impl Transaction<'_> {
         head: &mut Text,
         origin: &Origin,
     ) -> Leaning {
-        let mut leaning =
-            backend.leaning(head, request.needs_http1(), origin, self.caller.affinity);
+        let mut leaning = backend.leaning(
+            head,
+            request.needs_http1(),
+            origin,
+            self.caller.affinity,
+            self.ignores_sticky,
+        );
         backend.announce_close(head, &leaning);
         self.says_unavailable = backend.says_unavailable();
         if let Some(slot) = self.server {

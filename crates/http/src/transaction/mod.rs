@@ -64,6 +64,8 @@ pub(crate) struct Transaction<'a> {
     record: Option<Box<Record>>,
     /// The slot of the member that a rule prefers.
     server: Option<usize>,
+    /// A rule has its server chosen as if it had none before.
+    ignores_sticky: bool,
 }
 
 impl<'a> Transaction<'a> {
@@ -74,7 +76,16 @@ impl<'a> Transaction<'a> {
         download.traffic.received = caller.input.len() as u64;
         let is_recorded = listener.access_log.is_some() || listener.reporter.is_some();
         let record = is_recorded.then(|| Record::new(&caller, listener));
-        Self { caller, listener, download, is_head, says_unavailable: false, record, server: None }
+        Self {
+            caller,
+            listener,
+            download,
+            is_head,
+            says_unavailable: false,
+            record,
+            server: None,
+            ignores_sticky: false,
+        }
     }
 
     /// Serves the request that has begun in the caller's input.

@@ -72,6 +72,7 @@ impl Transaction<'_> {
                 self.download.compressor = passage.compressor.take();
                 let roster = backend.members.roster();
                 self.server = passage.server.and_then(|name| roster.usable_of(name).pop());
+                self.ignores_sticky = passage.ignores_sticky;
                 let amend: &dyn Fn(&mut Text, usize) =
                     &|response, slot| passage.amend(response, Some(slot));
                 let amend = passage.amends().then_some(amend);

@@ -1,8 +1,10 @@
 //! A head that has passed the checks, for whoever looks into it or changes it on the way.
 
+use std::fmt::Write;
 use std::iter;
 use std::ops::{Deref, Range};
 
+use http::StatusCode;
 use stillwell_runtime::net::Buffer;
 
 use super::syntax::{elements, number, split_while, write_field};
@@ -117,6 +119,19 @@ impl Text {
         let mut text = Buffer::from(&self[..old.start]);
         text.extend_from_slice(target);
         text.extend_from_slice(&self[old.end..]);
+        self.0 = text;
+    }
+
+    /// One that has no body by its status keeps that, since its framing rests on it.
+    pub(crate) fn set_status(&mut self, status: u16) {
+        if matches!(self.status(), ..200 | 204 | 304) {
+            return;
+        }
+        let reason = StatusCode::from_u16(status).ok().and_then(|it| it.canonical_reason());
+        let mut text = Buffer::from(&self[..self.second_word().start]);
+        // A buffer takes any text.
+        let _ = write!(text, "{status} {}\r\n", reason.unwrap_or_default());
+        text.extend_from_slice(&self[line_length(self)..]);
         self.0 = text;
     }
 

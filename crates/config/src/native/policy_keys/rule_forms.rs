@@ -79,6 +79,10 @@ pub(super) struct Status(fn(u16) -> bool, &'static str);
 
 impl Status {
     pub(super) const FINAL: Self = Self(|status| status >= 200, "from 200 to 599");
+    pub(super) const WITH_BODY: Self = Self(
+        |it| !matches!(it, ..200 | 204 | 205 | 304),
+        "from 200 to 599, but not 204, 205 or 304",
+    );
     pub(super) const ERROR: Self = Self(|status| status >= 400, "from 400 to 599");
     pub(super) const REDIRECT: Self =
         Self(|status| matches!(status, 301..=303 | 307 | 308), "301, 302, 303, 307 or 308");

@@ -26,7 +26,7 @@ type When = Condition<Message>;
 impl Findings {
     pub(super) fn actions(&mut self, key: &KeyPath, rule: &Rule, is_verbatim: bool) {
         if rule.when.looks_at_response() && rule.acts_on_request() {
-            let message = "a rule that looks at the response can only change its headers";
+            let message = "a rule that looks at the response can only change its headers or its status, or count it";
             self.add(key.join("when"), message);
         }
         if let Some(ending @ &("deny" | "close" | "redirect" | "respond")) = rule.endings().first()
@@ -42,7 +42,7 @@ impl Findings {
         {
             self.add(key.join("delay"), "`delay` needs `deny`, `redirect` or `respond` beside it");
         }
-        if rule.only_from_servers && rule.response_headers.is_empty() {
+        if rule.only_from_servers && !rule.acts_on_response() {
             self.add(key.join("only_from_servers"), "this rule does not change a response");
         }
         self.header_edits(key, "request", &rule.request_headers, &rule.when);

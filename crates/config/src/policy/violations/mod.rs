@@ -136,7 +136,7 @@ impl Findings {
             last = last.filter(|_| rule.label.is_none());
             if rule.acts_on_request() {
                 self.ending(&key, &rule.when, &rule.endings(), &mut last);
-            } else if rule.response_headers.is_empty() {
+            } else if !rule.acts_on_response() {
                 self.no_action(key);
             }
         }
@@ -163,6 +163,12 @@ impl Findings {
         for (key, rule) in in_list(table, "connection_rule", rules) {
             if rule.backends().next().is_some() {
                 self.advise(key, "a connection rule cannot choose a backend", "make it a `rule`");
+            } else if rule.payload_size().is_some() {
+                self.advise(
+                    key,
+                    "connection rules run before any byte is read",
+                    "make it a `rule`",
+                );
             } else if rule.looks_at_tls() || asks_for_certificate(rule) {
                 self.advise(
                     key.join("when"),

@@ -5,7 +5,7 @@ use super::expression::Call;
 use super::logic::When;
 use super::sample;
 use super::scope::Scope;
-use super::{Stage, answers, edits, routes, tables, users};
+use super::{Stage, answers, edits, persistence, routes, tracking, users};
 use crate::import::directive::{Directive, honoured, not_needed, unsupported};
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::Context;
@@ -48,15 +48,15 @@ pub(super) const OF_REQUESTS: &[Directive<Action>] = &[
     honoured(&["replace-path", "replace-pathq", "replace-uri"], "`replace_path` or `set_target`", edits::replace_target),
     honoured(&["set-var", "set-var-fmt"], "`set_variables`, for `txn.` and `req.`", edits::set_variable),
     honoured(&["set-src"], "`set_source`", edits::set_source),
-    honoured(&["track-sc*"], "`track`", tables::track),
-    honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tables::increment),
+    honoured(&["track-sc*"], "`track`", tracking::track),
+    honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tracking::increment),
     not_needed(&["disable-l7-retry"], "only requests that are safe to repeat are ever sent again"),
     not_needed(&["wait-for-handshake"], "there is no early data"),
     not_needed(&["wait-for-body"], "no rule looks at a body"),
     not_needed(&["strict-mode"], "a head has room for 64 KiB more"),
     not_needed(&["set-nice"], "all requests get equal turns"),
     honoured(&["set-log-level"], "`log_level`", super::services::set_log_level),
-    unsupported(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
+    not_needed(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
     unsupported(&["set-timeout"], "send such requests to a backend that has that timeout"),
     unsupported(&["normalize-uri"], "convert the file and remove `verbatim`, so that paths get a normal form"),
     unsupported(&["add-acl", "del-acl", "set-map", "del-map"], IN_MAPS),
@@ -77,10 +77,14 @@ pub(super) const OF_RESPONSES: &[Directive<Action>] = &[
     honoured(&["deny"], "nothing, if it only guards against several `Content-Length` headers; any other is an error", deny_response),
     not_needed(&["strict-mode", "wait-for-body", "set-nice"], "as for requests"),
     not_needed(&["set-log-level"], ONLY_REQUESTS),
-    unsupported(&["set-var", "set-var-fmt", "unset-var", "track-sc*", "sc-*"], "do it in `http-request`"),
+    honoured(&["set-status"], "`set_status`, with the usual reason; not from or to 204 or 304", edits::set_status),
+    honoured(&["track-sc*"], "`track`", tracking::track),
+    honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tracking::increment),
+    unsupported(&["set-var", "set-var-fmt", "unset-var"], "do it in `http-request`"),
+    unsupported(&["sc-*"], NO_TAGS),
     unsupported(&["add-acl", "del-acl", "set-map", "del-map"], IN_MAPS),
     unsupported(&["cache-store"], "put a cache before the servers"),
-    unsupported(&["return", "redirect", "set-status", "silent-drop", "set-mark", "set-tos", "set-fc-*", "set-timeout",
+    unsupported(&["return", "redirect", "silent-drop", "set-mark", "set-tos", "set-fc-*", "set-timeout",
         "set-bandwidth-limit", "send-spoe-group", "pause", "do-log", "lua.*"], IN_THE_SERVER),
 ];
 
@@ -88,15 +92,15 @@ pub(super) const OF_RESPONSES: &[Directive<Action>] = &[
 pub(super) const OF_CONNECTIONS: &[Directive<Action>] = &[
     honoured(&["accept"], "`skip_to` or `allow`", accept),
     honoured(&["reject", "silent-drop"], "`deny` or `close`, which reset the connection", reject),
-    honoured(&["track-sc*"], "`track`", tables::track),
-    honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tables::increment),
+    honoured(&["track-sc*"], "`track`", tracking::track),
+    honoured(&["sc-inc-gpc0", "sc-inc-gpc1"], "`mark`", tracking::increment),
     honoured(&["set-var", "set-var-fmt"], "`set_variables`, in `content` rules for HTTP", edits::set_variable),
     not_needed(&["set-nice"], "as for requests"),
     not_needed(&["set-log-level"], ONLY_REQUESTS),
     unsupported(&["expect-proxy", "expect-netscaler-cip"], "give those clients a `bind` with `accept-proxy`"),
     unsupported(&["capture"], "use `tcp-request content capture`, or name the fetch in `log-format`"),
     unsupported(&["switch-mode"], "use `mode http`"),
-    unsupported(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
+    not_needed(&["set-priority-class", "set-priority-offset"], ONE_QUEUE),
     unsupported(&["sc-*"], NO_TAGS),
     unsupported(&["set-src", "set-src-port", "set-dst", "set-dst-port", "do-resolve", "unset-var", "set-mark", "set-tos", "set-fc-*", "set-bc-*",
         "set-bandwidth-limit", "set-retries", "send-spoe-group", "use-service", "attach-srv", "do-log", "lua.*"], IN_THE_SERVER),
@@ -138,6 +142,7 @@ pub(super) fn alone(
     let meaning: (Stage, Action) = match &*it.name {
         "use_backend" => (Stage::Route, routes::use_backend),
         "use-server" => (Stage::Server, routes::use_server),
+        "ignore-persist" => (Stage::Persistence, persistence::ignore),
         "redirect" => (Stage::Redirect, answers::redirect),
         "block" => (Stage::Block, answers::reply),
         "monitor fail" => (Stage::Monitor, answers::fail_monitor),

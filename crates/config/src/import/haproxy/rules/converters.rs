@@ -3,7 +3,7 @@
 use super::expression::Call;
 use super::sample::{Sample, Type, literal};
 use super::scope::Scope;
-use super::{format, patterns, tables};
+use super::{format, patterns, tracking};
 use crate::import::directive::{Directive, honoured, unsupported};
 use crate::import::report::Fault;
 use crate::policy::{self, quoted};
@@ -16,7 +16,7 @@ pub(super) const CONVERTERS: &[Directive<Convert>] = &[
     honoured(&["field", "word", "bytes", "add", "sub", "mod", "ipmask", "iif", "http_date", "concat", "ltrim", "rtrim"], "a filter", with_arguments),
     honoured(&["regsub"], "the filter `replace` or `replace_all`", regsub),
     honoured(&["map", "map_*"], "the filter `map`, but not for `map_regm`", map),
-    honoured(&["table_*"], "the filter `tally`, for what `src_*` can count", tables::convert),
+    honoured(&["table_*"], "the filter `tally`, for what `src_*` can count", tracking::convert),
     unsupported(&["mul", "div", "and", "or", "xor", "cpl", "neg", "even", "odd", "htonl", "hex", "hex2i", "be2dec", "be2hex",
         "crc32", "crc32c", "djb2", "sdbm", "wt6", "xxh3", "xxh32", "xxh64", "sha1", "sha2", "digest", "hmac", "aes_gcm_*", "ub64dec", "ub64enc", "jwt_*", "json", "json_query",
         "ltime", "utime", "ms_*", "us_*", "language", "strcmp", "secure_memcmp", "add_item", "cut_crlf", "param", "rfc7239_*", "in_table", "nbsrv", "srv_queue",
@@ -52,6 +52,9 @@ fn with_arguments(sample: &mut Sample, call: &Call, scope: &mut Scope<'_>) -> Re
             (format!("slice({}, {})", first()?, call.number(1)?.unwrap_or(i32::MAX)), Type::Text)
         }
         "add" => (format!("add({})", first()?), Type::Number),
+        "sub" if text(0).contains('.') => {
+            (format!("subtract('{{variable:{}}}')", scope.variable(text(0))?), Type::Number)
+        }
         "sub" => (format!("add({})", -i64::from(first()?)), Type::Number),
         "mod" => (format!("modulo({})", first()?), Type::Number),
         "http_date" if !matches!(text(1), "" | "s") => {

@@ -6,7 +6,8 @@ use super::logic::When;
 use super::sample::{Sample, literal};
 use super::scope::Scope;
 use super::{format, patterns};
-use crate::import::draft::{Table, Value};
+use crate::import::draft::{Table, Value, has_variable};
+use crate::import::haproxy::values;
 use crate::import::report::Fault;
 use crate::policy::{RESERVED, is_token, quoted};
 
@@ -14,6 +15,10 @@ use crate::policy::{RESERVED, is_token, quoted};
 pub(super) fn put_header(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
     let [name, value] = rule.exactly("a name and a value")?;
     let value = format::template(value, scope)?;
+    if let Some(name) = name.strip_suffix(':') {
+        scope.notice(format!("as in HAProxy, this adds `{name}:: …`: remove the `:`"));
+        return header("add", name, format!(": {value}").into(), scope);
+    }
     header(&rule.action.name[..3], name, value.into(), scope)
 }
 
@@ -67,7 +72,10 @@ pub(super) fn delete_line(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
 
 fn header(verb: &str, name: &str, value: Value, scope: &mut Scope<'_>) -> Outcome {
     let is = |known: &str| name.eq_ignore_ascii_case(known);
-    if is("content-length") || is("expect") || is("transfer-encoding") && verb != "delete" {
+    if matches!(verb, "delete" | "replace") && !is_token(name) && !has_variable(name) {
+        scope.notice("this rule has no effect, as in HAProxy: no header can have such a name");
+        return Ok(None);
+    } else if is("content-length") || is("expect") || is("transfer-encoding") && verb != "delete" {
         let what = format!("changing `{name}`");
         return Err(Fault::unsupported(what, "remove the rule: the proxy frames each message"));
     } else if RESERVED.into_iter().any(is) {
@@ -78,6 +86,19 @@ fn header(verb: &str, name: &str, value: Value, scope: &mut Scope<'_>) -> Outcom
     let side = if scope.stage.is_of_response() { "response" } else { "request" };
     let value = if verb == "delete" { value } else { Table::new().with(name, value).into() };
     Ok(Some(Table::new().with(&format!("{verb}_{side}_headers"), value)))
+}
+
+pub(super) fn set_status(rule: &Rule, _: &mut Scope<'_>) -> Outcome {
+    let status = match &rule.arguments[..] {
+        [status] => values::count(status)?,
+        [status, word, _] if word == "reason" => values::count(status)?,
+        _ => return Err(rule.expects("a status, and perhaps `reason` and a text")),
+    };
+    if matches!(status, ..200 | 204 | 205 | 304 | 600..) {
+        let instead = "answer with `http-request return`";
+        return Err(Fault::unsupported(format!("`set-status {status}`"), instead));
+    }
+    Ok(Some(Table::new().with("set_status", status)))
 }
 
 /// `set-path`, `set-query`, `set-pathq` and `set-uri`.
@@ -140,6 +161,7 @@ fn replacement(regex: &str, with: &str, scope: &mut Scope<'_>) -> Result<Table, 
 /// HAProxy replaces all of a value of which any part matches.
 fn whole(regex: &str, with: &str) -> Result<String, Fault> {
     let mut whole = patterns::regex(regex)?;
+    let length = whole.len();
     if regex.contains('|') {
         whole = format!("^.*?(?:{whole}).*");
     } else {
@@ -153,7 +175,7 @@ fn whole(regex: &str, with: &str) -> Result<String, Fault> {
             whole += ".*";
         }
     }
-    if whole != regex && with.contains("\\0") {
+    if whole.len() > length && with.contains("\\0") {
         return Err(Fault::unsupported(
             "`\\0` here",
             "put the pattern in parentheses, and use `\\1`",

@@ -4,7 +4,7 @@ use super::expression::{Call, Expression};
 use super::logic::When;
 use super::sample::{self, Sample, Type};
 use super::scope::Scope;
-use super::{converters, message_fetches as message, patterns, tables};
+use super::{converters, message_fetches as message, patterns, tracking};
 use crate::import::directive::{self, Directive, honoured, unsupported};
 use crate::import::haproxy::proxy::Mode;
 use crate::import::report::Fault;
@@ -22,6 +22,7 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
         "`client_certificate` and `{client_name}`; of the subject, only `(cn)` and `(,0,rfc2253)`", certificate),
     honoured(&["req.ssl_sni", "req_ssl_sni", "req.ssl_hello_type", "req_ssl_hello_type", "req.ssl_ver", "req_ssl_ver"],
         "`sni` and `tls` of a TCP rule; the name's case never counts, and the version is always 3.3", hello),
+    honoured(&["req.payload", "payload", "req.len", "req_len"], "`{payload}`, in `mode tcp` after an `inspect-delay`", payload),
     honoured(&["method", "req.ver", "req_ver", "capture.req.method", "capture.req.ver", "req.proto_http", "req_proto_http", "fc_http_major"],
         "`method` and `{version}`", message::start_line),
     honoured(&["path", "pathq", "query", "url", "capture.req.uri", "base", "baseq", "base32", "base32+src", "url32", "url32+src"],
@@ -40,14 +41,14 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
         "a constant; `wait_end` is true at once", constant),
     honoured(&["env"], "`${NAME}`, which is read with the configuration", environment),
     honoured(&["nbsrv", "srv_is_up"], "`{servers:NAME}`, which counts backups too", servers),
-    honoured(&["fe_name", "be_name", "srv_name", "date", "rand", "uuid", "pid", "hostname"],
-        "`{listener}`, `{backend}`, `{server}`, `{time}`, `{random}`, `{uuid}`, `{process_id}` and `{host_name}`", own),
+    honoured(&["fe_name", "be_name", "srv_name", "date", "date_us", "rand", "uuid", "pid", "hostname"],
+        "`{listener}`, `{backend}`, `{server}`, `{time}`, `{random}`, `{uuid}`, `{process_id}` and `{host_name}`; `date_us` has whole milliseconds", own),
     honoured(&["sc_*", "sc0_*", "sc1_*", "sc2_*", "src_*"],
         "a tally, for `conn_cur`, the `_cnt` and `_rate` of `conn`, `sess`, `http_req`, `http_err` and \
-         `http_fail`, `get_gpc0`, `inc_gpc0`, `clr_gpc0`, `gpc0_rate`, the same of `gpc1`, and `tracked`", tables::fetch),
-    unsupported(&["req.body*", "res.body*"], "bodies are streamed; decide this in the server"),
-    unsupported(&["payload*", "req.payload*", "res.payload*", "req.len", "req_len", "res.len", "req.rdp_cookie*", "rdp_cookie*", "distcc_*", "rep_ssl_hello_type", "res.ssl_hello_type", "req.ssl_*"],
-        "of a TCP client's bytes, only `req.ssl_hello_type` and `req.ssl_sni` are read; give another protocol a port of its own"),
+         `http_fail`, `get_gpc0`, `inc_gpc0`, `clr_gpc0`, `gpc0_rate`, the same of `gpc1`, and `tracked`", tracking::fetch),
+    unsupported(&["req.body*", "res.body*"], "bodies are streamed; limit a size with `req.hdr_val(content-length)`, or decide this in the server"),
+    unsupported(&["payload*", "req.payload*", "res.payload*", "res.len", "req.rdp_cookie*", "rdp_cookie*", "distcc_*", "rep_ssl_hello_type", "res.ssl_hello_type", "req.ssl_*"],
+        "of a TCP client's bytes, `req.payload`, `req.len`, `HTTP`, `req.ssl_hello_type` and `req.ssl_sni` are read; give another protocol a port of its own"),
     unsupported(&["ssl_*"], "of TLS, rules know `ssl_fc`, `ssl_fc_sni`, `ssl_fc_protocol`, `ssl_fc_cipher`, `ssl_c_used` and `ssl_c_s_dn(cn)`"),
     unsupported(&["avg_queue", "queue", "connslots", "be_conn*", "be_sess_rate", "fe_conn", "fe_req_rate", "fe_sess_rate", "dst_conn", "srv_*", "table_avl", "table_cnt"],
         "limit load with `maxconn` and `timeout queue`, or count it in a stick table"),
@@ -55,7 +56,7 @@ pub(super) const FETCHES: &[Directive<Fetch>] = &[
     unsupported(&["capture.*"], "keep the value with `set-var(txn.NAME)`"),
     unsupported(&["src_is_local", "dst_is_local", "url_ip", "url_port"], "list the addresses, with `src`, `dst` or `hdr(host)`"),
     unsupported(&["bc_*", "be_*", "fc_*", "fe_*", "so_*", "cur_*", "cpu_*", "lat_*", "last_*", "prio_*", "internal.*", "txn.*", "res.*", "req.hdrs*", "req.hdr_names",
-        "scook*", "resp_ver", "http_first_req", "http_auth_type", "date_us", "bin", "proc", "thread", "51d.*", "wurfl-*", "da-csv-fetch", "lua.*"], ELSEWHERE),
+        "scook*", "resp_ver", "http_first_req", "http_auth_type", "bin", "proc", "thread", "51d.*", "wurfl-*", "da-csv-fetch", "lua.*"], ELSEWHERE),
 ];
 
 pub(super) fn is_known(name: &str) -> bool {
@@ -134,6 +135,24 @@ fn hello(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     Ok(vec![Sample { only_if: When::key("tls", true), ..Sample::constant(&value, Type::Number) }])
 }
 
+fn payload(call: &Call, scope: &mut Scope<'_>) -> Fetched {
+    if scope.protocol == Mode::Http && !scope.stage.is_before_content() {
+        let what = format!("`{}` before an HTTP backend", call.name);
+        return Err(Fault::unsupported(what, "match the request's parts, or use `HTTP`"));
+    } else if !scope.sees_payload() {
+        return scope.never(call);
+    }
+    let payload = Sample::new("payload", Type::Bytes);
+    Ok(vec![match (call.number(0)?, call.number(1)?) {
+        _ if call.name.ends_with("len") => payload.with("length|default('0')", Type::Number),
+        (Some(0), Some(0)) => payload,
+        (Some(start @ 0..), Some(length @ 1..)) => {
+            payload.with(format!("slice({start}, {length})"), Type::Bytes)
+        }
+        _ => return Err(call.expects("an offset and a length, which is 0 only if both are")),
+    }])
+}
+
 fn variable(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     if call.name == "unique-id" {
         return only("request_id", Type::Text);
@@ -189,6 +208,9 @@ fn own(call: &Call, scope: &mut Scope<'_>) -> Fetched {
         "pid" => only("process_id", Type::Number),
         "hostname" => only("host_name", Type::Text),
         "uuid" => only("uuid", Type::Text),
+        "date_us" => Ok(vec![
+            Sample::new("time_ms", Type::Number).with("modulo(1000)|append('000')", Type::Number),
+        ]),
         "date" => match (call.argument(0), call.argument(1)) {
             (None | Some("0"), None | Some("s")) => only("time", Type::Number),
             (None | Some("0"), Some("ms")) => only("time_ms", Type::Number),

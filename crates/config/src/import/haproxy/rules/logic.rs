@@ -88,7 +88,13 @@ impl When {
             Self::All(parts) if self.leaves().iter().any(|it| matches!(it, Self::Deed(_))) => {
                 Table::new().with("all", tables(parts))
             }
-            Self::All(parts) => joined(tables(parts)),
+            Self::All(parts) => {
+                let (negated, mut parts): (Vec<_>, Vec<_>) =
+                    parts.iter().cloned().partition(|it| matches!(it, Self::Not(_)));
+                let none_of = Self::any(negated.into_iter().map(Self::not));
+                parts.extend(Some(!none_of).filter(|it| *it != Self::Always));
+                joined(tables(&parts))
+            }
         })
     }
 }
@@ -111,20 +117,18 @@ pub(super) fn login_variable(list: &str) -> String {
     format!("user-of-{}", list.replace(':', "."))
 }
 
-/// One table for as many as can share it.
+/// One table if they can all share it.
 fn joined(tables: Vec<Table>) -> Table {
-    let (mut whole, mut others) = (Table::new(), Vec::new());
-    for table in tables {
+    let mut whole = Table::new();
+    for table in &tables {
         let is_apart =
             table.entries.iter().all(|it| it.0 == "ignore_case" || whole.get(&it.0).is_none());
-        let agrees = case(&whole).zip(case(&table)).is_none_or(|(one, other)| one == other);
-        if is_apart && agrees {
-            table.entries.into_iter().for_each(|(key, item)| _ = whole.put(&key, item));
-        } else {
-            others.push(table);
+        if !is_apart || case(&whole).zip(case(table)).is_some_and(|(one, other)| one != other) {
+            return Table::new().with("all", tables);
         }
+        table.entries.iter().for_each(|(key, item)| _ = whole.put(key, item.clone()));
     }
-    if others.is_empty() { whole } else { whole.with("all", others) }
+    whole
 }
 
 /// Whether its keys ignore case, if any of them minds.

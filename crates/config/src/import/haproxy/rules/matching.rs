@@ -5,7 +5,7 @@ use super::logic::{When, one_or_list};
 use super::patterns::{native_method, network, numbers, regex, version};
 use super::sample::{Sample, Type};
 use super::scope::Scope;
-use super::users;
+use super::{patterns, pcre, users};
 use crate::import::draft::{Table, Value};
 use crate::import::report::Fault;
 use crate::policy::{self, is_token};
@@ -16,14 +16,33 @@ pub(super) fn when(test: &Test, scope: &mut Scope<'_>) -> Result<When, Fault> {
         return users::login(fetch, Some(&test.patterns), scope);
     }
     let samples = Sample::all_of(&test.expression, scope)?.into_iter();
-    let each =
-        samples.map(|sample| Ok(When::all([sample.only_if.clone(), of_sample(sample, test)?])));
+    let each = samples
+        .map(|sample| Ok(When::all([sample.only_if.clone(), of_any_pattern(sample, test)?])));
     Ok(When::any(each.collect::<Result<Vec<_>, Fault>>()?))
+}
+
+/// A pattern with a look-ahead becomes two tests, which is sound only if there is one value.
+fn of_any_pattern(sample: Sample, test: &Test) -> Result<When, Fault> {
+    let is_split = test.method.as_deref() == Some("reg") && sample.position.is_none();
+    let (mut others, mut parts) = (Test { patterns: Vec::new(), ..test.clone() }, Vec::new());
+    for pattern in &test.patterns {
+        let Some([wanted, unwanted]) = pcre::without_look_ahead(pattern).filter(|_| is_split)
+        else {
+            others.patterns.push(pattern.clone());
+            continue;
+        };
+        let of = |it| Test { patterns: vec![it], files: Vec::new(), ..test.clone() };
+        let wanted = of_sample(sample.clone(), &of(wanted))?;
+        parts.push(When::all([wanted, !of_sample(sample.clone(), &of(unwanted))?]));
+    }
+    parts.push(of_sample(sample, &others)?);
+    Ok(When::any(parts))
 }
 
 fn of_sample(mut sample: Sample, test: &Test) -> Result<When, Fault> {
     let method = test.method.as_deref().unwrap_or(match sample.kind {
         Type::Text => "str",
+        Type::Bytes => "bin",
         Type::Number => "int",
         Type::Address => "ip",
         Type::Boolean => "bool",
@@ -34,6 +53,13 @@ fn of_sample(mut sample: Sample, test: &Test) -> Result<When, Fault> {
         "len" if !sample.is_constant => {
             sample.add("length", Type::Number);
             "number"
+        }
+        "bin" if test.files.is_empty() && !sample.is_constant => {
+            let (method, patterns) = patterns::binary(&test.patterns)?;
+            return of_sample(
+                sample,
+                &Test { method: Some(method.into()), patterns, ..test.clone() },
+            );
         }
         "bin" | "len" => {
             return Err(Fault::unsupported(format!("`-m {method}` here"), "match a text"));

@@ -4,15 +4,18 @@ use super::expression::Call;
 use super::fetches::{Fetched, only, truth};
 use super::logic::When;
 use super::sample::{Sample, Type};
-use super::scope::Scope;
+use super::scope::{FIRST_TARGET, Scope};
 use super::users;
-use crate::import::draft;
+use crate::import::draft::{self, Table};
 use crate::import::report::Fault;
 use crate::policy::is_name;
 
 /// HAProxy remembers these until the response.
 pub(super) fn start_line(call: &Call, scope: &mut Scope<'_>) -> Fetched {
-    if !scope.sees_http(call)? {
+    if call.name.ends_with("proto_http") && scope.sees_payload() {
+        let start = Table::new().with("value", "{payload}").with("by", "regex");
+        return truth(When::key("compare", start.with("with", "^[A-Z]{3,} [!-~]+( HTTP/|$)")));
+    } else if !scope.sees_http(call)? {
         return scope.never(call);
     }
     let version = Sample::new("version", Type::Text);
@@ -32,6 +35,9 @@ pub(super) fn target(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     scope.is_verbatim = true;
     let (rest, kind) = match &*call.name {
         "path" | "query" => return only(&call.name, Type::Text),
+        "capture.req.uri" if scope.keeps_first_target() => {
+            return only(&format!("variable:{FIRST_TARGET}"), Type::Text);
+        }
         "base" => ("{path}", Type::Text),
         "baseq" => ("{target}", Type::Text),
         "base32" => ("{path}", Type::Number),
@@ -42,7 +48,7 @@ pub(super) fn target(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     };
     if kind == Type::Number && !scope.is_making_key {
         return Err(Fault::unsupported(
-            format!("`{}` outside `track-sc`", call.name),
+            format!("`{}` as anything but a table's key", call.name),
             "use `base`",
         ));
     }

@@ -13,10 +13,12 @@ mod fetches;
 mod format;
 mod logic;
 mod matching;
+mod merging;
 mod message_fetches;
 mod options;
 mod pages;
 mod patterns;
+mod pcre;
 mod persistence;
 mod routes;
 mod sample;
@@ -25,6 +27,7 @@ mod services;
 mod sides;
 mod steps;
 mod tables;
+mod tracking;
 mod users;
 
 use strum::IntoStaticStr;
@@ -36,7 +39,7 @@ use super::proxy::{Kind, Proxy};
 use super::settings::TIME;
 use super::syntax::Section;
 use super::{Context, SectionReader, values};
-use crate::import::directive::{self, Directive, Row, honoured, unsupported};
+use crate::import::directive::{self, Directive, Row, honoured, not_needed, unsupported};
 use crate::import::report::Fault;
 
 #[rustfmt::skip]
@@ -57,7 +60,7 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     honoured(&["unique-id-format", "unique-id-header"], "`set_request_id`, and a rule that adds the header", front(text)),
     honoured(&["option forwardfor", "option originalto"], "the backend's last rules, which add the header", either(options::announce)),
     honoured(
-        &["compression algo", "compression algo-res", "compression type", "compression type-res", "compression offload", "compression direction"],
+        &["compression algo", "compression algo-res", "compression type", "compression type-res", "compression offload", "compression direction", "compression minsize-res"],
         "a backend's rule with `compress`, for responses",
         either(options::compression),
     ),
@@ -70,7 +73,8 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     honoured(&["stick-table"], "a `[tally.…]` for each count that it stores; a full one always purges", either(tables::declare)),
     honoured(&["stick on", "stick match", "stick store-request"], "`sticky_source`, for `src` or `dst` in one backend", back(persistence::stick)),
     unsupported(&["stick store-response"], "use `cookie NAME prefix`"),
-    unsupported(&["force-persist", "ignore-persist"], "send those requests to another backend with the same servers"),
+    honoured(&["ignore-persist"], "a rule with `ignore_sticky`", either(actions::alone)),
+    unsupported(&["force-persist"], "a server that is down gets no request; send those to a backend that has it without `check`"),
     unsupported(&["reqrep", "reqirep"], "use `http-request replace-path`, `replace-uri` or `replace-header`"),
     unsupported(&["rsprep", "rspirep"], "use `http-response replace-header`"),
     unsupported(
@@ -80,7 +84,7 @@ pub(super) const PROXY: &[Directive<Keyword>] = &[
     unsupported(&["reqsetbe", "reqisetbe"], "use `use_backend` with an ACL"),
     unsupported(&["rspdeny", "rspideny"], "do this in the server"),
     unsupported(&["http-send-name-header"], "give each server a backend that sets the header"),
-    unsupported(&["compression algo-req", "compression type-req", "compression minsize-req", "compression minsize-res"], "remove it: only responses are compressed, whatever their size"),
+    not_needed(&["compression algo-req", "compression type-req", "compression minsize-req"], "it has no effect unless `compression direction` names requests, which is an error"),
     unsupported(&["filter"], "remove it: compression is the only filter"),
 ];
 
@@ -108,6 +112,7 @@ enum Stage {
     DeleteLine,
     AddLine,
     Redirect,
+    Persistence,
     Route,
     Server,
     Response,
@@ -126,7 +131,7 @@ impl Stage {
     }
 
     fn needs_http(self) -> bool {
-        self > Self::Content && !matches!(self, Self::Route | Self::Server)
+        self > Self::Content && !matches!(self, Self::Persistence | Self::Route | Self::Server)
     }
 }
 
@@ -143,6 +148,8 @@ pub(super) struct State {
     acls: acl::Acls,
     /// Some line asks for a captured header.
     reads_captures: bool,
+    /// Some line asks for the target as the client sent it.
+    reads_first_target: bool,
     rules: Vec<actions::Rule>,
     table: Option<tables::StickTable>,
     pages: pages::Pages,
@@ -153,6 +160,9 @@ pub(super) struct State {
 impl State {
     fn note_captures(&mut self, words: &[String]) {
         self.reads_captures |= words.iter().any(|word| word.contains("capture.req.hdr"));
+        self.reads_first_target |= words
+            .iter()
+            .any(|word| ["capture.req.uri", "%HU", "%HP"].iter().any(|it| word.contains(it)));
     }
 
     /// What a section starts with, if this is the state of its `defaults`.

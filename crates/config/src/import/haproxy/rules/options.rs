@@ -2,10 +2,10 @@
 
 use super::logic::{When, one_or_list};
 use super::patterns;
-use crate::import::draft::{Place, Table};
-use crate::import::haproxy::Context;
+use crate::import::draft::{Place, Table, Value};
 use crate::import::haproxy::dispatch::{Setting, Statement};
 use crate::import::haproxy::proxy::Proxy;
+use crate::import::haproxy::{Context, values};
 use crate::import::report::Fault;
 
 #[derive(Clone, Default)]
@@ -15,6 +15,7 @@ pub(super) struct Options {
     encodings: Option<Setting<Vec<&'static str>>>,
     types: Vec<String>,
     offloads: bool,
+    min_size: Option<usize>,
 }
 
 /// A header that tells servers an address.
@@ -66,6 +67,7 @@ pub(super) fn compression(
     let options = &mut proxy.rules.options;
     match it.name.trim_end_matches("-res") {
         "compression offload" => options.offloads = it.switch()?,
+        "compression minsize" => options.min_size = Some(values::size(it.one("a size")?)?),
         "compression direction" if it.arguments == ["response"] => {}
         "compression direction" => {
             return Err(Fault::unsupported("compressing requests", "write `response`"));
@@ -135,6 +137,9 @@ fn compressing(front: &Options, back: &Options) -> Addition {
     if let Some(types) = [&back.types, &front.types].into_iter().find(|types| !types.is_empty()) {
         compress.imply("types", types.clone());
     }
+    back.min_size
+        .or(front.min_size)
+        .inspect(|&size| _ = compress.imply("min_size", Value::Size(size)));
     let mut rule = Table::new().with("compress", compress);
     if front.offloads || back.offloads {
         rule.imply("delete_request_headers", "Accept-Encoding");

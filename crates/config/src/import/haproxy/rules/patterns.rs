@@ -1,5 +1,6 @@
 //! The patterns of an ACL, and the ways to match them.
 
+use super::pcre;
 use crate::import::draft;
 use crate::import::report::Fault;
 use crate::policy::{self, Pattern};
@@ -47,6 +48,23 @@ pub(super) fn numbers(words: &[String]) -> Result<Vec<String>, Fault> {
     Ok(numbers)
 }
 
+/// Patterns in hexadecimal as texts if they are legible, or else as regular expressions, with that method.
+pub(super) fn binary(words: &[String]) -> Result<(&'static str, Vec<String>), Fault> {
+    let bytes = |word: &String| {
+        let byte = |at| u8::from_str_radix(word.get(at..at + 2)?, 16).ok();
+        (0..word.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()
+    };
+    let all = words.iter().map(bytes).collect::<Option<Vec<_>>>();
+    let all =
+        all.ok_or(Fault::new("this ACL has a pattern that is not pairs of hexadecimal digits"))?;
+    if all.iter().flatten().all(|byte| (b' '..=b'~').contains(byte)) {
+        return Ok(("str", all.iter().map(|it| String::from_utf8_lossy(it).into()).collect()));
+    }
+    let escaped =
+        |bytes: &Vec<u8>| bytes.iter().map(|it| format!(r"\x{it:02X}")).collect::<String>();
+    Ok(("reg", all.iter().map(|it| format!("^{}$", escaped(it))).collect()))
+}
+
 /// A version of TLS such as `3.1`, or a range of them, in whole numbers.
 pub(super) fn version(word: &str) -> String {
     let number = |version: &str| {
@@ -72,11 +90,12 @@ pub(super) fn network(word: &str) -> Result<String, Fault> {
 }
 
 pub(super) fn regex(word: &str) -> Result<String, Fault> {
-    match Pattern::new(word) {
-        Err(fault) if !draft::has_variable(word) => {
+    let word = pcre::respelt(word);
+    match Pattern::new(&word) {
+        Err(fault) if !draft::has_variable(&word) => {
             let help = "write it without look-around or back-references, with `!` and several ACLs if need be";
             Err(Fault::new(format!("this regular expression cannot be used: {fault}")).help(help))
         }
-        _ => Ok(word.to_owned()),
+        _ => Ok(word),
     }
 }

@@ -1,5 +1,7 @@
 //! Keeping a client with its server, by a cookie or by its address.
 
+use super::actions::{Outcome, Rule};
+use super::scope::Scope;
 use super::tables;
 use crate::import::draft::Table;
 use crate::import::haproxy::assembly::Parts;
@@ -99,6 +101,15 @@ pub(super) fn stick(
         persistence.matches = Some(it.setting(table));
     }
     Ok(())
+}
+
+/// `ignore-persist`.
+pub(super) fn ignore(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
+    let [] = rule.exactly("only a condition")?;
+    if scope.protocol == Mode::Tcp {
+        return Err(Fault::unsupported("`ignore-persist` in `mode tcp`", "use another backend"));
+    }
+    Ok(Some(Table::new().with("ignore_sticky", true)))
 }
 
 pub(super) fn finish(parts: &mut Parts<'_>, proxies: &[&Proxy], report: &mut Report) {

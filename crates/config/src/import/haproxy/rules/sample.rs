@@ -23,6 +23,8 @@ pub(super) struct Sample {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Type {
     Text,
+    /// Its patterns are in hexadecimal.
+    Bytes,
     Number,
     Address,
     /// `1` or `0`.
@@ -35,7 +37,12 @@ impl Sample {
         expression: &Expression,
         scope: &mut Scope<'_>,
     ) -> Result<Vec<Self>, Fault> {
-        let mut samples = fetches::fetch(&expression.fetch, scope)?;
+        let was_making_key = scope.is_making_key;
+        scope.is_making_key |=
+            expression.converters.first().is_some_and(|it| it.name.starts_with("table_"));
+        let samples = fetches::fetch(&expression.fetch, scope);
+        scope.is_making_key = was_making_key;
+        let mut samples = samples?;
         for call in &expression.converters {
             let convert = handler(converters::CONVERTERS, "converter", call)?;
             for sample in &mut samples {
@@ -59,6 +66,9 @@ impl Sample {
         let Some(mut sample) = Self::all_of(expression, scope)?.into_iter().next() else {
             return Ok(None);
         };
+        if sample.kind == Type::Address && sample.is_as_sent() {
+            sample.add("address", Type::Address);
+        }
         // A text gets the last anyway.
         if let Some(at) =
             sample.position.take().filter(|&at| at != -1 || !sample.filters.is_empty())
@@ -85,6 +95,13 @@ impl Sample {
     pub(super) fn with(mut self, filter: impl Into<String>, kind: Type) -> Self {
         self.add(filter, kind);
         self
+    }
+
+    /// Whether it is a header or the like, spelt as the client likes.
+    pub(super) fn is_as_sent(&self) -> bool {
+        !self.is_constant
+            && self.source.contains(':')
+            && self.filters.iter().all(|filter| filter.starts_with("nth("))
     }
 
     /// Its placeholder, if that is all that it has.

@@ -5,13 +5,16 @@ use super::expression::Call;
 use super::fetches::Fetched;
 use super::logic::When;
 use super::steps::Steps;
-use super::tables::Track;
+use super::tracking::Track;
 use super::{Shared, Stage, users};
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::proxy::{Mode, Proxy};
 use crate::import::haproxy::syntax::Variables;
 use crate::import::report::{Fault, Report};
 use crate::policy::is_token;
+
+/// The variable for the target as the client sent it.
+pub(super) const FIRST_TARGET: &str = "first-target";
 
 pub(super) struct Scope<'s> {
     pub(super) proxies: &'s [&'s Proxy],
@@ -37,12 +40,18 @@ pub(super) struct Scope<'s> {
     /// `tcp-request session` rules are among the listener's `rule`s.
     pub(super) is_session_late: bool,
     pub(super) is_making_key: bool,
+    /// HAProxy would have waited for a TCP client's first bytes.
+    pub(super) has_waited: bool,
 }
 
 impl Scope<'_> {
     /// For a fetch that has no value where the rule stands.
     pub(super) fn never(&mut self, call: &Call) -> Fetched {
-        self.notice(format!("`{}` has no value in such a rule, as in HAProxy", call.name));
+        let place = match self.protocol {
+            Mode::Tcp => "such a rule in `mode tcp`",
+            Mode::Http => "such a rule",
+        };
+        self.notice(format!("`{}` has no value in {place}, as in HAProxy", call.name));
         Ok(Vec::new())
     }
 
@@ -51,11 +60,15 @@ impl Scope<'_> {
     }
 
     pub(super) fn sees_http(&self, call: &Call) -> Result<bool, Fault> {
-        if self.protocol == Mode::Tcp && !self.stage.is_before_content() {
-            let what = format!("`{}` in `mode tcp`", call.name);
+        if self.sees_payload() {
+            let what = format!("`{}` in `mode tcp`, after an `inspect-delay`,", call.name);
             return Err(Fault::unsupported(what, "use `mode http`"));
         }
-        Ok(!self.stage.is_before_content())
+        Ok(self.protocol == Mode::Http && !self.stage.is_before_content())
+    }
+
+    pub(super) fn sees_payload(&self) -> bool {
+        self.protocol == Mode::Tcp && self.has_waited && !self.stage.is_before_content()
     }
 
     pub(super) fn sees_tls(&mut self) -> bool {
@@ -90,6 +103,16 @@ impl Scope<'_> {
                 "only an HTTP request has variables: name them `txn.…` or `req.…`",
             )),
         }
+    }
+
+    /// Whether [`FIRST_TARGET`] is set, since a rule asks for what another may have rewritten.
+    pub(super) fn keeps_first_target(&self) -> bool {
+        let rewrites = |rule: &Rule| {
+            let part = rule.action.name.split_once('-').map_or("", |(_, part)| part);
+            ["path", "pathq", "query", "uri"].contains(&part)
+        };
+        self.proxies.iter().any(|it| it.rules.reads_first_target)
+            && self.proxies.iter().flat_map(|it| &it.rules.rules).any(rewrites)
     }
 
     /// The label that follows the rules of this stage.

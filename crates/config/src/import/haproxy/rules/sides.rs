@@ -3,9 +3,9 @@
 use std::ptr;
 
 use super::logic::When;
-use super::scope::Scope;
+use super::scope::{FIRST_TARGET, Scope};
 use super::steps::Steps;
-use super::tables::Track;
+use super::tracking::Track;
 use super::{Shared, Stage, answers, format, options, persistence, services};
 use crate::import::draft::{Item, Table, Value};
 use crate::import::haproxy::assembly::Parts;
@@ -66,6 +66,13 @@ pub(in crate::import::haproxy) fn finish(
     }
 }
 
+impl Proxy {
+    fn waits_for_content(&self) -> bool {
+        self.settings.limit("tcp-request inspect-delay").is_some()
+            && self.rules.rules.iter().any(|rule| rule.stage == Stage::Content)
+    }
+}
+
 impl<'w> World<'w> {
     fn scope<'s>(&'s self, proxy: &'s Proxy, protocol: Mode, report: &'s mut Report) -> Scope<'s> {
         let has = |option| proxy.binds.iter().any(|bind| bind.options.is_on(option));
@@ -87,6 +94,7 @@ impl<'w> World<'w> {
             has_seen_tls: false,
             is_session_late: false,
             is_making_key: false,
+            has_waited: proxy.waits_for_content(),
         }
     }
 
@@ -118,7 +126,7 @@ impl<'w> World<'w> {
             steps.append(tcp_routes(&mut parts.listener, &mut scope));
             steps.add_to(&mut parts.listener, "rule");
         }
-        scope.tracks
+        scope.tracks.into_iter().filter(|it| !it.is_of_response).collect()
     }
 
     fn backend(&self, parts: &mut Parts<'_>, fronts: &[&Front<'_>], report: &mut Report) {
@@ -145,6 +153,7 @@ impl<'w> World<'w> {
             steps.append(scope.steps(&[Stage::Content]));
             steps.append(requests(&mut scope));
         }
+        steps.append(scope.steps(&[Stage::Persistence]));
         add_options(proxy, fronts, &mut steps);
         steps.append(scope.steps(&[Stage::Server]));
         steps.add_to(&mut parts.backend, "rule");
@@ -179,6 +188,11 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
         let template = format::template(text, scope);
         Some((scope.report.check(place, template)?, place))
     });
+    if scope.keeps_first_target() {
+        let variables = Table::new().with(FIRST_TARGET, "{target}");
+        steps.add(When::Always, Table::new().with("set_variables", variables), &proxy.place);
+        scope.is_verbatim = true;
+    }
     if scope.proxies.iter().any(|it| it.rules.reads_captures) {
         for Setting { value: (slot, [name, length]), place } in proxy.observing.captured_headers() {
             let value = format!("{{header_line:{name}|slice(0, {length})}}");
@@ -201,6 +215,9 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
     if let Some((name, place)) = setting("unique-id-header").filter(|_| id.is_some()) {
         let header = Table::new().with(name, "{request_id}");
         steps.add(When::Always, Table::new().with("add_request_headers", header), place);
+    }
+    if proxy.kind == Kind::Frontend {
+        steps.append(scope.steps(&[Stage::Persistence]));
     }
     steps.append(scope.steps(&[Stage::Route]));
     steps
@@ -256,7 +273,8 @@ fn tcp_routes(listener: &mut Table, scope: &mut Scope<'_>) -> Steps {
         }
         delays.push(back.settings.limit("tcp-request inspect-delay"));
         (scope.proxy, scope.is_front, scope.tracks) = (back, false, tracks.clone());
-        let stages = [Stage::Content, Stage::Server];
+        scope.has_waited = front.waits_for_content() || back.waits_for_content();
+        let stages = [Stage::Content, Stage::Persistence, Stage::Server];
         let copy = scope.steps(&stages[usize::from(ptr::eq(back, front))..]);
         scope.steps(&[&REQUEST[..], &AFTER_STATISTICS, &RESPONSE].concat());
         if !copy.is_empty() {

@@ -1,7 +1,8 @@
 //! A list of rules in the making. HAProxy takes rules that do nothing, and the native form does not.
 
 use super::logic::When;
-use crate::import::draft::{Item, Place, Table, Value};
+use super::merging::absorb;
+use crate::import::draft::{Place, Table};
 use crate::import::haproxy::settings::text_of;
 
 /// The keys with which a rule passes nothing on to the next.
@@ -130,7 +131,8 @@ fn reachable(steps: Vec<Step>) -> Vec<Step> {
     steps.into_iter().filter(is_kept).collect()
 }
 
-/// Gives a label to each rule that is skipped to, and drops the jumps that skip nothing.
+/// Gives a label to each rule that is skipped to, and drops the jumps that skip nothing. One that
+/// skips a single rule becomes a part of that rule's condition.
 fn linked(steps: Vec<Step>) -> Vec<(When, Table, Place)> {
     // Both are built from the end. A label has the number of rules that follow it.
     let (mut rules, mut labels) = (Vec::<(When, Table, Place)>::new(), Vec::new());
@@ -145,8 +147,18 @@ fn linked(steps: Vec<Step>) -> Vec<(When, Table, Place)> {
         if let Some((label, following)) = labels.iter().rfind(|it| Some(&*it.0) == target(&actions))
         {
             actions.remove("skip_to");
+            let count = rules.len();
+            if let Some((next, ..)) = rules.last_mut()
+                && following + 1 == count
+                && labels.iter().all(|it| it.1 != count)
+                && let both = When::all([!when.clone(), next.clone()])
+                && both != When::Never
+            {
+                *next = both;
+                continue;
+            }
             match following.checked_sub(1) {
-                _ if *following == rules.len() => continue,
+                _ if *following == count => continue,
                 None => _ = actions.imply("allow", true),
                 Some(index) => {
                     let landing = rules[index].1.imply("label", label).get("label").cloned();
@@ -158,42 +170,4 @@ fn linked(steps: Vec<Step>) -> Vec<(When, Table, Place)> {
     }
     rules.reverse();
     rules
-}
-
-/// Has `rule` do what `next` does too, if both only set headers and the order makes no difference.
-fn absorb(rule: &mut Table, when: &When, next: &Table) -> bool {
-    let has_no_header = |it: &&When| {
-        matches!(it, When::Always)
-            || matches!(it, When::Test(it) if it.entries.iter().all(|it| ["tls", "source"].contains(&&*it.0)))
-    };
-    let is_of_servers = |it: &Table| it.get("only_from_servers").is_some();
-    let (Some((key, Item { value: Value::Table(more), .. })), true) =
-        (next.entries.first(), is_of_servers(rule) == is_of_servers(next))
-    else {
-        return false;
-    };
-    let is_alone = |it: &Table| {
-        it.entries.len() == 1 + usize::from(is_of_servers(it)) && it.get(key).is_some()
-    };
-    let is_setting =
-        ["set", "add"].iter().any(|verb| key.starts_with(verb)) && key.ends_with("_headers");
-    if !is_setting || !is_alone(rule) || !is_alone(next) || !when.leaves().iter().all(has_no_header)
-    {
-        return false;
-    }
-    let headers = rule.table(&[key], None);
-    let fold = |name: &str| name.to_ascii_lowercase().replace('_', "-");
-    let is_independent = more.entries.iter().all(|(name, item)| {
-        let reads_header = |text: &str| {
-            ["header", "authority", "cookie"]
-                .iter()
-                .any(|it| text.contains('{') && text.contains(it))
-        };
-        matches!(&item.value, Value::Text(text) if !reads_header(text))
-            && headers.entries.iter().all(|(known, _)| fold(known) != fold(name))
-    });
-    if is_independent {
-        headers.entries.extend(more.entries.iter().cloned());
-    }
-    is_independent
 }
