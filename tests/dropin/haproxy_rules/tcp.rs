@@ -64,7 +64,7 @@ fn protocols_are_told_apart_by_their_first_bytes() {
             "defaults\n mode tcp\n timeout connect 20s\n frontend edge\n bind ADDRESS
              tcp-request inspect-delay 30s\n tcp-request content accept if {{ req.len ge 7 }}
              use_backend ssh if {{ payload(0,7) -m bin 5353482d322e30 }}
-             use_backend binary if {{ req.payload(1,2) 00ff }}
+             use_backend binary if {{ req.payload(1,2) -m bin 00ff }}
              use_backend web if HTTP\n default_backend other
              backend ssh\n server s {ssh}\n backend web\n server s {web}
              backend binary\n server s {binary}\n backend other\n server s {other}"

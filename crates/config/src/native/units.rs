@@ -197,7 +197,7 @@ impl Size {
     }
 
     pub(super) fn show(size: &usize) -> String {
-        in_largest_unit(*size as u128, &Self::UNITS)
+        if *size == 0 { "0B".into() } else { in_largest_unit(*size as u128, &Self::UNITS) }
     }
 }
 
