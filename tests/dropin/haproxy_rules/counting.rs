@@ -147,6 +147,20 @@ fn a_port_after_a_forwarded_address_makes_no_other_client() {
 }
 
 #[test]
+fn a_counter_stays_with_the_address_that_it_tracked_when_the_source_is_set() {
+    for track in ["tcp-request connection track-sc0 src", "http-request track-sc0 src"] {
+        let twins = Twins::with_rules(&format!(
+            "stick-table type ip size 1k store http_req_rate(1h)
+             {track}
+             http-request set-src hdr(x-real) if {{ hdr(x-real) -m found }}
+             http-request deny if {{ sc0_http_req_rate gt 2 }}"
+        ));
+        let headers = ["X-Real: 10.0.0.1|", "", "X-Real: 10.0.0.2|", ""];
+        assert_eq!(statuses(&twins, "127.0.0.1", headers), [200, 200, 403, 403], "{track}");
+    }
+}
+
+#[test]
 fn responses_are_counted_against_their_source() {
     let twins = Twins::with_rules(
         "stick-table type ip size 1k store gpc0

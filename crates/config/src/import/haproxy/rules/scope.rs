@@ -5,7 +5,7 @@ use super::expression::Call;
 use super::fetches::Fetched;
 use super::logic::When;
 use super::steps::Steps;
-use super::tracking::Track;
+use super::tracking::{self, Track};
 use super::{Shared, Stage, users};
 use crate::import::draft::{Place, Table};
 use crate::import::haproxy::proxy::{Mode, Proxy};
@@ -134,6 +134,9 @@ impl Scope<'_> {
             self.stage = stage;
             for rule in proxy.rules.rules.iter().filter(|rule| rule.stage == stage) {
                 let Some((when, mut actions)) = self.translate(rule) else { continue };
+                if actions.get("set_source").is_some() {
+                    tracking::keep_keys(self, &mut steps);
+                }
                 if !stage.is_of_response() {
                     self.identify(&when, &mut lists, &mut steps);
                 } else if actions.get("skip_to").is_some() {

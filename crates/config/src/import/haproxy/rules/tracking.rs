@@ -7,6 +7,7 @@ use super::fetches::{Fetched, truth};
 use super::logic::When;
 use super::sample::{Sample, Type};
 use super::scope::Scope;
+use super::steps::Steps;
 use super::tables::{find, measure};
 use crate::import::draft::Table;
 use crate::import::haproxy::proxy::Mode;
@@ -21,6 +22,27 @@ pub(super) struct Track {
     key: Sample,
     pub(super) when: When,
     pub(super) is_of_response: bool,
+}
+
+impl Track {
+    /// Gives the variables to set while `when` holds. From then on, the key is read from them.
+    fn remember(&mut self) -> Table {
+        let variable = format!("sc{}-{}", self.counter, self.table.replace(':', "."));
+        let variables = Table::new().with(&variable, self.key.template());
+        self.key = Sample::new(format!("variable:{variable}"), self.key.kind);
+        self.when = When::Always;
+        variables
+    }
+}
+
+/// Comes before a `set-src`, after which a counter must still be that of the address it has tracked.
+pub(super) fn keep_keys(scope: &mut Scope<'_>, steps: &mut Steps) {
+    let could_move =
+        |it: &&mut Track| !it.is_of_response && !it.key.source.starts_with("variable:");
+    for track in scope.tracks.iter_mut().filter(could_move) {
+        let when = track.when.clone();
+        steps.add(when, Table::new().with("set_variables", track.remember()), &scope.place);
+    }
 }
 
 /// `track-sc0` and its kin. Of the rules for one counter, the first that applies counts.
@@ -65,10 +87,7 @@ pub(super) fn track(rule: &Rule, scope: &mut Scope<'_>) -> Outcome {
         (name.clone(), scope.when.clone(), scope.stage.is_of_response());
     let mut track = Track { counter, table, key, when, is_of_response };
     if could_change(&track, scope) {
-        let variable = format!("sc{counter}-{}", name.replace(':', "."));
-        actions.imply("set_variables", Table::new().with(&variable, track.key.template()));
-        track.key = Sample::new(format!("variable:{variable}"), track.key.kind);
-        track.when = When::Always;
+        actions.imply("set_variables", track.remember());
     }
     if !scope.tracks.contains(&track) {
         scope.tracks.push(track);
