@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::de::DeValue;
 
 use super::catalogue::schema::{self, Schema};
-use super::forms::{Form, OrUnset, one_or_list, quote};
+use super::forms::{Form, LaterFile, OrUnset, one_or_list, quote};
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::tls_keys::{Pem, no_file};
@@ -81,7 +81,10 @@ impl Form for List {
     }
 
     fn schema(&self) -> Schema {
-        schema::either([Named.schema(), schema::table::<CertificateList>("List of certificates")])
+        schema::either([
+            LaterFile.schema(),
+            schema::table::<CertificateList>("List of certificates"),
+        ])
     }
 }
 
@@ -91,27 +94,8 @@ impl Table for CertificateList {
     }
 
     fn visit(&mut self, keys: &mut impl Visitor) {
-        keys.required("file", &mut self.file, Named);
-        keys.key("directory", &mut self.directory, OrUnset(Named));
-    }
-}
-
-/// A path that is read later.
-struct Named;
-
-impl Form for Named {
-    type Value = PathBuf;
-
-    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
-        Ok(node.path(context)?)
-    }
-
-    fn write(&self, value: &PathBuf) -> Option<String> {
-        Some(quote(value.display()))
-    }
-
-    fn schema(&self) -> Schema {
-        schema::filled_text()
+        keys.required("file", &mut self.file, LaterFile);
+        keys.key("directory", &mut self.directory, OrUnset(LaterFile));
     }
 }
 

@@ -4,6 +4,7 @@ mod matching;
 
 use std::fmt::Display;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use strum::VariantNames;
@@ -179,6 +180,25 @@ impl Form for Identifier {
 
     fn write(&self, value: &String) -> Option<String> {
         Some(quote(value))
+    }
+
+    fn schema(&self) -> Schema {
+        schema::filled_text()
+    }
+}
+
+/// The path of a file that is read later, or only if it is needed.
+pub(super) struct LaterFile;
+
+impl Form for LaterFile {
+    type Value = PathBuf;
+
+    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
+        Ok(node.path(context)?)
+    }
+
+    fn write(&self, value: &PathBuf) -> Option<String> {
+        Some(quote(value.display()))
     }
 
     fn schema(&self) -> Schema {

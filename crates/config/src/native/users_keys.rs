@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Reach;
 use super::catalogue::schema::{self, Schema};
-use super::forms::{Choice, Form, OrUnset, quote};
+use super::forms::{Choice, Form, LaterFile, OrUnset};
 use super::keys::Visitor;
 use super::login_forms::{USERS, Verbatim};
 use super::node::{Context, Failure, Node};
@@ -21,7 +21,7 @@ pub(super) fn users(
     keys: &mut impl Visitor,
 ) {
     keys.key("users_format", &mut format.syntax, Choice::new());
-    keys.key("users_key_file", &mut format.key_file, OrUnset(KeyFile));
+    keys.key("users_key_file", &mut format.key_file, OrUnset(LaterFile));
     keys.key("users_file", users, OrUnset(Users(format)));
 }
 
@@ -80,25 +80,6 @@ impl Form for Encrypted<'_> {
 
     fn schema(&self) -> Schema {
         schema::matching("AES.+")
-    }
-}
-
-/// It is read only if something is encrypted.
-struct KeyFile;
-
-impl Form for KeyFile {
-    type Value = PathBuf;
-
-    fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
-        Ok(node.path(context)?)
-    }
-
-    fn write(&self, value: &PathBuf) -> Option<String> {
-        Some(quote(value.display()))
-    }
-
-    fn schema(&self) -> Schema {
-        schema::filled_text()
     }
 }
 
