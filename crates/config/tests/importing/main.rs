@@ -6,6 +6,7 @@ mod detection;
 mod haproxy;
 mod haproxy_observing;
 mod haproxy_rules;
+mod manual;
 mod pgbouncer;
 mod pgpool;
 mod sample;

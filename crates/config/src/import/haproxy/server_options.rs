@@ -44,7 +44,8 @@ const FLAGS: &[Directive<()>] = &[
         &["tfo", "no-tfo", "check-reuse-pool", "no-check-reuse-pool"],
         "connections are opened in the usual way",
     ),
-    not_needed(&["stick", "non-stick"], "no table keeps clients with servers"),
+    not_needed(&["stick"], "every server can keep its clients"),
+    unsupported(&["non-stick"], "remove it, and clients stay with this server as with the others"),
     not_needed(&["renegotiate", "no-renegotiate"], "TLS is never renegotiated"),
     unsupported(&["agent-check"], NO_AGENT),
     unsupported(
