@@ -137,11 +137,15 @@ fn bytes_left_in_a_pipe_never_reach_another_connection() {
     let server = Puppet::new();
     let proxy = Proxy::start(&format!("workers = 1\n{}", config("tcp", &[server.address], "", "")));
     let at_rest = pipes(&proxy);
-    let (deaf, mut talker) = pair(&proxy, &server);
-    talker.flood(usize::MAX);
-    assert_eq!(pipes(&proxy), at_rest + 2);
-    deaf.reset();
-    talker.expect_reset();
+    // A flow that stalls just after a short read has its bytes in a buffer instead.
+    wait_until("a flow to stall in a pipe", || {
+        let (deaf, mut talker) = pair(&proxy, &server);
+        talker.flood(usize::MAX);
+        let has_pipe = pipes(&proxy) == at_rest + 2;
+        deaf.reset();
+        talker.expect_reset();
+        has_pipe
+    });
     let (client, echo) = pair(&proxy, &server);
     thread::spawn(move || std::io::copy(&mut echo.socket(), &mut echo.socket()));
     echo_bulk(client, 0);

@@ -61,6 +61,7 @@ pub(super) fn origin(name: &'static str) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let serve = move |mut stream: TcpStream| {
+        stream.set_nodelay(true).unwrap();
         let lines = BufReader::new(stream.try_clone().unwrap()).lines();
         let mut hangs = false;
         for line in lines.map_while(Result::ok) {
