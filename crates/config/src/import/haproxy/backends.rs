@@ -13,6 +13,9 @@ use crate::import::report::{Fault, Report};
 pub(super) const ALIKE: &str =
     "give all servers of a backend the same, or move this one to another";
 const PURGE_DELAY: Duration = Duration::from_secs(5);
+/// HAProxy closes half of its surplus at each purge, so it takes this many to close most of it. A
+/// timeout of a single delay would close connections that the next burst needs.
+pub(super) const PURGES: u32 = 3;
 
 /// The backend's keys, and those of each server, whose address may still lack its port.
 /// `fronts` lead to it.
@@ -216,7 +219,7 @@ fn add_reuse(proxy: &Proxy, fronts: &[&Proxy], backend: &mut Table) {
             proxy.settings.copy("http-reuse", backend, "reuse");
         }
         settings::put(backend, "max_idle_per_server", least("pool-max-conn"));
-        backend.imply("reuse", "safe").imply("idle_timeout", PURGE_DELAY);
+        backend.imply("reuse", "safe").imply("idle_timeout", PURGE_DELAY * PURGES);
     }
     backend.imply("replay_stale", true);
 }

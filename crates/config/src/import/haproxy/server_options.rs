@@ -1,5 +1,6 @@
 //! The words that may follow a server's address.
 
+use super::backends::PURGES;
 use super::settings::{self, COUNT, LITERAL, Options, PORT, Parse, TEXT, TIME};
 use super::tls;
 use super::values::{self, Endpoint};
@@ -111,7 +112,9 @@ const VALUED: &[Directive<Parse>] = &[
     honoured(&["pool-max-conn"], "`max_idle_per_server`", |word| {
         if word == "-1" { Ok(false.into()) } else { COUNT(word) }
     }),
-    honoured(&["pool-purge-delay"], "a backend's `idle_timeout`", TIME),
+    honoured(&["pool-purge-delay"], "a backend's `idle_timeout`, of three times as long", |word| {
+        Ok(values::time(word)?.saturating_mul(PURGES).into())
+    }),
     honoured(&["max-reuse"], "`max_requests_per_connection`, which is for HTTP/1", |word| {
         Ok(if word == "-1" { false.into() } else { values::count(word)?.saturating_add(1).into() })
     }),

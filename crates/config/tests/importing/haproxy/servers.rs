@@ -78,7 +78,8 @@ fn the_pool_keywords_bound_the_pool() {
         (backend.max_idle_per_server, backend.max_requests_per_connection),
         (Some(4), Some(3))
     );
-    assert_eq!(backend.pooling.idle_timeout.unwrap().as_secs(), 9);
+    assert_eq!(backend.pooling.idle_timeout.unwrap().as_secs(), 27);
+    assert_eq!(http_backend("server a a:1").pooling.idle_timeout.unwrap().as_secs(), 15);
     assert_eq!(http_backend("http-reuse always\nserver a a:1 pool-max-conn 0").reuse, Reuse::Never);
     assert_eq!(
         http_backend("http-reuse always\nserver a a:1 send-proxy pool-max-conn -1").reuse,
