@@ -11,6 +11,8 @@ mod connect;
 mod deadline;
 mod descriptors;
 mod event_loop;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod host;
 mod inheritance;
 mod kernel_queue;
