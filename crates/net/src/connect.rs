@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily};
@@ -39,11 +40,35 @@ async fn connect_tcp(address: SocketAddr, tcp: &TcpOptions) -> io::Result<Stream
     if let Some(source) = tcp.source {
         net::bind(&socket, &SocketAddr::new(source, 0))?;
     }
+    establish(socket, address).await
+}
+
+async fn establish(socket: OwnedFd, address: SocketAddr) -> io::Result<Stream> {
     match net::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(error) => return Err(error.into()),
     }
-    let stream = Stream::register(socket)?;
+    let mut stream = Stream::register(socket)?;
     stream.connected().await?;
+    // While a server on this host is down, the kernel may give our end its port, and TCP then
+    // connects the socket to itself. A reset leaves the port free for the server's return.
+    if stream.local_address() == Some(address) {
+        stream.reset();
+        return Err(Errno::CONNREFUSED.into());
+    }
     Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_socket_that_is_given_its_servers_port_is_not_taken_for_the_server() {
+        let socket = options::socket(AddressFamily::INET).unwrap();
+        net::bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
+        let own = net::getsockname(&socket).unwrap().try_into().unwrap();
+        let outcome = crate::block_on(establish(socket, own)).unwrap();
+        assert_eq!(outcome.err().map(|it| it.kind()), Some(io::ErrorKind::ConnectionRefused));
+    }
 }

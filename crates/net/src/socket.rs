@@ -47,12 +47,12 @@ impl Socket {
         match received {
             Ok((count, _)) => {
                 if 0 < count && count < room {
-                    self.registration.used_up(EventFlags::IN);
+                    self.registration.read_short();
                 }
                 Poll::Ready(Ok(count))
             }
             Err(Errno::AGAIN) => {
-                self.registration.used_up(EventFlags::IN | EventFlags::ERR);
+                self.registration.used_up(EventFlags::IN | EventFlags::PRI | EventFlags::ERR);
                 Poll::Pending
             }
             Err(error) => Poll::Ready(Err(error.into())),

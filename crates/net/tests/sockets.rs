@@ -67,6 +67,24 @@ fn both_ends_notice_a_silent_peer() {
 }
 
 #[test]
+fn what_follows_urgent_data_is_not_left_waiting() {
+    run(async {
+        let listener = listen("127.0.0.1:0", None);
+        let mut peer = TcpStream::connect(listener.address().to_string()).unwrap();
+        peer.set_nodelay(true).unwrap();
+        peer.write_all(b"before ").unwrap();
+        rustix::net::send(&peer, b"!", rustix::net::SendFlags::OOB).unwrap();
+        peer.write_all(b"after").unwrap();
+        let (mut stream, mut heard) = (accept(&listener).await.0, Buffer::new());
+        let mut deadline = Deadline::after(Duration::from_secs(20));
+        while !heard.ends_with(b"after") {
+            deadline.bound(stream.read(&mut heard)).await.unwrap().unwrap();
+        }
+        assert!(heard.starts_with(b"before "));
+    });
+}
+
+#[test]
 fn more_than_the_socket_holds_arrives_whole() {
     run(async {
         let (mut writer, mut reader) = pair().await;

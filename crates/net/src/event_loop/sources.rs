@@ -112,7 +112,8 @@ impl Registration {
         });
         let registration = Self { home: mailbox.id, mailbox, slot };
         let token = EventData::new_u64(u64::from(serial) << 32 | u64::from(slot));
-        let interest = EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
+        let interest =
+            EventFlags::IN | EventFlags::PRI | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
         epoll::add(&registration.mailbox.epoll, socket, token, interest)?;
         Ok(registration)
     }
@@ -163,6 +164,17 @@ impl Registration {
     #[inline]
     pub(crate) fn used_up(&self, flag: EventFlags) {
         self.with(|source| source.known.remove(flag));
+    }
+
+    /// A read has left room in its buffer. That shows the socket to be empty, unless there is urgent
+    /// data, at which a read stops short.
+    #[inline]
+    pub(crate) fn read_short(&self) {
+        self.with(|source| {
+            if !source.known.contains(EventFlags::PRI) {
+                source.known.remove(EventFlags::IN);
+            }
+        });
     }
 
     #[inline]
