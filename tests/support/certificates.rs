@@ -50,6 +50,15 @@ impl Identity {
 
     /// The path of a list by which this authority revokes `others`.
     pub fn revoke(&self, others: &[&Self]) -> String {
+        self.revoke_until(others, ["-crldays", "1"])
+    }
+
+    /// The path of an empty list whose next update is long past.
+    pub fn stale_list(&self) -> String {
+        self.revoke_until(&[], ["-crl_nextupdate", "20210101000000Z"])
+    }
+
+    fn revoke_until(&self, others: &[&Self], [option, time]: [&str; 2]) -> String {
         let list = format!("{}.crl", unique(&self.certificate));
         let (database, settings) = (format!("{list}.index"), format!("{list}.conf"));
         fs::write(&database, "").unwrap();
@@ -63,7 +72,7 @@ impl Identity {
             .success();
         };
         others.iter().for_each(|other| run(&["-revoke", &other.certificate]));
-        run(&["-gencrl", "-crldays", "1", "-out", &list]);
+        run(&["-gencrl", option, time, "-out", &list]);
         list
     }
 

@@ -128,3 +128,10 @@ fn a_certificate_that_calls_itself_an_authority_is_taken_from_a_trusted_one() {
         assert!(!is_served(&proxy, Some(identity.bundle(&[]))));
     }
 }
+
+#[test]
+fn a_revocation_list_that_is_past_its_next_update_is_warned_of() {
+    let with = |list| https(&format!("{}crl_file = '{list}'", AUTHORITY.as_ca()));
+    with(AUTHORITY.stale_list()).wait_for_log("a revocation list is past its next update");
+    assert!(!with(AUTHORITY.revoke(&[])).log().contains("next update"));
+}
