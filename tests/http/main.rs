@@ -4,8 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod conformance;
 mod events;
 mod limits;
+mod misbehaving;
 mod node;
 mod peers;
 mod replay;

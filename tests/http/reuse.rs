@@ -118,6 +118,8 @@ fn credentials_for_a_connection_make_it_private() {
         "Authorization: NTLM YQ==",
         "authorization: negotiate YQ==",
         "Proxy-Authorization: NTLM YQ==",
+        "Authorization: Kerberos YQ==",
+        "Authorization: CredSSP YQ==",
     ] {
         let scene = Scene::new("", "");
         let (mut client, server) =

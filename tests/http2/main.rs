@@ -12,5 +12,6 @@ mod client;
 mod combinations;
 mod frames;
 mod grpc;
+mod misbehaving;
 mod servers;
 mod translation;

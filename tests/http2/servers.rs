@@ -9,20 +9,20 @@ use crate::frames::{
 use crate::scene::{Scene, Setup};
 use crate::support::wire::{GET, POST, Wire};
 
-const HTTP2: &str = "protocol = 'http2'\n";
-const CHUNKED_OK: &str = "HTTP/1.1 200 OK|Transfer-Encoding: chunked||2|ok|0||";
+pub(crate) const HTTP2: &str = "protocol = 'http2'\n";
+pub(crate) const CHUNKED_OK: &str = "HTTP/1.1 200 OK|Transfer-Encoding: chunked||2|ok|0||";
 
-fn sent(scene: &Scene, request: &str) -> Wire {
+pub(crate) fn sent(scene: &Scene, request: &str) -> Wire {
     let mut client = scene.client();
     client.send(request);
     client
 }
 
-fn accept(scene: &Scene) -> Frames {
+pub(crate) fn accept(scene: &Scene) -> Frames {
     Frames::as_server(scene.accept(), 100)
 }
 
-fn connections(scene: &Scene, state: &str, count: u64) {
+pub(crate) fn connections(scene: &Scene, state: &str, count: u64) {
     scene.proxy.wait_for_metric("stillwell_pool_connections", &[("state", state)], count);
 }
 

@@ -31,6 +31,19 @@ fn a_head_gets_its_host_and_one_cookie_and_loses_what_belongs_to_a_connection() 
 }
 
 #[test]
+fn a_host_may_spell_out_the_usual_port_and_a_path_may_not_be_missing() {
+    let scene = Scene::new("", "");
+    let _call = Client::connect(scene.address()).ask("GET /|host: a:80");
+    let mut server = scene.accept();
+    server.expect(GET);
+
+    let mut client = Frames::as_client(scene.client());
+    client.send(HEADERS, WHOLE, 1, &block(&[frames::GET[0], frames::GET[1], ("host", "a")]));
+    // The index of `:status: 400` in HPACK's static table.
+    assert_eq!(client.expect(&[HEADERS]).payload[0], 0x80 | 12);
+}
+
+#[test]
 fn a_stated_length_is_kept_and_any_other_body_goes_in_chunks() {
     let scene = Scene::new("", "");
     let client = Client::connect(scene.address());

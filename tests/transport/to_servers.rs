@@ -2,6 +2,7 @@
 
 use crate::rig::*;
 use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST, openssl};
+use crate::support::wire::POST;
 use crate::support::{Peer, Proxy, curl, finish, program};
 
 fn tls(lines: &str) -> String {
@@ -138,6 +139,17 @@ fn a_server_that_refuses_us_after_a_tls_1_3_handshake_is_logged() {
         finish(curl().arg(format!("http://{}/", proxy.address("front"))));
         proxy.wait_for_log("the peer requires a client certificate");
     }
+}
+
+#[test]
+fn a_post_that_a_server_refuses_after_a_tls_1_3_handshake_goes_to_another() {
+    let (strict, lenient) = (https(&AUTHORITY.as_ca()), https(""));
+    let servers = [strict.address("front"), lenient.address("front")];
+    let backend = format!("protocol = 'http1'\ntls.{}", AUTHORITY.as_ca());
+    let proxy = Proxy::start(&config("http", &servers, "", &backend));
+    let mut client = client(&proxy);
+    assert_eq!([client.ask(POST), client.ask(POST)], ["ok", "ok"]);
+    assert!(proxy.metric("stillwell_http_retries_total", &[("reason", "unreachable")]) > 0);
 }
 
 #[test]

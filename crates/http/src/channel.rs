@@ -111,6 +111,11 @@ impl Channel<'_> {
         self.socket().into_iter().for_each(Stream::shutdown);
     }
 
+    #[cold]
+    pub(crate) fn reset_on_close(&mut self, is_on: bool) {
+        self.socket().into_iter().for_each(|socket| socket.reset_on_close(is_on));
+    }
+
     /// A stream needs no telling: it is reset if it ends in the middle of a message.
     pub(crate) fn reset(&mut self) {
         self.socket().into_iter().for_each(Stream::reset);

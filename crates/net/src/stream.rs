@@ -203,7 +203,13 @@ impl Stream {
     /// Makes the coming close a reset, so that the peer can't take it for the end of a message.
     pub fn reset(&mut self) {
         self.withhold_close_notify();
-        let _ = sockopt::set_socket_linger(&self.socket.descriptor, Some(Duration::ZERO));
+        self.reset_on_close(true);
+    }
+
+    /// While this is on, even the close that follows the death of this process is a reset.
+    pub fn reset_on_close(&mut self, is_on: bool) {
+        let linger = is_on.then_some(Duration::ZERO);
+        let _ = sockopt::set_socket_linger(&self.socket.descriptor, linger);
     }
 
     /// Whatever ends our output, the peer is not told by TLS that it has had everything.
@@ -224,6 +230,12 @@ impl Stream {
     /// Whether TLS's input has ended without a `close_notify`, so that some of it may be missing.
     pub fn was_cut(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.was_cut)
+    }
+
+    /// Whether a read has failed because the server does not accept our certificate, or the lack of
+    /// one. In TLS 1.3 it says so only after our handshake has ended, but before it reads any data.
+    pub fn was_refused(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.was_refused())
     }
 
     /// The address that a TCP connection really reached, whatever name was dialled.

@@ -23,7 +23,7 @@ impl Unwelcome {
     }
 
     fn judge(&self, start: &[u8]) -> Option<(Retry, Outcome)> {
-        if !start.starts_with(VERSION) && !VERSION.starts_with(start) {
+        if is_junk(start) {
             return self.junk.then_some((Retry::BadResponse, Outcome::Failed));
         }
         let digits = start.get("HTTP/1.1 ".len().."HTTP/1.1 200".len())?;
@@ -39,15 +39,30 @@ impl Backend {
         self.settings.may_decline.is_on()
     }
 
-    /// Whether a replayable request is to be tried again, now that the member in `slot` has begun
-    /// its answer with `start`.
-    pub(crate) fn declines(&self, journey: &mut Journey, slot: usize, start: &[u8]) -> bool {
-        let verdict = self.settings.unwelcome.load().as_ref().and_then(|it| it.judge(start));
-        let Some((reason, outcome)) = verdict else { return false };
+    /// Why a replayable request is to be tried again, if it is, now that the member in `slot` has
+    /// begun its answer with `start`.
+    pub(crate) fn declines(
+        &self,
+        journey: &mut Journey,
+        slot: usize,
+        start: &[u8],
+        may_be_overrun: bool,
+    ) -> Option<Retry> {
+        // The fault is then that of the connection, like a close that has crossed the request.
+        if may_be_overrun && is_junk(start) && self.settings.replays_stale.is_on() {
+            let reason = Retry::BadResponse;
+            return self.members.replay(journey, slot, reason).then_some(reason);
+        }
+        let (reason, outcome) = self.settings.unwelcome.load().as_ref()?.judge(start)?;
         let is_granted = self.members.ask_again(journey, slot, reason);
         if is_granted {
             self.members.roster().report(slot, || Some(outcome));
         }
-        is_granted
+        is_granted.then_some(reason)
     }
+}
+
+/// Whether it does not begin as a response does.
+pub(crate) fn is_junk(start: &[u8]) -> bool {
+    !start.starts_with(VERSION) && !VERSION.starts_with(start)
 }

@@ -12,6 +12,7 @@ use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::Fault;
 use stillwell_runtime::{Driver, Greeted, Multiplexed, StartError};
 
+use super::overrun::Overrun;
 use crate::http2;
 use crate::idle_limit::IdleLimit;
 use crate::transport::{Approach, Introduction};
@@ -36,6 +37,7 @@ struct Dialect {
 pub(crate) struct Destination {
     dialect: ArcSwap<Dialect>,
     pub(crate) idle_limit: Arc<IdleLimit>,
+    overrun: Overrun,
     last_lost: AtomicU64,
 }
 
@@ -60,8 +62,10 @@ pub(crate) enum Link {
 pub(crate) struct History {
     /// Requests.
     pub(super) served: u32,
-    /// A PROXY header names its client, so no other may have it.
-    pub(super) is_personal: bool,
+    /// No other client may have it: a PROXY header names this one, or the server may yet answer
+    /// what this one has sent as a body.
+    pub(crate) is_personal: bool,
+    pub(crate) overrun: Overrun,
     pub(crate) introduction: Option<Introduction>,
     idle_limit: Arc<IdleLimit>,
 }
@@ -81,6 +85,7 @@ pub(super) fn lanes(name: &str, config: &http::Backend) -> Result<Lanes<Servers>
             identity: Destination {
                 dialect: Arc::clone(dialect).into(),
                 idle_limit: Arc::clone(&idle_limit),
+                overrun: Overrun::default(),
                 last_lost: AtomicU64::new(0),
             },
             warm,
@@ -127,10 +132,12 @@ impl Driver for Servers {
     ) -> io::Result<Greeted<Self>> {
         let Dialect { protocol, approach, max_streams } = &*destination.dialect.load_full();
         let introduction = approach.greet(&mut stream).await?;
-        let idle_limit = Arc::clone(&destination.idle_limit);
+        let (idle_limit, overrun) =
+            (Arc::clone(&destination.idle_limit), destination.overrun.clone());
         let history = move |introduction: Option<Introduction>| History {
             served: 0,
             is_personal: introduction.is_some(),
+            overrun: overrun.clone(),
             introduction,
             idle_limit: Arc::clone(&idle_limit),
         };
@@ -147,6 +154,14 @@ impl Driver for Servers {
         Fault::Unreachable
     }
 
+    fn tolerates(&self, history: &mut History, bytes: &[u8]) -> bool {
+        // That is how some servers take leave of an idle connection.
+        if !bytes.get("HTTP/1.1".len()..).is_some_and(|rest| rest.starts_with(b" 408")) {
+            history.overrun.note_stray_bytes();
+        }
+        false
+    }
+
     /// Servers wait for a first request under another timeout than for the next, so only the latter teaches.
     fn ended_while_idle(&self, _slot: usize, history: &History, idle_for: Duration) {
         if history.served > 0 {
@@ -156,5 +171,6 @@ impl Driver for Servers {
 
     fn renew(&self, destination: &Destination) {
         destination.idle_limit.forget();
+        destination.overrun.forget();
     }
 }

@@ -38,7 +38,9 @@ impl Loss {
             Link::Http2(handle) => (handle.is_spent(), CloseReason::NotReusable),
         };
         let fault = match failure {
-            Failure::ServerClosed | Failure::IncompleteResponse => Some(CloseReason::ServerLost),
+            Failure::ServerClosed | Failure::IncompleteResponse | Failure::Unreachable => {
+                Some(CloseReason::ServerLost)
+            }
             Failure::BadResponse => Some(CloseReason::ProtocolError),
             Failure::ResponseTimeout => Some(CloseReason::ServerTimeout),
             _ => None,
@@ -70,6 +72,7 @@ impl Loss {
     ) -> Option<()> {
         let reason = match self.failure {
             Failure::ServerRefused => Retry::Refused,
+            Failure::Unreachable => Retry::Unreachable,
             Failure::ServerClosed | Failure::ServerDown if upload.is_unsent() => Retry::Unsent,
             Failure::ServerClosed | Failure::ServerDown => Retry::ConnectionLost,
             Failure::ResponseTimeout => Retry::ResponseTimeout,

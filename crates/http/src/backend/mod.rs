@@ -4,6 +4,7 @@ mod affinity;
 mod declining;
 mod driver;
 mod loss;
+mod overrun;
 mod settings;
 mod sticky;
 
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(crate) use affinity::Affinity;
+pub(crate) use declining::is_junk;
 pub(crate) use driver::Link;
 use driver::{ANY_VERSION, Destination, HTTP1_ONLY, Servers};
 pub(crate) use loss::Loss;
@@ -23,7 +25,7 @@ use stillwell_runtime::balanced::{
 };
 use stillwell_runtime::health::Supervisor;
 use stillwell_runtime::net::Deadline;
-use stillwell_runtime::pool::{CloseReason, Want};
+use stillwell_runtime::pool::{Accept, CloseReason, Want};
 use stillwell_runtime::{Metric, Origin, Runtime, StartError};
 
 use self::settings::Settings;
@@ -63,6 +65,10 @@ impl Leaning {
         if self.ticket.token.is_none() {
             self.journey.prefer(slot);
         }
+    }
+
+    pub(crate) fn require_http1(&mut self) {
+        self.needs_http1 = true;
     }
 }
 
@@ -244,6 +250,14 @@ impl Backend {
                 Ok(lease) if leaning.needs_http1 && matches!(lease.stream, Link::Http2(_)) => {
                     lease.put_back();
                 }
+                // The pool lends a private connection however long it has been idle.
+                Ok(lease)
+                    if lease.state.is_personal
+                        && !leaning.needs_http1
+                        && is_too_old(&lease, want(lease.key().identity()).accept) =>
+                {
+                    lease.close(CloseReason::IdleTimeout);
+                }
                 Ok(lease) => {
                     if let Some(source) = leaning.source {
                         self.settings.sources.note(source, lease.key().server());
@@ -284,6 +298,12 @@ impl Backend {
             lease.release_private(client);
         }
     }
+}
+
+#[cold]
+fn is_too_old(lease: &Lease<'_>, accept: Accept) -> bool {
+    let idle = lease.since().saturating_duration_since(lease.idle_since());
+    lease.is_reused() && matches!(accept, Accept::Recent(window) if idle > window)
 }
 
 /// Of the value of the first of `pairs` that is `name=value`.

@@ -16,6 +16,9 @@ use crate::wire::{Body, Final, Text};
 /// An encoder takes some 300 KiB for as long as its client cares to read.
 static ROOM: Semaphore = Semaphore::const_new(1024);
 
+/// Fields that vouch for the very bytes of a body.
+const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
+
 #[derive(Debug)]
 pub(crate) struct Compressor {
     config: Arc<Compression>,
@@ -32,8 +35,11 @@ enum Encoder {
 }
 
 impl Compressor {
-    /// `None` if the client takes none of the encodings.
+    /// `None` if the client takes none of the encodings, or wants the server's own bytes.
     pub(crate) fn for_request(config: &Arc<Compression>, request: &Text) -> Option<Box<Self>> {
+        if forbids_change(request) {
+            return None;
+        }
         let offers = || request.elements("accept-encoding").map(offer);
         let is_named =
             |it: &Encoding| offers().any(|(word, _)| word.eq_ignore_ascii_case(name(*it)));
@@ -90,7 +96,8 @@ impl Compressor {
         (self.config.types.is_empty() || self.config.types.iter().any(|start| is_of(start)))
             && !is_of("multipart")
             && head.value("content-encoding").is_none()
-            && !head.elements("cache-control").any(|it| it.eq_ignore_ascii_case(b"no-transform"))
+            && !forbids_change(head)
+            && !head.fields().any(|field| DIGESTS.iter().any(|name| field.is(name)))
             && head.values("etag").enumerate().all(|(index, tag)| index == 0 && is_sound_tag(tag))
     }
 
@@ -140,6 +147,10 @@ impl Encoder {
             Self::Raw(encoder) => pack!(encoder),
         }
     }
+}
+
+fn forbids_change(head: &Text) -> bool {
+    head.elements("cache-control").any(|it| it.eq_ignore_ascii_case(b"no-transform"))
 }
 
 /// An element of `Accept-Encoding`, and how much the client likes it.

@@ -64,6 +64,12 @@ impl Download {
         }
     }
 
+    /// Whether the client would take a close, whenever it came, for the end of the response.
+    #[inline]
+    pub(crate) fn ends_by_close(&self) -> bool {
+        matches!(&self.stage, Stage::Body(response) if response.ends_by_close)
+    }
+
     /// The server has closed. Only an orderly close can be the end of a body.
     pub(super) fn end_of_input(&mut self, is_orderly: bool) -> Result<(), Failure> {
         match &mut self.stage {

@@ -158,6 +158,9 @@ impl Exchange<'_> {
                 )?;
                 if let Some(status) = download.status() {
                     self.counters.count_response(status);
+                    if download.ends_by_close() {
+                        self.client.reset_on_close(true);
+                    }
                     if let Some(witness) = &mut self.witness {
                         witness.note_answer(self.badge.card, download);
                     }
@@ -167,6 +170,12 @@ impl Exchange<'_> {
                 if let Some(&failure) = error.get_ref().and_then(|it| it.downcast_ref()) =>
             {
                 return Err(failure);
+            }
+            Poll::Ready(Err(_))
+                if matches!(download.stage, Stage::Silent)
+                    && self.server.socket().is_some_and(|socket| socket.was_refused()) =>
+            {
+                return Err(Failure::Unreachable);
             }
             Poll::Ready(end) => {
                 let was_cut = self.server.socket().is_some_and(|socket| socket.was_cut());

@@ -79,7 +79,7 @@ impl Upload {
 
     /// Keeps what is sent until the response begins, unless there is too much of it.
     #[inline]
-    pub(super) fn keep(&mut self) {
+    pub(crate) fn keep(&mut self) {
         let to_come = self.request.body.bytes_left().unwrap_or(0);
         if self.memory == Memory::Unsent
             && to_come.saturating_add(self.output.len() as u64) <= self.keep_limit as u64
@@ -139,7 +139,8 @@ impl Upload {
     /// Starts over for another connection, if the whole request so far is still here and may be sent
     /// again after `failure`.
     pub(crate) fn rewind(&mut self, failure: Failure) -> bool {
-        let never_ran = !self.has_left || failure == Failure::ServerRefused;
+        let never_ran =
+            !self.has_left || matches!(failure, Failure::ServerRefused | Failure::Unreachable);
         (self.sent, self.state, self.has_left) = (0, State::Sending, false);
         self.memory != Memory::Forgotten && (never_ran || self.may_replay)
     }

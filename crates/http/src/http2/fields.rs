@@ -19,15 +19,17 @@ const NOT_IN_TARGETS: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'
 /// Tells how the body will follow. `has_ended` says that the stream has ended with its head.
 pub(super) fn write_request(head: &request::Parts, has_ended: bool, text: &mut Buffer) -> Framing {
     let authority = head.uri.authority().map(|authority| authority.as_str());
-    let target = head.uri.path_and_query().map(PathAndQuery::as_str);
+    // The http crate gives `/` for a path that is missing.
+    let target = head.uri.path_and_query().filter(|_| !head.uri.path().is_empty());
+    let target = target.map(PathAndQuery::as_str);
     for part in [head.method.as_str(), " ", target.or(authority).unwrap_or(""), " HTTP/1.1\r\n"] {
         text.extend_from_slice(part.as_bytes());
     }
     authority.into_iter().for_each(|authority| write_field("Host", authority.as_bytes(), text));
     // A Host that says something else makes two, for which the request is refused.
     let repeats_authority = |value: &HeaderValue| {
-        authority
-            .is_some_and(|authority| value.as_bytes().eq_ignore_ascii_case(authority.as_bytes()))
+        let site = |host| without_usual_port(host, head.uri.scheme());
+        authority.is_some_and(|it| site(value.as_bytes()).eq_ignore_ascii_case(site(it.as_bytes())))
     };
     write_fields(&head.headers, text, |name, value| {
         name != header::COOKIE && !(name == header::HOST && repeats_authority(value))
@@ -42,6 +44,11 @@ pub(super) fn write_request(head: &request::Parts, has_ended: bool, text: &mut B
     framing.write(text);
     text.extend_from_slice(b"\r\n");
     framing
+}
+
+fn without_usual_port<'h>(host: &'h [u8], scheme: Option<&Scheme>) -> &'h [u8] {
+    let port: &[u8] = if scheme == Some(&Scheme::HTTPS) { b":443" } else { b":80" };
+    host.strip_suffix(port).or(host.strip_suffix(b":")).unwrap_or(host)
 }
 
 /// Tells how the body will follow. It is `Unstated` only if there can be none.

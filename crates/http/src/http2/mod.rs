@@ -9,6 +9,7 @@ mod fields;
 mod inflow;
 mod outflow;
 mod pipe;
+mod pulse;
 mod resets;
 mod running;
 mod server;

@@ -21,6 +21,7 @@ struct Bytes {
     input: Buffer,
     output: Buffer,
     has_input_ended: bool,
+    has_heard: bool,
     is_output_broken: bool,
     /// h2 has found `output` full, and nothing but [`Pipe::poll_run`] will wake it.
     is_writer_waiting: bool,
@@ -56,6 +57,11 @@ impl Pipe {
         self.0.borrow_mut().send(context, socket)
     }
 
+    /// Whether anything has come from the socket since the last call.
+    pub(super) fn take_heard(&self) -> bool {
+        std::mem::take(&mut self.0.borrow_mut().has_heard)
+    }
+
     pub(super) fn has_output(&self) -> bool {
         !self.0.borrow().output.is_empty()
     }
@@ -78,6 +84,7 @@ impl Bytes {
         }
         let read = socket.poll_read(context, &mut self.input);
         self.has_input_ended = matches!(read, Poll::Ready(Ok(0) | Err(_)));
+        self.has_heard |= read.is_ready();
         read.is_ready()
     }
 

@@ -14,6 +14,7 @@ use stillwell_runtime::net::Stream;
 use stillwell_runtime::pool::CloseReason;
 
 use super::pipe::Pipe;
+use super::pulse::{Pulse, Signs};
 use super::server_stream::ServerStream;
 use super::{SEND_BUFFER, STREAM_WINDOW, connection_window};
 
@@ -22,6 +23,9 @@ const MAX_HEAD_SIZE: u32 = 1024 * 1024;
 /// h2 ends a connection whose unread frames are too small for what they cost, and with it the streams
 /// of all clients. With this, they may average 16 bytes although every window is full.
 const FRAME_BUDGET_PER_BYTE: usize = 16;
+/// Likewise after this many malformed responses, or frames for streams that were cancelled long ago.
+/// Its own limit is one that a connection with a long life reaches.
+const MAX_STREAM_ERRORS: usize = 100_000;
 
 pub(crate) struct Connected {
     pub(crate) handle: Handle,
@@ -40,6 +44,7 @@ pub(crate) async fn connect(mut socket: Stream, max_streams: u32) -> io::Result<
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(window)
         .data_frame_budget(window as usize * FRAME_BUDGET_PER_BYTE)
+        .max_local_error_reset_streams(Some(MAX_STREAM_ERRORS))
         .max_header_list_size(MAX_HEAD_SIZE)
         .max_send_buffer_size(SEND_BUFFER);
     let mut handshake = pin!(builder.handshake(pipe.clone()));
@@ -62,8 +67,11 @@ pub(crate) async fn connect(mut socket: Stream, max_streams: u32) -> io::Result<
     });
     let capacity = allowed.await?.min(max_streams as usize) as u32;
     let scheme = if socket.is_tls() { Scheme::HTTPS } else { Scheme::HTTP };
-    let handle = Handle(Arc::new((opener.clone(), scheme)));
-    let engine = Box::new(Running { socket, pipe, connection, opener: Some(opener) });
+    let signs = Arc::<Signs>::default();
+    let pulse = Pulse::new(Arc::clone(&signs), connection.ping_pong());
+    let handle = Handle(Arc::new((opener.clone(), scheme, signs)));
+    let engine =
+        Box::new(Running { socket, pipe, connection, opener: Some(opener), pulse, capacity });
     Ok(Connected { handle, capacity, engine })
 }
 
@@ -73,12 +81,12 @@ fn not_http2(cause: impl std::fmt::Display) -> io::Error {
 
 /// Opens streams on one connection, from any thread.
 #[derive(Clone)]
-pub(crate) struct Handle(Arc<(SendRequest<Bytes>, Scheme)>);
+pub(crate) struct Handle(Arc<(SendRequest<Bytes>, Scheme, Arc<Signs>)>);
 
 impl Handle {
     pub(crate) fn open(&self) -> ServerStream {
-        let (opener, scheme) = &*self.0;
-        ServerStream::new(opener.clone(), scheme.clone())
+        let (opener, scheme, signs) = &*self.0;
+        ServerStream::new(opener.clone(), scheme.clone()).telling(Arc::clone(signs))
     }
 
     /// A stream on another thread can learn this before the connection's own task has told the pool.
@@ -98,14 +106,27 @@ struct Running {
     connection: Connection<Pipe, Bytes>,
     /// h2 says goodbye when the last of these is gone.
     opener: Option<SendRequest<Bytes>>,
+    pulse: Pulse,
+    /// What the pool was told.
+    capacity: u32,
+}
+
+impl Running {
+    /// The server has lowered its limit, and h2 would hold back any further stream that the pool lends.
+    fn is_overbooked(&self) -> bool {
+        let allowed = self.connection.max_concurrent_send_streams();
+        allowed < self.capacity as usize && self.pulse.streams() >= allowed
+    }
 }
 
 impl Engine for Running {
     fn poll_run(&mut self, context: &mut Context<'_>) -> Poll<CloseReason> {
-        let Self { socket, pipe, connection, .. } = self;
-        let ended = ready!(
-            pipe.poll_run(context, socket, |context| Pin::new(&mut *connection).poll(context))
-        );
+        let Self { socket, pipe, connection, pulse, .. } = self;
+        pulse.ask(context, pipe);
+        let ended =
+            pipe.poll_run(context, socket, |context| Pin::new(&mut *connection).poll(context));
+        pulse.listen(context, pipe);
+        let ended = ready!(ended);
         socket.shutdown();
         Poll::Ready(match ended {
             Ok(()) => CloseReason::ClosedWhileIdle,
@@ -122,6 +143,8 @@ impl Engine for Running {
 
     fn is_spent(&mut self) -> bool {
         self.opener.as_mut().is_none_or(is_spent)
+            || self.pulse.has_stopped()
+            || self.is_overbooked()
     }
 
     fn close(&mut self) {

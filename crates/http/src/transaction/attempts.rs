@@ -12,8 +12,9 @@ use stillwell_runtime::pool::CloseReason;
 use stillwell_runtime::{Link as _, Origin};
 
 use super::record::{Record, Witness, traffic_log};
+use super::setback::Setback;
 use super::{Caller, Next, Transaction};
-use crate::backend::{Backend, Leaning, Lease, Link, Loss};
+use crate::backend::{Backend, Leaning, Lease, Link};
 use crate::channel::Channel;
 use crate::exchange::{Amend, Decline, Exchange, Limits, Stage, Upload};
 use crate::failure::Failure;
@@ -59,24 +60,25 @@ impl Transaction<'_> {
             let amend: Amend<'_> =
                 if backend.is_sticky() || amend.is_some() { Some(&stick) } else { None };
             let (started, mut stream, mut cut) = (Instant::now(), None, roster.cut_off(slot));
+            let (may_be_overrun, mut declined) = (lease.state.overrun.is_possible(), None);
             let server = match &mut lease.stream {
                 Link::Http1(socket) => Channel::Socket(socket),
                 Link::Http2(handle) => {
                     Channel::Translated(&mut **stream.insert(Box::new(handle.open())))
                 }
             };
-            let mut was_declined = false;
             let outcome = {
                 let mut declines = |start: &[u8]| {
-                    was_declined = backend.declines(&mut leaning.journey, slot, start);
-                    was_declined
+                    declined = backend.declines(&mut leaning.journey, slot, start, may_be_overrun);
+                    declined.is_some()
                 };
-                let decline: Decline<'_> = backend.may_decline().then_some(&mut declines);
+                let decline: Decline<'_> =
+                    (may_be_overrun || backend.may_decline()).then_some(&mut declines);
                 let exchange =
                     pin!(self.exchange(backend, server, &mut upload, amend, decline).run(started));
                 unless_cut(exchange, &mut cut).await
             };
-            drop(stream);
+            let needs_http1 = stream.is_some_and(|it| it.needs_http1());
             match outcome {
                 Ok(_) if matches!(self.download.stage, Stage::Switched) => {
                     roster.report(slot, || Some(Outcome::Answered(101)));
@@ -92,17 +94,9 @@ impl Transaction<'_> {
                         self.ending(&upload.request)
                     });
                 }
-                Err(failure) if was_declined => {
-                    if let Link::Http1(_) = lease.stream {
-                        lease.close(CloseReason::Abandoned);
-                    }
-                    self.let_go();
-                    upload.rewind(failure);
-                }
                 Err(failure) => {
-                    let loss = Loss::of(backend, lease, started, failure);
-                    self.let_go();
-                    loss.recover(backend, &mut leaning.journey, &mut upload).ok_or(failure)?;
+                    let setback = Setback { failure, started, declined, needs_http1 };
+                    self.start_over(backend, lease, &mut leaning, &mut upload, setback)?;
                 }
             }
         }
@@ -175,8 +169,12 @@ impl Transaction<'_> {
             let received = &mut self.download.traffic.received;
             unless_gone(checkout, channel, input, upload, received, *badge).await
         };
-        if let Ok(lease) = &lease {
+        if let Ok(lease) = &mut lease {
             badge.hold(lease.connection_id(), lease.since());
+            // Its server may yet refuse our certificate, and then has read nothing.
+            if !lease.is_reused() && lease.stream.socket().is_some_and(|it| it.is_tls()) {
+                upload.keep();
+            }
         }
         self.record(|Record { trail, notes, .. }| {
             trail.note_journey(&leaning.journey, lease.as_ref().ok().map(|it| it.key().server()));
@@ -193,7 +191,7 @@ impl Transaction<'_> {
     }
 
     #[inline]
-    fn let_go(&mut self) {
+    pub(super) fn let_go(&mut self) {
         self.caller.badge.let_go();
         self.record(|record| record.trail.let_go());
     }
@@ -250,7 +248,7 @@ impl Transaction<'_> {
     fn settle(
         &mut self,
         backend: &Arc<Backend>,
-        lease: Lease<'_>,
+        mut lease: Lease<'_>,
         upload: &Upload,
         started: Instant,
         was_in_step: bool,
@@ -273,9 +271,13 @@ impl Transaction<'_> {
         // A server that answered before it had the whole body may take the rest for a request. Only
         // a connection that stays with this client is kept after that.
         let is_logged_in = upload.request.binds_connection || response.binds_connection;
+        let is_in_step = upload.is_sent() && (was_in_step || is_logged_in);
+        lease.state.is_personal |= response.may_have_left_body;
+        lease.state.overrun.set_possible(response.may_overrun);
         if !self.download.input.is_empty() {
+            lease.state.overrun.note_stray_bytes();
             lease.close(CloseReason::StrayBytes);
-        } else if response.keeps_server && upload.is_sent() && (was_in_step || is_logged_in) {
+        } else if response.keeps_server && is_in_step && !lease.state.overrun.is_likely() {
             backend.release(lease, self.caller.id, self.caller.affinity, is_logged_in);
         } else {
             lease.close(CloseReason::NotReusable);

@@ -4,6 +4,7 @@ mod attempts;
 mod page;
 mod record;
 mod ruled;
+mod setback;
 mod switched;
 
 use std::future::poll_fn;
@@ -169,6 +170,7 @@ impl<'a> Transaction<'a> {
     /// A client that asked for the close and has sent nothing since is spared the system calls of lingering.
     #[inline]
     fn ending(&mut self, request: &Request) -> Next {
+        self.allow_close();
         let Caller { channel, input, badge, .. } = &mut self.caller;
         let is_done = !request.keep_alive && request.body.is_complete() && !badge.is_last();
         if is_done
@@ -181,6 +183,14 @@ impl<'a> Transaction<'a> {
             Next::Close
         } else {
             Next::Linger
+        }
+    }
+
+    /// The client has all that it will get, so its connection may end in good order.
+    #[inline]
+    fn allow_close(&mut self) {
+        if self.download.ends_by_close() {
+            self.caller.channel.reset_on_close(false);
         }
     }
 
@@ -210,6 +220,7 @@ impl<'a> Transaction<'a> {
         );
         let would_look_whole = matches!(&self.download.stage, Stage::Body(response) if response.body.would_look_whole());
         if failure.status().is_some() && self.deliver().await.is_ok() && !would_look_whole {
+            self.allow_close();
             return Next::Linger;
         }
         self.caller.channel.reset();

@@ -52,10 +52,14 @@ impl Transaction<'_> {
 
     /// Empty unless the body is short, and its head has said so.
     async fn read_form(&mut self, request: &mut Request) -> Result<Vec<u8>, Failure> {
-        let (Caller { channel, input, deadline, .. }, mut body) = (&mut self.caller, Buffer::new());
-        if request.body.bytes_left().is_none_or(|left| left > MAX_BODY as u64) {
+        if request.body.bytes_left().is_none_or(|left| left == 0 || left > MAX_BODY as u64) {
             return Ok(Vec::new());
         }
+        if request.expects_continue && self.caller.input.is_empty() {
+            self.download.output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+            self.deliver().await?;
+        }
+        let (Caller { channel, input, deadline, .. }, mut body) = (&mut self.caller, Buffer::new());
         deadline.set_after(Instant::now(), self.listener.config.body_timeout);
         loop {
             request.body.relay(input, &mut body)?;

@@ -264,5 +264,7 @@ fn timeout_parameter(parameter: &[u8]) -> Option<Duration> {
 
 fn is_connection_scheme(element: &[u8]) -> bool {
     let (scheme, _) = split_token(element);
-    [&b"ntlm"[..], b"negotiate", b"nego2"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+    [&b"ntlm"[..], b"negotiate", b"nego2", b"kerberos", b"credssp"]
+        .iter()
+        .any(|known| scheme.eq_ignore_ascii_case(known))
 }

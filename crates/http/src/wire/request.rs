@@ -7,7 +7,7 @@ use stillwell_runtime::net::Buffer;
 
 use super::fields::{Facts, Framing, Name};
 use super::head::{Head, MAX_FIELDS};
-use super::syntax::{elements, number, split_token, write_field, write_number_line};
+use super::syntax::{elements, number, split_token, split_while, write_field, write_number_line};
 use super::target::{Target, is_valid_host};
 use super::{Body, Version};
 use crate::failure::Failure;
@@ -21,6 +21,9 @@ pub(crate) struct Request {
     pub(crate) version: Version,
     pub(crate) is_head: bool,
     pub(crate) is_idempotent: bool,
+    /// Its method gives a body no meaning.
+    pub(super) is_safe: bool,
+    pub(super) has_body: bool,
     pub(crate) is_chunked: bool,
     /// Its body is a gRPC call or a stream of events.
     pub(crate) is_stream: bool,
@@ -133,13 +136,13 @@ impl Request {
         };
         output.extend_from_slice(b"\r\n");
 
+        let is_safe = matches!(method, "GET" | "HEAD" | "OPTIONS" | "TRACE");
         Ok(Self {
             version,
             is_head: method == "HEAD",
-            is_idempotent: matches!(
-                method,
-                "GET" | "HEAD" | "OPTIONS" | "TRACE" | "PUT" | "DELETE"
-            ),
+            is_idempotent: is_safe || matches!(method, "PUT" | "DELETE"),
+            is_safe,
+            has_body: matches!(framing, Framing::Length(1..) | Framing::Chunked),
             is_chunked: framing == Framing::Chunked,
             is_stream: facts.is_stream,
             keep_alive: facts.persists(version),
@@ -180,10 +183,8 @@ fn count_hop(head: &Head<'_>, facts: &Facts<'_>, output: &mut Buffer) -> Result<
 #[inline]
 fn write_options(head: &Head<'_>, facts: &Facts<'_>, output: &mut Buffer) -> Buffer {
     let mut upgrades = if facts.upgrades { head.list(Name::Upgrade) } else { Buffer::new() };
-    // A tunnel that carries HTTP/2 would take further requests to the server unchecked.
-    if !upgrades.is_empty()
-        && elements(&upgrades).any(|offer| split_token(offer).0.eq_ignore_ascii_case(b"h2c"))
-    {
+    // A tunnel that carries HTTP would take further requests to the server unchecked.
+    if !upgrades.is_empty() && elements(&upgrades).any(is_http) {
         upgrades.clear();
     }
     if !upgrades.is_empty() {
@@ -196,6 +197,15 @@ fn write_options(head: &Head<'_>, facts: &Facts<'_>, output: &mut Buffer) -> Buf
         (false, true) => output.extend_from_slice(b"TE: trailers\r\nConnection: Upgrade, TE\r\n"),
     }
     upgrades
+}
+
+/// Drafts of HTTP/2 have names such as `h2c-14`, which servers still know.
+fn is_http(protocol: &[u8]) -> bool {
+    let (name, _) = split_token(protocol);
+    let (stem, _) = split_while(name, |byte| byte != b'-');
+    name.eq_ignore_ascii_case(b"http")
+        || stem.eq_ignore_ascii_case(b"h2")
+        || stem.eq_ignore_ascii_case(b"h2c")
 }
 
 fn incomplete(bytes: &[u8], limit: usize) -> Result<Option<Request>, Failure> {

@@ -28,6 +28,12 @@ pub(crate) struct Final {
     pub(crate) keeps_client: bool,
     /// Nothing in this head stands against another request on the server connection.
     pub(crate) keeps_server: bool,
+    /// The server may have left the request's body unread, and take it for another request.
+    pub(crate) may_have_left_body: bool,
+    /// It can have no body, but a server that forgets this would send one.
+    pub(crate) may_overrun: bool,
+    /// Only the close of the client's connection ends its body.
+    pub(crate) ends_by_close: bool,
     /// What is left of the request is to be sent even after this response has ended.
     pub(crate) wants_the_rest: bool,
     /// It challenges the client to log in the server connection.
@@ -158,8 +164,9 @@ impl Final {
         // a login needs this very connection again, so it will.
         let wants_the_rest =
             keeps_server && (status < 300 || binds_connection) && arrival != Arrival::Doubtful;
+        let ends_by_close = !is_bodiless && onward == Framing::Unstated;
         let keeps_client = request.keep_alive
-            && (is_bodiless || onward != Framing::Unstated)
+            && !ends_by_close
             && (arrival == Arrival::Complete || wants_the_rest);
         match (keeps_client, request.version) {
             (true, Version::Http11) => {}
@@ -177,6 +184,9 @@ impl Final {
             status,
             keeps_client,
             keeps_server,
+            may_have_left_body: request.has_body && (request.is_safe || is_for_unread(status)),
+            may_overrun: is_bodiless && framing != Framing::Length(0),
+            ends_by_close,
             wants_the_rest,
             binds_connection,
             is_stream: facts.is_stream,
@@ -184,6 +194,11 @@ impl Final {
             body,
         }
     }
+}
+
+/// Whether a server gives this status to a request whose body it has not read.
+fn is_for_unread(status: u16) -> bool {
+    matches!(status, 408 | 411 | 413 | 414 | 417 | 431)
 }
 
 /// Writes the line with our own version, and with the space that some servers omit before an empty reason.

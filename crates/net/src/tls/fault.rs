@@ -36,6 +36,21 @@ struct Explained {
     cause: String,
 }
 
+pub(super) fn refuses_certificate(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::AlertReceived(
+            AlertDescription::BadCertificate
+                | AlertDescription::CertificateExpired
+                | AlertDescription::CertificateRequired
+                | AlertDescription::CertificateRevoked
+                | AlertDescription::CertificateUnknown
+                | AlertDescription::UnknownCA
+                | AlertDescription::UnsupportedCertificate
+        )
+    )
+}
+
 /// Puts the faults that an operator can mend in plain words.
 pub(super) fn explain(error: Error) -> io::Error {
     use CertificateError::{

@@ -13,7 +13,7 @@ use rustls::{Connection, HandshakeKind};
 
 use super::Subject;
 use super::certificate::Certificate;
-use super::fault::explain;
+use super::fault::{explain, refuses_certificate};
 use crate::Buffer;
 use crate::socket::Socket;
 
@@ -209,6 +209,10 @@ impl Session {
 
     pub(crate) fn has_ended(&self) -> bool {
         self.end.is_some()
+    }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        matches!(&self.end, Some(Err(error)) if refuses_certificate(error))
     }
 
     pub(crate) fn has_unread(&self) -> bool {
