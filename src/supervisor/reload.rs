@@ -6,6 +6,7 @@ use stillwell_runtime::Purpose;
 use stillwell_runtime::log::Logs;
 use tracing::{info, warn};
 
+use super::source::Setback;
 use super::{PidFile, Recipe, Supervisor, manager};
 use crate::proxy;
 
@@ -49,7 +50,8 @@ impl<'a> Supervisor<'a> {
 
     /// Loads the certificates, secrets and other files that have changed, if any have.
     pub(super) async fn follow_files(&mut self) {
-        if !self.watch.has_settled_anew() {
+        let (has_changed, retry) = (self.watch.has_settled_anew(), self.watch.take_retry());
+        if !has_changed && retry.is_none() {
             return;
         }
         let config;
@@ -59,13 +61,15 @@ impl<'a> Supervisor<'a> {
             Ok(config) => self.apply(config).await,
             Err(error) => Err(error),
         };
-        self.outcomes.note_files(outcome.is_ok());
-        match outcome {
-            Ok(()) => info!("loaded changed files"),
-            Err(error) => {
-                warn!(error = ?format!("{error:#}"), "cannot load changed files; the old stay in use");
-            }
+        let Err(error) = outcome.map_err(|error| format!("{error:#}")) else {
+            self.outcomes.note_files(true);
+            return info!("loaded changed files");
+        };
+        if retry.as_ref().is_none_or(|earlier| earlier.error != error) {
+            self.outcomes.note_files(false);
+            warn!(?error, "cannot load changed files; the old stay in use");
         }
+        self.watch.setback = Some(Setback::after(retry.as_ref(), error));
     }
 
     async fn apply(&mut self, config: Config) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use stillwell_config::{Config, ConfigFiles, Files, Flags, Notice, Setting};
@@ -61,7 +62,7 @@ impl Recipe<'_> {
             Self::Files(files) => Ok(files.load()?),
             Self::Arguments(build) => build(sockets),
         });
-        (config, Watch { seen: read.clone(), read })
+        (config, Watch { seen: read.clone(), read, setback: None })
     }
 }
 
@@ -69,6 +70,23 @@ impl Recipe<'_> {
 pub(super) struct Watch {
     pub(super) read: Files,
     seen: Files,
+    pub(super) setback: Option<Setback>,
+}
+
+/// A failure to load them, whose cause may pass without a change: a lack of descriptors, say.
+pub(super) struct Setback {
+    pub(super) error: String,
+    pause: Duration,
+    since: Instant,
+}
+
+impl Setback {
+    pub(super) fn after(earlier: Option<&Self>, error: String) -> Self {
+        const FIRST: Duration = Duration::from_secs(1);
+        const LONGEST: Duration = Duration::from_secs(8);
+        let pause = earlier.map_or(FIRST, |earlier| LONGEST.min(2 * earlier.pause));
+        Self { error, pause, since: Instant::now() }
+    }
 }
 
 impl Watch {
@@ -77,5 +95,10 @@ impl Watch {
     pub(super) fn has_settled_anew(&mut self) -> bool {
         let before = std::mem::replace(&mut self.seen, self.read.now());
         self.seen != self.read && self.seen == before
+    }
+
+    /// Gives up the last failure, if it is time to try the same files again.
+    pub(super) fn take_retry(&mut self) -> Option<Setback> {
+        self.setback.take_if(|it| self.seen == self.read && it.since.elapsed() >= it.pause)
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use axum::Router;
 use stillwell_config::Address;
-use stillwell_runtime::Stop;
 use stillwell_runtime::net::Listener;
+use stillwell_runtime::{Stop, keep_running};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
@@ -48,7 +48,7 @@ impl Server {
         tokio::select! {
             biased;
             _ = stop.wait() => {}
-            () = self.accept_for_ever(&socket, &open) => {}
+            () = keep_running(|| self.accept_for_ever(&socket, &open)) => {}
         }
     }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::task::{Context, Poll};
 
 use stillwell_runtime::Departure;
-use stillwell_runtime::net::{Buffer, Stream};
+use stillwell_runtime::net::{Buffer, Stream, poll_share};
 
 /// The methods mean what those of [`Stream`] do.
 pub(crate) enum Channel<'a> {
@@ -61,7 +61,11 @@ impl Channel<'_> {
     ) -> Poll<io::Result<usize>> {
         match self {
             Self::Socket(socket) => socket.poll_read(context, buffer),
-            Self::Translated(stream) => stream.poll_read(context, buffer),
+            // Another worker may keep a stream supplied for ever.
+            Self::Translated(stream) => {
+                std::task::ready!(poll_share(context));
+                stream.poll_read(context, buffer)
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use stillwell_runtime::net::{Buffer, recycled};
+use stillwell_runtime::net::{Buffer, poll_share, recycled};
 use stillwell_runtime::{Activity, Client, HalfClose, NotAdmitted, Order, Origin, Service};
 
 use crate::backend::Affinity;
@@ -230,6 +230,10 @@ impl Session {
     fn poll_request(&mut self, context: &mut Context<'_>, idle_since: Instant) -> Poll<bool> {
         if self.client.card.has_orders() {
             self.obey(idle_since);
+        }
+        // One read can bring thousands of requests that rules answer without a wait.
+        if !self.input.is_empty() {
+            std::task::ready!(poll_share(context));
         }
         loop {
             skip_empty_lines(&mut self.input);

@@ -58,6 +58,7 @@ impl Acceptor<'_> {
         loop {
             match net::acceptfrom_with(self.socket, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC) {
                 Ok((socket, address)) => {
+                    crate::descriptors::note(&socket);
                     let address = address.and_then(|address| SocketAddr::try_from(address).ok());
                     return Ok(Accepted { socket, peer: address.map_or(Peer::Unix, Peer::from) });
                 }

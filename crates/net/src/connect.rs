@@ -5,10 +5,19 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use stillwell_config::{Address, TcpOptions};
 
-use crate::{Stream, options};
+use crate::{Stream, is_exhaustion, options};
+
+#[derive(Debug, thiserror::Error)]
+#[error("this host has run out of ephemeral ports (EADDRNOTAVAIL)")]
+struct NoPort;
+
+/// Whether `error` means that every local port is taken, for connections to that one server.
+pub fn is_out_of_ports(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<NoPort>())
+}
 
 /// Connects to `address`. The caller bounds the time, and resolves every name but `localhost`.
 ///
@@ -27,10 +36,13 @@ pub async fn connect(address: &Address, tcp: &TcpOptions) -> io::Result<Stream> 
 }
 
 /// A server on `localhost` may listen on either family. Where there is no IPv6, the first error is
-/// the one that says something.
+/// the one that says something. A shortage at either proves nothing against the server.
 async fn connect_loopback(port: u16, tcp: &TcpOptions) -> io::Result<Stream> {
     match connect_tcp((Ipv4Addr::LOCALHOST, port).into(), tcp).await {
-        Err(first) => connect_tcp((Ipv6Addr::LOCALHOST, port).into(), tcp).await.or(Err(first)),
+        Err(first) => {
+            let second = connect_tcp((Ipv6Addr::LOCALHOST, port).into(), tcp).await;
+            second.map_err(|second| if is_exhaustion(&second) { second } else { first })
+        }
         connected => connected,
     }
 }
@@ -38,6 +50,7 @@ async fn connect_loopback(port: u16, tcp: &TcpOptions) -> io::Result<Stream> {
 async fn connect_tcp(address: SocketAddr, tcp: &TcpOptions) -> io::Result<Stream> {
     let socket = options::tcp_socket(address, tcp)?;
     if let Some(source) = tcp.source {
+        options::defer_port(&socket);
         net::bind(&socket, &SocketAddr::new(source, 0))?;
     }
     establish(socket, address).await
@@ -46,6 +59,10 @@ async fn connect_tcp(address: SocketAddr, tcp: &TcpOptions) -> io::Result<Stream
 async fn establish(socket: OwnedFd, address: SocketAddr) -> io::Result<Stream> {
     match net::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
+        Err(Errno::ADDRNOTAVAIL) => {
+            drop(socket);
+            return Err(explain_unavailable(address));
+        }
         Err(error) => return Err(error.into()),
     }
     let mut stream = Stream::register(socket)?;
@@ -57,6 +74,18 @@ async fn establish(socket: OwnedFd, address: SocketAddr) -> io::Result<Stream> {
         return Err(Errno::CONNREFUSED.into());
     }
     Ok(stream)
+}
+
+/// The kernel has one error for no free port and for no local address that leads to `server`. A
+/// datagram socket needs only the latter, and connecting it sends nothing.
+#[cold]
+fn explain_unavailable(server: SocketAddr) -> io::Error {
+    let family = if server.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let trial = net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
+    match trial.and_then(|trial| net::connect(trial, &server)) {
+        Ok(()) | Err(Errno::AGAIN) => io::Error::new(io::ErrorKind::AddrNotAvailable, NoPort),
+        Err(error) => error.into(),
+    }
 }
 
 #[cfg(test)]

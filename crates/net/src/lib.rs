@@ -19,6 +19,7 @@ mod kernel_queue;
 mod listener;
 mod offload;
 mod options;
+mod panics;
 mod pipe;
 mod prefetch;
 pub mod proxy;
@@ -31,17 +32,21 @@ pub mod tls;
 pub use acceptor::{Accepted, Acceptor, Peer};
 pub use account::{Account, Owner};
 pub use buffer::Buffer;
-pub use connect::connect;
+pub use connect::{connect, is_out_of_ports};
 pub use deadline::{Deadline, Elapsed, sleep, sleep_until};
-pub use descriptors::{is_exhaustion, open_descriptors, raise_descriptor_limit};
+pub use descriptors::{
+    Claim, check_descriptors, is_exhaustion, open_descriptors, raise_descriptor_limit,
+    reserve_descriptors,
+};
 pub use event_loop::{
-    Background, EventLoop, Handle, Task, block_on, enter_background, spawn, yield_now,
+    Background, EventLoop, Handle, Task, block_on, enter_background, poll_share, spawn, yield_now,
 };
 pub use host::{host_name, interfaces, user_name};
 pub use inheritance::{activated_sockets, receive_descriptor, send_descriptor};
 pub use kernel_queue::{KernelQueue, backlog_limit};
 pub use listener::{Binding, Listener};
 pub use offload::Offload;
+pub use panics::{contain, survive};
 pub use pipe::Pipe;
 pub use prefetch::prefetch;
 pub use recycled::{Recycled, recycled};

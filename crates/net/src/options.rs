@@ -13,12 +13,9 @@ const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(32_767);
 
 pub(crate) fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
-    Ok(net::socket_with(
-        family,
-        SocketType::STREAM,
-        SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
-        None,
-    )?)
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    Ok(net::socket_with(family, SocketType::STREAM, flags, None)
+        .inspect(crate::descriptors::note)?)
 }
 
 /// `path` may be that of an [abstract](stillwell_config::Address::abstract_name) socket.
@@ -40,6 +37,20 @@ pub(crate) fn set_free_bind(socket: &OwnedFd) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn set_free_bind(_: &OwnedFd) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Leaves the choice of a local port to `connect`, which needs it to be free only for that one
+/// server. `bind` would take one that no connection to any server has.
+#[allow(unsafe_code)]
+pub(crate) fn defer_port(socket: &OwnedFd) {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::AsRawFd;
+        let (on, name): (libc::c_int, _) = (1, libc::IP_BIND_ADDRESS_NO_PORT);
+        let (value, length) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
+        // SAFETY: the kernel only reads `length` bytes at `value`, which are those of `on`.
+        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_IP, name, value, length) };
+    }
 }
 
 /// A TCP socket for `address`. If it listens, the sockets that it accepts inherit its options.

@@ -111,6 +111,7 @@ impl Drop for Pipe {
 }
 
 fn open() -> io::Result<Ends> {
+    crate::check_descriptors(crate::Claim::Usual)?;
     let (outlet, inlet) = pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
     // A user who has too many pipes gets tiny ones, which are slower than copying.
     pipe::fcntl_setpipe_size(&inlet, CAPACITY)?;

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
 
 use crate::Buffer;
-use crate::event_loop::{Readiness, Registration};
+use crate::event_loop::{BYTES_PER_READ, Readiness, Registration, use_share};
 
 /// What lies under a [`Stream`](crate::Stream), whose methods say what these do.
 pub(crate) struct Socket {
@@ -48,6 +48,9 @@ impl Socket {
             Ok((count, _)) => {
                 if 0 < count && count < room {
                     self.registration.read_short();
+                }
+                if count >= BYTES_PER_READ {
+                    use_share(count / BYTES_PER_READ);
                 }
                 Poll::Ready(Ok(count))
             }

@@ -197,13 +197,19 @@ impl<T: Cargo> Pool<T> {
         self.put_back(call, key, lease);
     }
 
+    /// Whether the ledger wants to hear of the releases of `key`, as it does while somebody waits.
+    #[inline]
+    pub fn is_summoned(&self, key: &Key<T>) -> bool {
+        key.summons.is_raised() || self.signals.starved.is_raised()
+    }
+
     /// Ends a lease that sent nothing, so the connection is no safer and no less idle than it was.
     #[inline]
     pub fn put_back(&self, call: &mut Call<T>, key: &Key<T>, lease: Lease<T::Connection>) {
         if lease.entry.has_expired(call.now, &self.signals.lifetime) {
             return self.close(call, key, lease, CloseReason::MaxLifetime);
         }
-        let is_summoned = || key.summons.is_raised() || self.signals.starved.is_raised();
+        let is_summoned = || self.is_summoned(key);
         if is_summoned() || lease.source == Source::Multiplexed {
             return self.ledger().end_lease(call, key.id, lease, None);
         }

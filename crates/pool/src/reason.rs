@@ -76,6 +76,8 @@ pub enum Fault {
     /// Like `Busy`, but this host has no descriptor. Trying troubles no server, so the pause stays
     /// short: a key whose pause grew would lose every freed descriptor to the others.
     Exhausted,
+    /// This host has no local port left for the server. Only waiters who have another to try fail.
+    NoPort,
     /// The server refuses this identity. Waiters fail, unless an open connection can still serve them.
     Rejected,
 }

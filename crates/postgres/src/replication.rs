@@ -68,33 +68,39 @@ impl Link {
 async fn relay(servers: &Servers, client: &mut Stream, server: &mut Stream, mut upstream: Buffer) {
     let mut downstream = Buffer::new();
     let server_has_ended = poll_fn(|context| {
-        if pump(context, server, &mut downstream, client).is_ready() {
-            return Poll::Ready(true);
-        }
-        match pump(context, client, &mut upstream, server) {
-            Poll::Ready(()) => Poll::Ready(false),
-            Poll::Pending => client.poll_broken(context).map(|()| false),
+        // In turns, or a flood of WAL would keep the server from hearing that its standby lives.
+        loop {
+            match pump(context, server, &mut downstream, client) {
+                Poll::Ready(false) => return Poll::Ready(true),
+                down => match (down, pump(context, client, &mut upstream, server)) {
+                    (_, Poll::Ready(false)) => return Poll::Ready(false),
+                    (Poll::Pending, Poll::Pending) => {
+                        return client.poll_broken(context).map(|()| false);
+                    }
+                    _ => {}
+                },
+            }
         }
     });
     if !server_has_ended.await {
         // The server may have last words, such as the reason why it takes no more.
         server.shutdown();
-        let rest = poll_fn(|context| pump(context, server, &mut downstream, client));
+        let rest = async {
+            while poll_fn(|context| pump(context, server, &mut downstream, client)).await {}
+        };
         let _ = servers.errand_deadline().bound(rest).await;
     }
 }
 
-/// Ready once `from` has ended or `to` is broken. It holds one read at a time.
+/// Passes on what is held, and reads once. `false` once `from` has ended or `to` is broken.
 fn pump(
     context: &mut Context<'_>,
     from: &mut Stream,
     held: &mut Buffer,
     to: &mut Stream,
-) -> Poll<()> {
-    while ready!(to.poll_drain(context, held)).is_ok() {
-        if !matches!(ready!(from.poll_read(context, held)), Ok(1..)) {
-            break;
-        }
-    }
-    Poll::Ready(())
+) -> Poll<bool> {
+    Poll::Ready(
+        ready!(to.poll_drain(context, held)).is_ok()
+            && matches!(ready!(from.poll_read(context, held)), Ok(1..)),
+    )
 }

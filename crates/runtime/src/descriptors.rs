@@ -1,7 +1,8 @@
 //! Staying in service when file descriptors run short.
 //!
-//! Clients may not take the last descriptors, or none of them could be connected to a server. When
-//! something can't get one, idle server connections are closed first, and then idle clients.
+//! Clients may not take the last descriptors, or none of them could be connected to a server. Nor
+//! may pools take the very last, which are for checks, cancels, lookups, reloads, logs and operators.
+//! When something can't get one, idle server connections are closed first, and then idle clients.
 
 use std::cell::Cell;
 use std::sync::Mutex;
@@ -32,7 +33,8 @@ struct State {
 impl Descriptors {
     pub(crate) fn new(limit: u64) -> Self {
         let free = limit.saturating_sub(stillwell_net::open_descriptors().unwrap_or(0));
-        let kept_back = (free / 8).clamp(12, 8192).min(free / 2);
+        let kept_back = (free / 8).clamp(18, 8192).min(free / 2);
+        stillwell_net::reserve_descriptors(limit, (kept_back / 8).clamp(6, 256).min(kept_back / 3));
         let for_clients = usize::try_from(free - kept_back).unwrap_or(usize::MAX).max(1);
         Self { limit, for_clients, state: Mutex::default() }
     }

@@ -13,6 +13,7 @@ pub mod log;
 mod metrics;
 pub mod names;
 pub mod operations;
+mod panics;
 mod runtime;
 pub mod succession;
 mod worker;
@@ -32,5 +33,6 @@ pub use metrics::{
     BOUNDS, Counter, Counters, Distribution, Family, Figure, Figures, Histogram, Histograms, Kind,
     Label, Labels, Metric, Metrics, Snapshot, Totals,
 };
+pub use panics::{keep_running, recover};
 pub use runtime::{Runtime, StartError};
 pub use {stillwell_net as net, stillwell_pool as pool};

@@ -10,8 +10,7 @@ use tokio::runtime::Handle;
 use crate::backend::Pooled;
 use crate::descriptors::Descriptors;
 use crate::lifecycle::Lifecycle;
-use crate::listener::CommonSeats;
-use crate::listener::{Listeners, cards};
+use crate::listener::{CommonSeats, Listeners, cards};
 use crate::metrics::{Metric, Metrics, Snapshot};
 use crate::names::Names;
 use crate::operations::Operations;
@@ -92,6 +91,7 @@ impl Runtime {
         metrics.observe(&shared, Shared::measure);
         metrics.observe(&listeners, |listeners, snapshot| lock(listeners).measure(snapshot));
         crate::log::observe(&metrics);
+        crate::panics::observe(&metrics);
         let operations = Operations::new(&shared, &listeners, &metrics, &control);
         Ok(Self { shared, metrics, listeners, operations, control, checks, _threads: threads })
     }

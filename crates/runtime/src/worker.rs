@@ -10,6 +10,8 @@ use crossbeam_utils::CachePadded;
 use stillwell_net::{EventLoop, Handle, sleep};
 use tokio::sync::oneshot;
 
+use crate::panics::keep_running;
+
 /// How often a worker frees spare buffers. Having a near timer at all times has a second use: a new
 /// timer costs a system call only if it is the earliest.
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
@@ -69,7 +71,7 @@ impl Thread {
     ) -> io::Result<(Self, Handle)> {
         let event_loop = EventLoop::new()?;
         let (handle, stopper) = (event_loop.handle(), event_loop.handle());
-        handle.spawn(keep_house);
+        handle.spawn(|| keep_running(keep_house));
         let run = move || {
             ROW.set(row);
             let _entered = control.enter();

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use http::{Method, Request};
-use stillwell_runtime::net::{Buffer, Deadline};
+use stillwell_runtime::net::{Buffer, Deadline, contain};
 
 use super::fields;
 use super::inflow::Inflow;
@@ -94,7 +94,7 @@ impl Drop for ClientStream {
     /// h2's own reason would be CANCEL, which gRPC reports as the caller's doing.
     fn drop(&mut self) {
         if !self.is_answered() {
-            self.responder.send_reset(Reason::INTERNAL_ERROR);
+            contain(|| self.responder.send_reset(Reason::INTERNAL_ERROR));
         }
     }
 }

@@ -1,15 +1,16 @@
 //! A message that arrives as frames, and is read as text.
 
+use std::ops::{Deref, DerefMut};
 use std::task::{Context, Poll, ready};
 
 use h2::RecvStream;
-use stillwell_runtime::net::Buffer;
+use stillwell_runtime::net::{Buffer, contain};
 
 use super::fields;
 use crate::wire::{Framing, write_number_line};
 
 pub(super) struct Inflow {
-    body: RecvStream,
+    body: Frames,
     /// What has been translated and not yet read.
     text: Buffer,
     /// What the stated length leaves to come, unless the body is in chunks.
@@ -25,7 +26,7 @@ impl Inflow {
             Framing::Length(length) => Some(length),
             Framing::Chunked => None,
         };
-        Self { body, text: head, left, has_ended: false }
+        Self { body: Frames(Some(body)), text: head, left, has_ended: false }
     }
 
     /// The text is never whole before the stream has ended well, and nothing comes after it.
@@ -89,5 +90,30 @@ impl Inflow {
             }
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+/// After a panic inside h2, every use of that connection panics, and so does dropping this. A second
+/// panic that escaped from a task's unwinding would abort the process.
+struct Frames(Option<RecvStream>);
+
+impl Deref for Frames {
+    type Target = RecvStream;
+
+    fn deref(&self) -> &RecvStream {
+        self.0.as_ref().expect("it is there until it is dropped")
+    }
+}
+
+impl DerefMut for Frames {
+    fn deref_mut(&mut self) -> &mut RecvStream {
+        self.0.as_mut().expect("it is there until it is dropped")
+    }
+}
+
+impl Drop for Frames {
+    fn drop(&mut self) {
+        let frames = self.0.take();
+        contain(|| drop(frames));
     }
 }

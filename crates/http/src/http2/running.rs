@@ -7,7 +7,7 @@ use std::task::{Context, Waker};
 use std::time::Instant;
 
 use stillwell_runtime::Origin;
-use stillwell_runtime::net::{Buffer, Deadline};
+use stillwell_runtime::net::{Buffer, Deadline, contain};
 
 use super::client_stream::ClientStream;
 use super::resets::Resets;
@@ -72,7 +72,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let was_reset = !self.stream.is_answered() && self.is_broken();
+        let was_reset = !self.stream.is_answered() && contain(|| self.is_broken()) != Some(false);
         let shared = &*self.shared;
         if !was_reset {
             shared.resets.borrow_mut().note_answer();

@@ -1,11 +1,12 @@
 //! A request's way from text to frames and back, with both ends of a connection in memory.
 
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 
 use http::uri::Scheme;
 use proptest::prelude::*;
-use stillwell_runtime::net::Buffer;
+use stillwell_runtime::net::{Buffer, contain};
 
 use super::client_stream::ClientStream;
 use super::pipe::Pipe;
@@ -110,4 +111,41 @@ proptest! {
         let arrived = round_trip(&chunked, &sizes, window);
         prop_assert_eq!(arrived.strip_prefix(&head[..]).map(unchunk), Some((data, trailers.as_bytes())));
     }
+}
+
+#[test]
+fn a_stream_whose_connection_has_panicked_can_unwind() {
+    struct Panics;
+    impl Wake for Panics {
+        fn wake(self: Arc<Self>) {
+            panic!("under h2's lock");
+        }
+    }
+    let (context, far) = (&mut Context::from_waker(Waker::noop()), Pipe::default());
+    let arrive = |bytes: &[u8]| {
+        let mut near = Pipe::default();
+        let context = &mut Context::from_waker(Waker::noop());
+        assert!(tokio::io::AsyncWrite::poll_write(Pin::new(&mut near), context, bytes).is_ready());
+        near.pass_to(&far, usize::MAX);
+    };
+    // The preface, no settings, and the head of a POST.
+    arrive(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0");
+    arrive(b"\0\0\x06\x01\x04\0\0\0\x01\x83\x86\x84\x01\x01a");
+    let Poll::Ready(Ok(mut connection)) = pin!(h2::server::handshake(far.clone())).poll(context)
+    else {
+        panic!("no preface")
+    };
+    let Poll::Ready(Some(Ok((request, responder)))) = connection.poll_accept(context) else {
+        panic!("no request")
+    };
+    let (mut stream, waker) = (ClientStream::new(request, responder), Arc::new(Panics).into());
+    while stream.poll_read(&mut Context::from_waker(&waker), &mut Buffer::new()).is_ready() {}
+
+    arrive(b"\0\0\x01\0\0\0\0\0\x01x");
+    assert!(contain(|| connection.poll_accept(context).is_ready()).is_none());
+    let owner = move || {
+        let mut stream = stream;
+        stream.poll_broken(context)
+    };
+    assert!(contain(owner).is_none());
 }

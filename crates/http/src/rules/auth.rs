@@ -31,6 +31,8 @@ struct Account {
     hash: Option<Secret>,
     /// Of the password that is known to be right. So the cache has one entry for each user.
     known: RwLock<Option<Fingerprint>>,
+    /// Held while a password for it waits to be hashed, so that users take turns.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Gate {
@@ -80,6 +82,7 @@ impl Gate {
         let (given, is_user) = (fingerprint(&password), found.is_ok());
         let mut is_right = account.knows(&given) & is_user;
         if !is_right && account.hash.is_some() && password.len() <= MAX_HASHED_PASSWORD {
+            let _turn = account.turn.lock().await;
             let account = Arc::clone(account);
             // A page's many requests queue up together, and only the first needs to hash.
             let check = move || {
@@ -93,7 +96,7 @@ impl Gate {
 
 impl Account {
     fn new(hash: Option<&Secret>, known: Option<Fingerprint>) -> Arc<Self> {
-        Arc::new(Self { hash: hash.cloned(), known: RwLock::new(known) })
+        Arc::new(Self { hash: hash.cloned(), known: RwLock::new(known), turn: Default::default() })
     }
 
     fn knows(&self, given: &Fingerprint) -> bool {

@@ -147,7 +147,6 @@ impl Entrance {
         let since = Instant::now();
         let timed_out = || (Outcome::TimedOut, "it took longer than handshake_timeout".to_owned());
         client.deadline.set_after(since, self.tls.handshake_timeout);
-        let _behind_running_clients = enter_background().await;
         let has_spoken = poll_fn(|context| match client.stream.poll_read(context, input) {
             Poll::Ready(read) => Poll::Ready(Ok(matches!(read, Ok(1..)))),
             Poll::Pending if self.is_for_http && client.poll_shed(since).is_ready() => {
@@ -160,6 +159,8 @@ impl Entrance {
         } else if input.first() != Some(&HANDSHAKE_RECORD) {
             return Err((Outcome::NotTls, "the client does not speak TLS".to_owned()));
         }
+        // Only now, since a task in the background hears too late that it is to be shed.
+        let _behind_running_clients = enter_background().await;
         let handshake = self.acceptor.accept(&mut client.stream, mem::take(input));
         match client.deadline.bound(handshake).await.map_err(|_| timed_out())? {
             Ok(()) if client.stream.is_resumed() => Ok(Some(Outcome::Resumed)),

@@ -19,11 +19,12 @@ use std::sync::Arc;
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 pub(crate) use sources::{Readiness, Registration};
-pub(crate) use tasks::use_share;
-pub use tasks::{Background, Task, enter_background, spawn, yield_now};
+pub(crate) use tasks::{BYTES_PER_READ, use_share};
+pub use tasks::{Background, Task, enter_background, poll_share, spawn, yield_now};
 pub(crate) use timers::Timer;
 
 use self::mailbox::{Mailbox, Message};
+use crate::contain;
 
 const EVENTS_PER_TURN: usize = 1024;
 /// What epoll reports for the loop's own descriptors. No socket's token is this high.
@@ -93,7 +94,7 @@ fn turn_until_stopped(mailbox: &Mailbox) -> io::Result<()> {
         }
         // These may run any code, so they are woken only now that nothing is borrowed.
         while let Some(waker) = foreign.pop() {
-            waker.wake();
+            contain(|| waker.wake());
         }
         if !mail.is_empty() && !deliver(&mut mail) {
             return Ok(());
@@ -106,7 +107,7 @@ fn deliver(mail: &mut Vec<Message>) -> bool {
     mail.drain(..).all(|message| {
         match message {
             Message::Wake(task) => tasks::queue(task),
-            Message::Run(start) => start(),
+            Message::Run(start) => _ = contain(start),
             Message::Stop => return false,
         }
         true
@@ -122,12 +123,13 @@ impl Handle {
         self.run(|| spawn(task()));
     }
 
-    /// Calls `work` on the loop's thread: at once, if that is the calling one.
+    /// Calls `work` on the loop's thread: at once, if that is the calling one. A panic in it ends
+    /// nothing else.
     pub fn run(&self, work: impl FnOnce() + Send + 'static) {
         if waker::is_current(self.0.id) {
-            work()
+            contain(work);
         } else {
-            self.0.post(Message::Run(Box::new(work)))
+            self.0.post(Message::Run(Box::new(work)));
         }
     }
 

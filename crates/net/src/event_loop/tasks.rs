@@ -5,17 +5,19 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use slab::Slab;
 
 use super::waker::{self, Sleeper};
+use crate::contain;
 use crate::prefetch::prefetch_bytes;
 
 /// Reads that one task may make before the others get their turn.
 const READS_PER_POLL: u8 = 32;
+/// So many bytes cost as much as one more read: at worst each few of them are a message.
+pub(crate) const BYTES_PER_READ: usize = 4096;
 /// Tasks that wake each other may go this many rounds before sockets are looked at again.
 const ROUNDS_PER_TURN: usize = 4;
 /// Tasks in the background get this many polls in each turn, and one more for so many of the
@@ -78,7 +80,7 @@ impl Task {
             Some(mem::replace(work, Box::pin(async {})))
         });
         self.wake();
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(work)));
+        contain(|| drop(work));
     }
 }
 
@@ -130,17 +132,27 @@ impl Drop for Background {
     }
 }
 
-/// Counts a read against the running task, which is put off if it has had its share.
+/// Counts a read against the running task, which is put off if it has had its share. A loop that
+/// can go round without reading a socket must call it.
 #[inline]
-pub(super) fn poll_share(context: &mut Context<'_>) -> Poll<()> {
-    let Some(left) = READS_LEFT.get().checked_sub(1) else { return give_way(context) };
+pub fn poll_share(context: &mut Context<'_>) -> Poll<()> {
+    let Some(left) = READS_LEFT.get().checked_sub(1) else { return put_off(context) };
     READS_LEFT.set(left);
     Poll::Ready(())
 }
 
-/// Counts a large transfer as that many more reads.
+/// Counts a large transfer as that many more reads. It leaves the last, for the other direction of
+/// a relay.
+#[inline]
 pub(crate) fn use_share(reads: usize) {
-    READS_LEFT.set(READS_LEFT.get().saturating_sub(reads.try_into().unwrap_or(u8::MAX)));
+    let left = READS_LEFT.get();
+    READS_LEFT.set(left.saturating_sub(reads.try_into().unwrap_or(u8::MAX)).max(left.min(1)));
+}
+
+/// A future that is polled outside a loop has no share to run out of.
+#[cold]
+fn put_off(context: &mut Context<'_>) -> Poll<()> {
+    if waker::has_loop() { give_way(context) } else { Poll::Ready(()) }
 }
 
 #[cold]
@@ -198,14 +210,14 @@ fn run_next(queue: impl FnOnce(&mut Tasks) -> &mut VecDeque<u32>) {
     prefetch_bytes((&raw const *task).cast(), USUAL_SIZE);
     READS_LEFT.set(READS_PER_POLL);
     // A panic has been reported by its hook, and ends only this task.
-    let unfinished = catch_unwind(AssertUnwindSafe(move || {
+    let unfinished = contain(move || {
         task.as_mut()
             .poll(&mut Context::from_waker(&waker::for_task(number)))
             .is_pending()
             .then_some(task)
-    }));
+    });
     TASKS.with_borrow_mut(|tasks| match unfinished {
-        Ok(Some(task)) => tasks.slots[number as usize].task = Some(task),
+        Some(Some(task)) => tasks.slots[number as usize].task = Some(task),
         _ => drop(tasks.slots.remove(number as usize)),
     });
 }

@@ -29,6 +29,10 @@ pub(super) fn leave() {
     LOOP.set(NO_LOOP);
 }
 
+pub(super) fn has_loop() -> bool {
+    LOOP.get() != NO_LOOP
+}
+
 #[inline]
 pub(super) fn is_current(id: u32) -> bool {
     LOOP.get() == id

@@ -128,6 +128,7 @@ impl<T: Cargo> Ledger<T> {
                 false
             }
             (_, Patience::None) => true,
+            (Fault::NoPort, _) => false,
             (Fault::Rejected, _) | (_, Patience::WhileConnected) => account.open == 0,
         };
         let failed: Vec<_> = account.queue.iter(&self.waiters).filter(gives_up).collect();

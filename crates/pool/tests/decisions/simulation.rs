@@ -83,8 +83,13 @@ fn step(world: &mut World, random: &mut Rng, capacities: &[u32], dials_fail: boo
         (54..57, _, Some(waiter)) => world.leave(waiter),
         (57..72, ..) if !world.dials.is_empty() => {
             let index = random.usize(..world.dials.len());
-            let fault =
-                random.choice([Fault::Unreachable, Fault::Busy, Fault::Exhausted, Fault::Rejected]);
+            let fault = random.choice([
+                Fault::Unreachable,
+                Fault::Busy,
+                Fault::Exhausted,
+                Fault::NoPort,
+                Fault::Rejected,
+            ]);
             let capacity = capacities[*world.dials[index].key.identity()];
             world.finish_dial(
                 index,

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use stillwell_config::cluster::Monitor;
 use stillwell_config::{Secret, postgres as config};
 use stillwell_runtime::net::{self, Buffer, Deadline, Stream};
+use stillwell_runtime::recover;
 use tokio::sync::oneshot;
 
 use super::machine::{Contact, Finding};
@@ -70,10 +71,15 @@ impl Watch {
 
     /// Ends with the backend, or when the sender of `stopped` is dropped.
     pub(super) async fn run(mut self, servers: Weak<Servers>, stopped: oneshot::Receiver<()>) {
+        let looking = async {
+            while net::survive(self.keep_looking(servers.clone())).await.is_none() {
+                recover().await;
+            }
+        };
         tokio::select! {
             biased;
             _ = stopped => {}
-            () = self.keep_looking(servers) => {}
+            () = looking => {}
         }
         if let Some(mut link) = self.link {
             let farewell = link.stream.write_all(to_server::TERMINATE);

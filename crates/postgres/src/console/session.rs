@@ -58,6 +58,7 @@ impl Operator {
             if poll_fn(|context| client.stream.poll_drain(context, out)).await.is_err() {
                 return Ok(());
             }
+            poll_fn(stillwell_runtime::net::poll_share).await;
             visit.stand_at(Activity::Idle);
             let Some(message) = self.receive(client, visit, dialogue.is_mid_batch()).await? else {
                 return Ok(());

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use stillwell_config::failover::{Node, Script};
 use stillwell_config::{Server, failover, postgres as config};
+use stillwell_runtime::net::survive;
 use stillwell_runtime::{Counters, Lifecycle, Metric, Metrics, Runtime};
 use strum::{IntoStaticStr, VariantArray};
 use tokio::sync::mpsc;
@@ -146,7 +147,7 @@ async fn work(docket: Arc<Mutex<Docket>>, lifecycle: Lifecycle, mut rung: mpsc::
                 (agenda.next(), Arc::clone(runner))
             };
             if let Some(job) = job.filter(|_| !rung.is_closed()) {
-                runner.run(&job).instrument(runner.span(&job)).await;
+                survive(runner.run(&job).instrument(runner.span(&job))).await;
             }
         }
     }

@@ -148,7 +148,8 @@ async fn attempt(
 ) -> Result<Apart, DialError<Failure>> {
     let driver = servers.backend.driver();
     let attempt = Box::pin(async {
-        let mut stream = servers.backend.connect(server).await.map_err(DialError::Connect)?;
+        let connect = servers.despite_shortage(async || servers.backend.connect(server).await);
+        let mut stream = connect.await.map_err(DialError::Connect)?;
         let log_in =
             async |stream: &mut Stream, _| driver.dialer.log_in(server, stream, request).await;
         let admitted = driver.admit(server, &mut stream, request.is_replication(), log_in).await;

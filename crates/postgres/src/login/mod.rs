@@ -105,6 +105,8 @@ pub(crate) async fn run(
 ) -> Option<(Arc<Pool>, Session, Seat)> {
     let (mut inbox, mut visit) = (Buffer::new(), None);
     let login = async {
+        // Not in the background, where it would hear too late that it is to give way.
+        inbox = opening::first_bytes(listener, client).await?;
         let _behind_running_clients = enter_background().await;
         let startup = read_startup(listener, client, &mut inbox).await?;
         let (card, inbox) = (Rc::clone(&client.card), mem::take(&mut inbox));

@@ -1,10 +1,12 @@
 //! From a new connection to its startup packet.
 
-use std::time::Instant;
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use stillwell_runtime::Client;
-use stillwell_runtime::net::{Buffer, Deadline, Peer};
+use stillwell_runtime::net::{Buffer, Deadline, Elapsed, Peer};
 
 use super::Halt;
 use super::startup::{Packet, Startup};
@@ -15,6 +17,7 @@ use crate::tls;
 use crate::wire::{CancelKey, Channel};
 
 /// A cancel request is served here, before `max_clients` or the listener's TLS mode has a say.
+/// `inbox` has the [`first_bytes`], and then whatever follows the packet.
 pub(super) async fn read_startup(
     listener: &Listener,
     client: &mut Client,
@@ -22,15 +25,12 @@ pub(super) async fn read_startup(
 ) -> Result<Startup, Halt> {
     let peer = &client.peer();
     let Client { stream, deadline, .. } = client;
-    deadline.set_after(Instant::now(), listener.config.login_timeout);
     let mut channel = Channel::new(stream);
+    channel.inbox = mem::take(inbox);
     // As on the server, a Unix socket is never encrypted.
     let entrance = listener.tls.as_ref().filter(|_| *peer != Peer::Unix);
-    if let Some(entrance) = entrance {
-        deadline.bound(channel.fill(1)).await??;
-        if tls::starts_handshake(&channel.inbox) {
-            shake_hands(listener, *peer, deadline, entrance.accept_direct(&mut channel)).await?;
-        }
+    if let Some(entrance) = entrance.filter(|_| tls::starts_handshake(&channel.inbox)) {
+        shake_hands(listener, *peer, deadline, entrance.accept_direct(&mut channel)).await?;
     }
     let (mut asked_for_tls, mut asked_for_gss) = (false, false);
     loop {
@@ -59,6 +59,23 @@ pub(super) async fn read_startup(
             }
         }
     }
+}
+
+/// A connection that says nothing gives way to others if descriptors run out.
+pub(super) async fn first_bytes(listener: &Listener, client: &mut Client) -> Result<Buffer, Halt> {
+    /// On top of what an idle HTTP client gets, since this one would not connect again.
+    const GRACE: Duration = Duration::from_secs(2);
+    client.deadline.set_after(Instant::now(), listener.config.login_timeout);
+    let (mut bytes, idle_since) = (Buffer::new(), client.card.connected() + GRACE);
+    let heard = poll_fn(|context| match client.stream.poll_read(context, &mut bytes) {
+        Poll::Ready(Ok(1..)) => Poll::Ready(Ok(())),
+        Poll::Ready(_) => Poll::Ready(Err(Halt::Quietly)),
+        Poll::Pending if client.poll_shed(idle_since).is_ready() => Poll::Ready(Err(Halt::Quietly)),
+        Poll::Pending => client.deadline.poll(context).map(|()| Err(Elapsed.into())),
+    });
+    heard.await?;
+    client.stay();
+    Ok(bytes)
 }
 
 /// A client whose handshake fails can't be sent an error, so the cause goes only to the log.

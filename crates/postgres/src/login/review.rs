@@ -27,7 +27,9 @@ pub(crate) struct Review {
 pub(super) async fn confirm(servers: &Arc<Servers>, account: &Arc<Account>) -> Result<(), Failure> {
     let Review { started, mut verdict } = {
         let mut latest = lock(&account.review);
-        let under_way = latest.take().filter(|review| review.verdict.borrow().is_none());
+        let is_under_way =
+            |it: &Review| it.verdict.borrow().is_none() && it.verdict.has_changed().is_ok();
+        let under_way = latest.take().filter(is_under_way);
         latest.insert(under_way.unwrap_or_else(|| start(servers, account))).clone()
     };
     let mut deadline = Deadline::new();

@@ -27,6 +27,9 @@ const VERIFICATIONS: Metric = Metric::new(
 pub(crate) struct Verifier {
     /// Held for as long as the connection is open. Tells when the next may be.
     reserved: tokio::sync::Mutex<Instant>,
+    /// Held by the one unproven claim that may be in the queue for `reserved`. Anybody can bring any
+    /// number of those, under as many names.
+    unproven: tokio::sync::Mutex<()>,
     /// Logins a second.
     rate: AtomicU32,
     /// Each user has at most one guess in the queue for `reserved`, so users take turns.
@@ -40,6 +43,7 @@ impl Verifier {
     pub(crate) fn new(metrics: &Metrics, labels: &Labels, config: &config::Backend) -> Self {
         Self {
             reserved: Instant::now().into(),
+            unproven: Default::default(),
             rate: config.auth_rate.into(),
             gates: Mutex::default(),
             question_key: rand::random(),
@@ -86,7 +90,14 @@ impl Verifier {
         user: &[u8],
         attempt: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        UserGate::enter(self, user).gate.pass(rand::random(), || None, self.in_turn(attempt)).await
+        let attempt = self.behind_known(attempt);
+        UserGate::enter(self, user).gate.pass(rand::random(), || None, attempt).await
+    }
+
+    /// [`Self::in_turn`], for a login that is not like one that has worked before.
+    async fn behind_known<T>(&self, login: impl Future<Output = T>) -> T {
+        let _alone = self.unproven.lock().await;
+        self.in_turn(login).await
     }
 
     /// Runs one login at a time, and no more than `auth_rate` allows.
@@ -117,16 +128,20 @@ impl Claim<'_> {
             Some((account, is_fresh(at, arrived, self.ttl)))
         };
         let known = || remembered().and_then(|(_, is_fresh)| is_fresh.then_some(()));
-        let ask = || Box::pin(verifier.in_turn(self.ask(Some(password), None)));
+        let ask = || self.ask(Some(password), None);
         match remembered() {
             Some((_, true)) => Ok(()),
             // It was right last time, so it doesn't wait behind guesses at the same user's password.
             Some((account, false)) => {
-                account.gate.pass(self.question(password), known, ask()).await
+                account
+                    .gate
+                    .pass(self.question(password), known, Box::pin(verifier.in_turn(ask())))
+                    .await
             }
             None => {
                 let entered = UserGate::enter(verifier, &self.names.user);
-                entered.gate.pass(self.question(password), known, ask()).await
+                let ask = Box::pin(verifier.behind_known(ask()));
+                entered.gate.pass(self.question(password), known, ask).await
             }
         }
     }
@@ -141,7 +156,7 @@ impl Claim<'_> {
         if let Some(answer) = known() {
             return Ok(answer);
         }
-        let ask = async { Box::pin(verifier.in_turn(self.ask(None, None))).await.map(|()| true) };
+        let ask = async { Box::pin(self.ask_without_password(None)).await.map(|()| true) };
         let entered = UserGate::enter(verifier, &self.names.user);
         match entered.gate.pass(self.question(b""), known, ask).await {
             Err(failure) if failure.reason() == Reason::NoCredential => Ok(false),
@@ -161,7 +176,7 @@ impl Claim<'_> {
         }
         let ask = async {
             let (started, kind) = (Instant::now(), AtomicU32::default());
-            match verifier.in_turn(self.ask(None, Some(&kind))).await {
+            match self.ask_without_password(Some(&kind)).await {
                 Err(failure) if failure.reason() == Reason::NoCredential => {
                     let demand = Exchange::of(kind.into_inner());
                     pools.find(self.names).inspect(|it| it.note_demand(demand, started));
@@ -173,6 +188,13 @@ impl Claim<'_> {
         // No password holds a zero byte.
         let entered = UserGate::enter(verifier, &self.names.user);
         entered.gate.pass(self.question(b"\0"), known, Box::pin(ask)).await
+    }
+
+    async fn ask_without_password(&self, demand: Option<&AtomicU32>) -> Result<(), Failure> {
+        let (Servers { verifier, pools, .. }, ask) =
+            (self.servers, Box::pin(self.ask(None, demand)));
+        let is_known = pools.find(self.names).is_some();
+        if is_known { verifier.in_turn(ask).await } else { verifier.behind_known(ask).await }
     }
 
     fn question(&self, password: &[u8]) -> Question {

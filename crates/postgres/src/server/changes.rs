@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use stillwell_config::balance::ServerState;
 use stillwell_config::postgres as config;
 use stillwell_runtime::operations::ServerOverride;
-use stillwell_runtime::{Backend, Runtime, StartError};
+use stillwell_runtime::{Backend, Runtime, StartError, keep_running};
 use tokio::task::AbortHandle;
 
 use super::stations::Stations;
@@ -34,11 +34,11 @@ pub(super) struct Upkeep {
 pub(super) struct Task(AbortHandle);
 
 impl Task {
-    pub(super) fn spawn(
+    pub(super) fn spawn<F: Future<Output = ()> + Send + 'static>(
         runtime: &Runtime,
-        task: impl Future<Output = ()> + Send + 'static,
+        begin: impl FnMut() -> F + Send + 'static,
     ) -> Self {
-        Self(runtime.control().spawn(task).abort_handle())
+        Self(runtime.control().spawn(keep_running(begin)).abort_handle())
     }
 }
 
@@ -143,10 +143,12 @@ impl Servers {
         site.watches.serve(config);
         let interval = config.catalog_interval;
         if moved_from.is_some() || old.is_none_or(|old| old.config.catalog_interval != interval) {
-            let ageing = Watches::age_every(Arc::downgrade(&site.watches), interval);
+            let watches = Arc::downgrade(&site.watches);
+            let ageing = move || Watches::age_every(watches.clone(), interval);
             upkeep.ageing = Some(Task::spawn(runtime, ageing));
         }
-        let tend = || Task::spawn(runtime, Self::tend_reserves(Arc::downgrade(self)));
+        let this = Arc::downgrade(self);
+        let tend = || Task::spawn(runtime, move || Self::tend_reserves(this.clone()));
         upkeep.reserve = edition.has_reserve().then(|| upkeep.reserve.take().unwrap_or_else(tend));
         self.course.is_round_robin.store(config.round_robin, Ordering::Relaxed);
         self.follow_names(runtime, slots);

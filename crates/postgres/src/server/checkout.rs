@@ -231,7 +231,11 @@ pub(crate) fn paused() -> Failure {
 }
 
 pub(crate) fn is_down(error: &DialError<Failure>) -> bool {
-    !matches!(error, DialError::Refused(refusal) if Driver::fault(refusal) != Fault::Unreachable)
+    match error {
+        DialError::Refused(refusal) => Driver::fault(refusal) == Fault::Unreachable,
+        DialError::Connect(error) => !stillwell_runtime::net::is_exhaustion(error),
+        _ => true,
+    }
 }
 
 pub(crate) fn dial_failure(error: &DialError<Failure>) -> Failure {

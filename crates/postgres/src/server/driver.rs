@@ -133,7 +133,7 @@ impl Driver {
             Err((Fault::Rejected, _)) if !identity.fixed.is_empty() => {}
             Err((Fault::Rejected, _)) => account.note_refusal(),
             Err((Fault::Busy, failure)) => drop(account.busy.send_replace(Some(failure.clone()))),
-            Err((Fault::Unreachable | Fault::Exhausted, _)) => {}
+            Err((Fault::Unreachable | Fault::Exhausted | Fault::NoPort, _)) => {}
         }
         answer
     }

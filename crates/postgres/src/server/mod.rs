@@ -25,7 +25,9 @@ mod site;
 mod stations;
 mod stock;
 
+use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 pub(crate) use account::{Account, Profile};
 use arc_swap::{ArcSwap, Guard};
@@ -113,7 +115,7 @@ impl Servers {
     /// may still be on its way, and the connection must serve nobody else.
     pub(crate) async fn cancel(&self, server: usize, key: CancelKey) -> bool {
         let request = async {
-            let connected = match key.issuer.as_deref() {
+            let connect = async || match key.issuer.as_deref() {
                 // The name may have other addresses, or have lost this one.
                 Some(&issuer) if self.has_name(server) => {
                     let tcp = self.backend.config().tcp;
@@ -121,10 +123,28 @@ impl Servers {
                 }
                 _ => self.backend.connect(server).await,
             };
-            let Ok(mut stream) = connected else { return false };
+            let Ok(mut stream) = self.despite_shortage(connect).await else { return false };
             self.backend.driver().dialer.cancel(server, &mut stream, &key).await
         };
         self.errand_deadline().bound(Box::pin(request)).await == Ok(true)
+    }
+
+    /// Waits for a descriptor or a port, but not for so long that an errand's deadline would put the
+    /// blame on the server.
+    pub(crate) async fn despite_shortage(
+        &self,
+        connect: impl AsyncFn() -> io::Result<net::Stream>,
+    ) -> io::Result<net::Stream> {
+        const PAUSE: Duration = Duration::from_millis(100);
+        let (began, patience) = (Instant::now(), self.backend.config().connect_timeout / 2);
+        loop {
+            match connect().await {
+                Err(error) if net::is_exhaustion(&error) && began.elapsed() + PAUSE < patience => {
+                    net::sleep(PAUSE).await
+                }
+                connected => return connected,
+            }
+        }
     }
 
     /// For anything that Stillwell asks of a server on its own account.

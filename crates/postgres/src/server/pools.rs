@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use stillwell_config::postgres::PoolMode;
-use stillwell_runtime::{Backend, Labels, Metric, Runtime};
+use stillwell_runtime::{Backend, Labels, Metric, Runtime, keep_running};
 
 use super::identity::Identity;
 use super::stock::Stock;
@@ -78,7 +78,8 @@ impl Pools {
         runtime.metrics().observe(&pools, move |pools, snapshot| {
             snapshot.gauge(POOLS, labels.clone(), lock(&pools.by_names).len() as u64);
         });
-        runtime.control().spawn(sweep(Arc::downgrade(&pools)));
+        let swept = Arc::downgrade(&pools);
+        runtime.control().spawn(keep_running(move || sweep(swept.clone())));
         pools
     }
 

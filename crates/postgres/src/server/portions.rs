@@ -46,8 +46,9 @@ impl Divider {
         members: Vec<Weak<Servers>>,
     ) -> Option<Self> {
         let has_total = tables.users.values().any(|user| user.max_total_connections.is_some());
+        let (tables, tended) = (Arc::clone(tables), members.clone());
         has_total.then(|| Self {
-            _task: Task::spawn(runtime, tend(Arc::clone(tables), members.clone())),
+            _task: Task::spawn(runtime, move || tend(Arc::clone(&tables), tended.clone())),
             members,
         })
     }

@@ -183,7 +183,8 @@ impl Servers {
             let Some(name) = name_of(address) else { continue };
             names.entry(slot).or_insert_with(|| {
                 let name = runtime.names().follow(name);
-                let task = retire_withdrawn(Arc::downgrade(self), slot, name.clone());
+                let (this, followed) = (Arc::downgrade(self), name.clone());
+                let task = move || retire_withdrawn(this.clone(), slot, followed.clone());
                 (name, Task::spawn(runtime, task))
             });
         }

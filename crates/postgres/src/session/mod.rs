@@ -46,7 +46,7 @@ pub(crate) use pins::Cause as PinCause;
 pub(crate) use renewal::Footing;
 pub(crate) use startup::{look_for_changes, vet_startup};
 pub(crate) use statements::Store;
-use stillwell_runtime::net::{Buffer, recycled};
+use stillwell_runtime::net::{Buffer, poll_share, recycled};
 use stillwell_runtime::{Activity, Client, Order};
 
 use self::relay::Phase;
@@ -203,6 +203,8 @@ impl Session {
                 return Poll::Ready(Event::Renewed);
             }
         }
+        // Notifications, and requests that need no server, can follow each other without a read.
+        std::task::ready!(poll_share(context));
         loop {
             match unserved::next_request(&mut self.upstream) {
                 Ok(Next::Request(_)) => return Poll::Ready(Event::Request),

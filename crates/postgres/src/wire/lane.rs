@@ -136,6 +136,11 @@ impl Lane {
         self.missing == 0 || self.discarding
     }
 
+    /// How much of a message is still to come, if all of it that has come has been written on.
+    pub(crate) fn stalled_at(&self) -> Option<usize> {
+        (!self.is_between_messages() && !self.has_output()).then_some(self.missing)
+    }
+
     /// Whether the end of a message that was discarded is still to come.
     pub(crate) fn is_discarding(&self) -> bool {
         self.missing != 0 && self.discarding

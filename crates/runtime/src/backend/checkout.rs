@@ -9,6 +9,7 @@ use stillwell_net::{Deadline, prefetch};
 use stillwell_pool::{self as pool, Accept, CloseReason, Polled, Ticket, Wait, Want};
 
 use super::stats::WaitEnd;
+use super::watch::or_condemned;
 use super::{Backend, Connection, DialError, Driver, Key, Lease, Link};
 use crate::worker;
 
@@ -126,9 +127,11 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
         let verdict = if lease.bring_to(worker::current()) && !self.move_socket(&mut lease) {
             Some(CloseReason::Shed)
         } else {
-            backend.check(&mut lease).inspect(|_| {
-                let idle_for = now.saturating_duration_since(lease.idle_since());
-                backend.driver.ended_while_idle(self.key.server(), &lease.state, idle_for);
+            or_condemned(|| {
+                backend.check(&mut lease).inspect(|_| {
+                    let idle_for = now.saturating_duration_since(lease.idle_since());
+                    backend.driver.ended_while_idle(self.key.server(), &lease.state, idle_for);
+                })
             })
         };
         let mut lease = Lease::new(backend, self.key, lease, now);

@@ -4,11 +4,12 @@
 //! pool's receipt is held by a guard, so that even a panic returns the budget.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use stillwell_config::Server;
-use stillwell_net::{Deadline, Stream};
-use stillwell_pool::{Call, Census, Closed, Closing, Dial, Fault};
+use stillwell_net::{Claim, Deadline, Stream, check_descriptors, contain, is_out_of_ports};
+use stillwell_pool::{Call, Census, CloseReason, Closed, Closing, Dial, Fault};
 
 use super::balanced::Outcome;
 use super::driver::Carried;
@@ -20,26 +21,39 @@ type Failure<D> = DialError<<D as Driver>::Refusal>;
 impl<D: Driver> Backend<D> {
     /// A socket outside the pool and its budgets. The caller bounds how many it opens, and how long it waits.
     pub async fn connect(&self, server: usize) -> io::Result<Stream> {
-        self.connect_or_shed(server, || true).await
+        self.connect_or_shed(server, || Claim::Own, || true).await
     }
 
-    /// If no descriptor is left and the need is `urgent`, frees one for the next attempt.
+    /// If no descriptor or port is left and the need is `urgent`, frees one for the next attempt.
     async fn connect_or_shed(
         &self,
         server: usize,
+        claim: impl FnOnce() -> Claim,
         urgent: impl FnOnce() -> bool,
     ) -> io::Result<Stream> {
         let (names, tcp) = (&self.shared.names, self.config().tcp);
         let (Server { address: configured, .. }, address) =
             self.server(server).ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let connected = match self.roster.get() {
-            Some(_) => names.connect_member(&configured, &address, &tcp).await,
-            None => names.connect(&address, &tcp).await,
+        let allowed = check_descriptors(Claim::Usual).or_else(|_| check_descriptors(claim()));
+        let connected = match (allowed, self.roster.get()) {
+            (Err(error), _) => Err(error),
+            (_, Some(_)) => names.connect_member(&configured, &address, &tcp).await,
+            (_, None) => names.connect(&address, &tcp).await,
         };
-        if connected.as_ref().is_err_and(stillwell_net::is_exhaustion) {
-            self.shared.free_descriptors(urgent().into());
+        match &connected {
+            Err(error) if is_out_of_ports(error) => self.free_ports(urgent().into()),
+            Err(error) if stillwell_net::is_exhaustion(error) => {
+                self.shared.free_descriptors(urgent().into())
+            }
+            _ => {}
         }
         connected
+    }
+
+    fn free_ports(&self, count: usize) {
+        self.sheds_for_port.store(true, Ordering::Relaxed);
+        self.visit(|pool, call| pool.shed(call, count));
+        self.sheds_for_port.store(false, Ordering::Relaxed);
     }
 
     pub(super) fn start_dial(&self, dial: Dial<Carried<D>>) {
@@ -67,8 +81,14 @@ impl<D: Driver> Backend<D> {
             let Census { busy, idle, waiting, .. } = self.census_of(key);
             waiting > busy + idle
         };
-        let stream =
-            self.connect_or_shed(key.server(), is_swamped).await.map_err(DialError::Connect)?;
+        let claim = || match self.census_of(key) {
+            Census { busy: 0, idle: 0, opening: ..=1, waiting: 1.., .. } => Claim::First,
+            _ => Claim::Usual,
+        };
+        let stream = self
+            .connect_or_shed(key.server(), claim, is_swamped)
+            .await
+            .map_err(DialError::Connect)?;
         self.driver.greet(key.server(), key.identity(), stream).await.map_err(DialError::Refused)
     }
 
@@ -78,7 +98,7 @@ impl<D: Driver> Backend<D> {
             Ok(Greeted::Exclusive(mut stream, state)) => {
                 let (key, mut id) = (Arc::clone(&dial.key), 0);
                 let is_tls = stream.socket().is_some_and(|socket| socket.is_tls());
-                let tag = self.tag(&key, D::process(&state), is_tls);
+                let tag = self.tag(&key, contain(|| D::process(&state)).flatten(), is_tls);
                 self.visit(|pool, call| {
                     pool.opened(call, dial, |given| {
                         id = given;
@@ -118,7 +138,11 @@ impl<D: Driver> Backend<D> {
         if let (Some(keeper), Some(backend)) = (keeper, self.this.upgrade()) {
             return drop(keeper.send(Parting { backend, receipt: Some(receipt) }));
         }
-        let Some(farewell) = self.driver.farewell(&state, reason) else {
+        let Some(farewell) = contain(|| self.driver.farewell(&state, reason)).flatten() else {
+            // An orderly close would keep the port for another minute.
+            if reason == CloseReason::Shed && self.sheds_for_port.load(Ordering::Relaxed) {
+                stream.socket().into_iter().for_each(Stream::reset);
+            }
             drop(stream);
             return self.pool.closed(call, receipt);
         };
@@ -140,7 +164,8 @@ impl<D: Driver> Backend<D> {
 
 fn fault<D: Driver>(error: &Failure<D>) -> Fault {
     match error {
-        DialError::Refused(refusal) => D::fault(refusal),
+        DialError::Refused(refusal) => contain(|| D::fault(refusal)).unwrap_or(Fault::Busy),
+        DialError::Connect(error) if is_out_of_ports(error) => Fault::NoPort,
         DialError::Connect(error) if stillwell_net::is_exhaustion(error) => Fault::Exhausted,
         // A Unix socket's backlog is full.
         DialError::Connect(error) if error.kind() == io::ErrorKind::WouldBlock => Fault::Busy,
@@ -180,7 +205,7 @@ impl<D: Driver> Dialling<D> {
 impl<D: Driver> Drop for Dialling<D> {
     fn drop(&mut self) {
         if let Some(dial) = self.dial.take() {
-            let error = Arc::new(DialError::Connect(io::ErrorKind::Interrupted.into()));
+            let error = Arc::new(DialError::Connect(io::Error::other("the attempt was cut short")));
             self.backend.visit(|pool, call| pool.dial_failed(call, dial, Fault::Busy, error));
         }
     }

@@ -52,6 +52,12 @@ impl<'a, D: Driver> Lease<'a, D> {
         self.held().is_reused()
     }
 
+    /// Whether somebody waits who may be served if it is released, or its pool is paused.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.backend.pool.is_summoned(self.key)
+    }
+
     /// When its last exchange ended, or else when it was opened.
     pub fn idle_since(&self) -> Instant {
         self.held().idle_since()

@@ -34,6 +34,7 @@ use self::balanced::Roster;
 use self::driver::Carried;
 use self::oversight::{Picker, Tag};
 use self::stats::Stats;
+use crate::panics::keep_running;
 use crate::runtime::{Shared, lock};
 use crate::{Runtime, StartError, worker};
 
@@ -56,6 +57,8 @@ pub struct Backend<D: Driver> {
     /// Picks the pools that are paused, for those who wait outside them.
     pauses: tokio::sync::watch::Sender<Option<Arc<Picker>>>,
     is_withdrawn: AtomicBool,
+    /// What is shed just now is wanted for its port.
+    sheds_for_port: AtomicBool,
     this: Weak<Self>,
 }
 
@@ -99,6 +102,7 @@ impl<D: Driver> Backend<D> {
             tags: Mutex::default(),
             pauses: Default::default(),
             is_withdrawn: AtomicBool::new(false),
+            sheds_for_port: AtomicBool::new(false),
             this: this.clone(),
         });
         if runtime.succession().is_sharing() {
@@ -106,7 +110,8 @@ impl<D: Driver> Backend<D> {
         }
         stats::observe(runtime.metrics(), labels, &backend);
         lock(&runtime.shared.backends).push(backend.this.clone());
-        runtime.control().spawn(sweep(backend.this.clone()));
+        let this = backend.this.clone();
+        runtime.control().spawn(keep_running(move || sweep(this.clone())));
         backend
     }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
-use stillwell_net::{Buffer, Stream};
+use stillwell_net::{Buffer, Stream, contain};
 use stillwell_pool::CloseReason;
 
 use super::{Backend, Connection, Driver, Key, Link};
@@ -35,6 +35,12 @@ impl<D: Driver> Wake for Watch<D> {
     }
 }
 
+/// For a look at a connection that no guard holds, which a panic would leave in the budgets for ever.
+#[inline]
+pub(super) fn or_condemned(look: impl FnOnce() -> Option<CloseReason>) -> Option<CloseReason> {
+    contain(look).unwrap_or(Some(CloseReason::ProtocolError))
+}
+
 impl<D: Driver> Backend<D> {
     pub(super) fn new_watch(&self, key: &Arc<Key<D>>, connection: u64) -> Waker {
         Waker::from(Arc::new(Watch {
@@ -47,9 +53,11 @@ impl<D: Driver> Backend<D> {
     pub(super) fn inspect(&self, key: &Key<D>, id: u64) {
         self.visit(|pool, call| {
             pool.inspect(call, key, id, |connection, idle_for| {
-                let verdict = self.watch(connection)?;
-                self.driver.ended_while_idle(key.server(), &connection.state, idle_for);
-                Some(verdict)
+                or_condemned(|| {
+                    let verdict = self.watch(connection)?;
+                    self.driver.ended_while_idle(key.server(), &connection.state, idle_for);
+                    Some(verdict)
+                })
             });
         });
     }

@@ -14,6 +14,7 @@ use super::ward::Ward;
 use super::{Probe, Progress};
 use crate::balanced::{Member, Terms};
 use crate::names::Names;
+use crate::panics::keep_running;
 use crate::{Runtime, StartError};
 
 /// The longest wait of a member that has no result yet, and can't be checked now.
@@ -103,7 +104,7 @@ impl<P: Probe> Checks<P> {
                     biased;
                     _ = &mut stopped => return,
                     () = Ward::chart(&member).recheck.notified() => {}
-                    () = repeat(&order, &names, &ward, &member) => return,
+                    () = keep_running(|| repeat(&order, &names, &ward, &member)) => return,
                 }
             }
         });

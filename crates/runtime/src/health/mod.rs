@@ -24,6 +24,7 @@ use self::checks::Checks;
 use self::ward::Ward;
 use crate::balanced::{Balanced, Chore, Lanes, Refit, Roster, Terms};
 use crate::names::{self, Name};
+use crate::panics::keep_running;
 use crate::runtime::lock;
 use crate::{Driver, Runtime, StartError};
 
@@ -109,9 +110,13 @@ impl<P: Probe> Supervisor<P> {
                 let members = found.iter().map(|&address| address.into()).collect();
                 duties.upgrade().inspect(|duties| lock(duties).note_members(&configured, members));
             };
-            Chore::new(runtime, runtime.names().clone().follow_service(name.to_owned(), tell))
+            let (names, name) = (runtime.names().clone(), name.to_owned());
+            let begin = move || names.clone().follow_service(name.clone(), tell.clone());
+            Chore::new(runtime, keep_running(begin))
         } else {
-            Chore::new(runtime, follow(duties, runtime.names().follow(name), configured))
+            let (names, name) = (runtime.names().clone(), name.to_owned());
+            let begin = move || follow(duties.clone(), names.follow(&name), configured.clone());
+            Chore::new(runtime, keep_running(begin))
         };
         Follower { _task, found: None }
     }

@@ -4,12 +4,13 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillwell_net::{Accepted, Acceptor, Listener, sleep, yield_now};
+use stillwell_net::{Accepted, Acceptor, Claim, Listener, check_descriptors, sleep, yield_now};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::admission::Door;
 use super::client::Presence;
 use super::{Client, Stop};
+use crate::panics::keep_running;
 
 /// Accepts before the worker's other tasks get a turn. A busy worker comes back to its listener
 /// only after all of them, so a small batch would leave a surge in the kernel's queue.
@@ -42,7 +43,7 @@ pub(super) async fn run(socket: Arc<Listener>, door: Arc<Door>, stop: Stop) {
     let is_handed_over = tokio::select! {
         biased;
         is_handed_over = stop.wait() => is_handed_over,
-        () = accept(&socket, &acceptor, &door) => false,
+        () = keep_running(|| accept(&socket, &acceptor, &door)) => false,
     };
     let waiting = socket.kernel_queue().filter(|_| !is_handed_over).map_or(0, |queue| queue.depth);
     (0..waiting).map_while(|_| acceptor.try_accept().ok()).for_each(|it| hand_over(it, &door));
@@ -68,13 +69,16 @@ async fn accept(socket: &Listener, acceptor: &Acceptor<'_>, door: &Arc<Door>) {
 /// Fails only when a client is waiting that can't be accepted.
 async fn accept_batch(acceptor: &Acceptor<'_>, door: &Arc<Door>) -> Result<(), Pause> {
     let is_full = || Presence::descriptors(&door.shared) >= door.shared.descriptors.for_clients;
+    let is_short = || check_descriptors(Claim::Usual).is_err();
     for _ in 0..BATCH {
-        if is_full() {
+        if is_full() || is_short() {
             poll_fn(|context| acceptor.poll_waiting(context))
                 .await
                 .map_err(|_| Pause::AcceptFailed)?;
             if is_full() {
                 return Err(Pause::DescriptorsReserved);
+            } else if is_short() {
+                return Err(Pause::DescriptorsExhausted);
             }
         }
         let mut accepted = poll_fn(|context| acceptor.poll_accept(context)).await;

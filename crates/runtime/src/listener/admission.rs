@@ -164,6 +164,11 @@ impl Door {
         self.is_closed.store(true, Ordering::Relaxed);
     }
 
+    /// The clients that have been told to leave still do, and count until then.
+    pub(super) fn reopen(&self) {
+        self.is_closed.store(false, Ordering::Relaxed);
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
     }

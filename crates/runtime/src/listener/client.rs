@@ -130,6 +130,11 @@ impl Client {
         }
         Poll::Pending
     }
+
+    /// It will not [be shed](Self::poll_shed), and so need not be woken for that.
+    pub fn stay(&self) {
+        self.card.is_volunteer.set(false);
+    }
 }
 
 impl Drop for Client {

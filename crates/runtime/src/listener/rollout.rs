@@ -184,9 +184,15 @@ impl<'r> Rollout<'r> {
     ) {
         let (runtime, is_same) =
             (self.runtime, |it: &&Arc<Door>| it.protocol == protocol && it.name == name);
-        let known = lock(&runtime.listeners).doors.iter().find(is_same).cloned();
+        let known = {
+            let listeners = lock(&runtime.listeners);
+            let former: Vec<_> =
+                listeners.former.iter().filter_map(std::sync::Weak::upgrade).collect();
+            listeners.doors.iter().chain(&former).find(is_same).cloned()
+        };
         let door = match known {
             Some(door) => {
+                door.reopen();
                 if door.renew(runtime.metrics(), config, service) {
                     self.renewed.push(Arc::clone(&door));
                 }
@@ -255,6 +261,8 @@ impl<'r> Rollout<'r> {
         let mut gone = std::mem::replace(&mut listeners.doors, doors);
         gone.retain(|door| !listeners.doors.iter().any(|kept| Arc::ptr_eq(kept, door)));
         gone.iter().for_each(|door| door.close());
+        listeners.former.retain(|door| door.upgrade().is_some_and(|door| door.is_closed()));
+        listeners.former.extend(gone.iter().map(Arc::downgrade));
         let told = workers.on_each(move || {
             cards::order(&renewed, Order::Renew);
             cards::order(&gone, Order::Leave);

@@ -26,6 +26,8 @@ const OVERFLOWS: Metric = Metric::new(
 pub(crate) struct Listeners {
     pub(super) sockets: Vec<Socket>,
     pub(super) doors: Vec<Arc<Door>>,
+    /// Those that reloads have removed, for as long as they have clients.
+    pub(super) former: Vec<std::sync::Weak<Door>>,
 }
 
 pub(super) struct Socket {
@@ -135,7 +137,7 @@ impl Runtime {
 
     /// Stops accepting clients, and leaves those that there are alone.
     pub fn stop_accepting(&self) {
-        let Listeners { sockets, doors } = &mut *lock(&self.listeners);
+        let Listeners { sockets, doors, .. } = &mut *lock(&self.listeners);
         sockets.retain(|socket| !doors.iter().any(|it| socket.is_of(it.protocol, &it.name)));
     }
 
@@ -143,7 +145,7 @@ impl Runtime {
     /// sockets are another process's now, the admin listener's too.
     pub async fn close_doors(&self, is_handed_over: bool) {
         let doors = {
-            let Listeners { sockets, doors } = &mut *lock(&self.listeners);
+            let Listeners { sockets, doors, .. } = &mut *lock(&self.listeners);
             doors.iter().for_each(|door| door.close());
             let has_door =
                 |socket: &Socket| doors.iter().any(|it| socket.is_of(it.protocol, &it.name));

@@ -11,6 +11,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use stillwell_config::dns::Dns;
+use stillwell_net::survive;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -98,7 +99,8 @@ impl Directory {
         let (mut record, mut configs) = (Record::default(), self.config.subscribe());
         loop {
             let config = configs.borrow_and_update().clone();
-            let result = lookup::look_up(&name, record.source(), &config).await;
+            let result = survive(lookup::look_up(&name, record.source(), &config)).await;
+            let result = result.unwrap_or_else(|| Err(lookup::failed("the lookup was cut short")));
             let (was_failing, cause) =
                 (record.is_failing(), result.as_ref().err().map(ToString::to_string));
             let (outcome, pause) = record.note(result, &config);

@@ -41,6 +41,8 @@ pub(super) struct Lookups {
     query: String,
     search_path: Option<String>,
     line: tokio::sync::Mutex<Line>,
+    /// Held by the one lookup of a user who is not known to exist that may wait for `line`.
+    unproven: tokio::sync::Mutex<()>,
     /// Lookups that have not begun, and may still be joined.
     queued: Mutex<HashMap<Names, Answer>>,
     /// With the time until which each is worth its room.
@@ -72,6 +74,7 @@ impl Lookups {
             query: config.auth_query.as_deref().unwrap_or(query::DEFAULT).to_owned(),
             search_path: config.auth_search_path.clone(),
             line: Line::new(config).into(),
+            unproven: Default::default(),
             queued: Mutex::default(),
             remembered: Mutex::default(),
             count: metrics.counter(LOOKUPS, labels),
@@ -149,6 +152,8 @@ impl Errand {
     async fn run(self, answer: Answer) {
         let Self { lookups, servers, names, ttl, .. } = &self;
         let turn = async {
+            let is_known = lock(&lookups.remembered).get(names).is_some_and(|it| it.0.is_real());
+            let _alone = if is_known { None } else { Some(lookups.unproven.lock().await) };
             let mut line = lookups.line.lock().await;
             line.pace().await;
             line

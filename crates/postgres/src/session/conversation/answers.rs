@@ -148,6 +148,7 @@ impl Conversation<'_> {
         if is_last {
             let Progress { is_swayed, has_sent, has_executed, .. } = &mut self.progress;
             (*is_swayed, *has_sent, *has_executed) = (false, false, false);
+            self.yielding = self.yielding.saturating_sub(1);
         }
         if let Some(attempt) = &mut self.attempt
             && (forward || is_last && attempt.syncs_at_flush && self.progress.is_mid_batch)

@@ -74,6 +74,8 @@ pub(super) struct Conversation<'a> {
     /// The request that followed the last Flush.
     flushed_before: Serial,
     farewell: bool,
+    /// For this many more batches, each waits for the one before, in case that frees the connection.
+    yielding: u8,
 }
 
 impl Conversation<'_> {
@@ -96,6 +98,13 @@ impl Conversation<'_> {
     #[inline]
     pub(super) fn is_held(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_held)
+    }
+
+    /// Seeks a moment between transactions at which the connection can be released. A long
+    /// transaction is slowed only for a while.
+    pub(super) fn begin_yielding(&mut self) {
+        const BATCHES: u8 = 64;
+        self.yielding = if self.is_session() { 0 } else { BATCHES };
     }
 
     pub(super) fn is_session(&self) -> bool {

@@ -41,6 +41,7 @@ impl<'a> Conversation<'a> {
             expected: Digest::default(),
             flushed_before: 0,
             farewell: false,
+            yielding: 0,
         };
         conversation.expect(sides);
         let Connection { copies, sequences, last_turn, .. } = sides.connection;

@@ -122,6 +122,13 @@ impl Conversation<'_> {
                 return true;
             }
         }
+        if self.yielding > 0
+            && connection.pins.is_empty()
+            && !state.statements.has_resident()
+            && (connection.is_idle() || connection.replies.awaits_ready())
+        {
+            return true;
+        }
         let takes_turns = self.terms.mode == PoolMode::Statement || self.needs_review(connection);
         self.is_withholding
             || takes_turns && connection.replies.awaits_ready()

@@ -60,7 +60,7 @@ impl Relay<'_> {
     #[inline(never)]
     fn apply_timeouts(&mut self, context: &mut Context<'_>, pause: Pause) -> Result<bool, Break> {
         let awaited = (pause == Pause::NeedsBody).then(|| self.session.upstream.waiting().len());
-        let phase = Phase::of(&self.lease.state, awaited);
+        let phase = self.half_sent().unwrap_or_else(|| Phase::of(&self.lease.state, awaited));
         if self.phase.replace(phase) != Some(phase) {
             self.begin_phase(phase);
             self.conversation.on_cancel = None;
@@ -96,6 +96,15 @@ impl Relay<'_> {
             self.start_cancel(context, None);
         }
         Ok(true)
+    }
+
+    /// A request that streams past is owed its reply from its first byte, but until its last it is
+    /// the client that keeps the connection waiting. A `query_timeout` bounds all of that anyway.
+    fn half_sent(&self) -> Option<Phase> {
+        let (missing, replies) = (self.session.upstream.stalled_at()?, &self.lease.state.replies);
+        let is_unbounded = timeouts(&self.listener.config, self.pool).query.is_none();
+        (is_unbounded && !replies.is_copying_in())
+            .then(|| Phase::InTransaction(replies.oldest_owed(), Some(missing)))
     }
 
     fn begin_phase(&mut self, phase: Phase) {

@@ -1,9 +1,11 @@
 //! What operators see of a client that holds a server connection, and what they tell it to do.
 
+use std::future::poll_fn;
 use std::mem;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use stillwell_runtime::net::Buffer;
+use stillwell_runtime::net::{Buffer, poll_share};
 use stillwell_runtime::{Activity, Order};
 
 use super::Relay;
@@ -11,6 +13,9 @@ use crate::session::conversation::Break;
 use crate::session::report::report;
 use crate::visit::{self, Figure};
 use crate::wire::tag::client;
+
+/// How long a pipeline keeps a connection that others wait for, before its next batch must wait too.
+const TURN: Duration = Duration::from_millis(100);
 
 impl Relay<'_> {
     /// Takes what the conversation has to tell of the replies that it has passed.
@@ -26,6 +31,19 @@ impl Relay<'_> {
         }
         while let Some(failure) = conversation.failures.pop() {
             self.listener.note(self.client, &failure);
+        }
+        if transactions > 0 && self.lease.is_wanted() {
+            self.consider_yielding();
+        }
+    }
+
+    /// A client that always has a further batch under way would never let its connection go.
+    #[inline(never)]
+    fn consider_yielding(&mut self) {
+        let is_pipelining =
+            self.lease.state.replies.is_waiting() || !self.session.upstream.waiting().is_empty();
+        if is_pipelining && !self.leaving && self.lease.since().elapsed() >= TURN {
+            self.conversation.begin_yielding();
         }
     }
 
@@ -44,6 +62,7 @@ impl Relay<'_> {
     }
 
     pub(super) async fn report(&mut self) -> Result<(), Break> {
+        poll_fn(poll_share).await;
         let out = Buffer::from(self.conversation.downstream.output());
         self.conversation.downstream.drop_output();
         let (place, status) = ((self.listener, self.pool), self.lease.state.status);

@@ -47,6 +47,9 @@ impl<D: Driver> Balanced<D> {
         if self.move_on(journey, slot, Retry::Unreachable, pay) {
             return Recourse::Retry;
         }
+        if matches!(error, DialError::Connect(error) if stillwell_net::is_out_of_ports(error)) {
+            return Recourse::Wait;
+        }
         // A member that answers no dial but is at work on other connections is worth waiting for.
         let is_swamped = is_silent && self.backend.census_of(key).busy > 0;
         let could_reuse = want.accept != Accept::Fresh && want.patience == Patience::None;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use stillwell_net::contain;
 use stillwell_pool::balance::RetryBudget;
 use strum::VariantArray;
 use tokio::task::AbortHandle;
@@ -60,7 +61,7 @@ async fn repeat<T>(subject: Weak<T>, period: Duration, task: fn(&T)) {
     loop {
         tokio::time::sleep(period).await;
         let Some(subject) = subject.upgrade() else { return };
-        task(&subject);
+        contain(|| task(&subject));
     }
 }
 

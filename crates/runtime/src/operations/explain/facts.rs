@@ -12,6 +12,7 @@ use crate::{Labels, Snapshot};
 
 pub(super) const ACCEPT_PAUSES: &str = "stillwell_listener_accept_pauses_total";
 pub(super) const ADMISSIONS: &str = "stillwell_listener_admissions_total";
+pub(super) const CLOSES: &str = "stillwell_pool_closes_total";
 pub(super) const DIAL_FAILURES: &str = "stillwell_pool_dial_failures_total";
 pub(super) const DROPPED_LINES: &str = "stillwell_log_dropped_lines_total";
 pub(super) const POSTGRES_ERRORS: &str = "stillwell_postgres_errors_total";
@@ -67,6 +68,7 @@ impl Totals {
         let names = [
             ACCEPT_PAUSES,
             ADMISSIONS,
+            CLOSES,
             DIAL_FAILURES,
             DROPPED_LINES,
             OVERFLOWS,

@@ -83,7 +83,8 @@ fn words(kind: Kind, protocol: &str) -> (&'static str, &'static str) {
         ),
         (_, "postgres") => (
             "busy with long queries or transactions",
-            "look for slow queries and locks in pg_stat_activity, or set query_timeout",
+            "look in pg_stat_activity for slow queries, locks, and clients that are slow to send \
+             or to read, or set query_timeout",
         ),
         _ => (
             "busy with long requests or tunnels",

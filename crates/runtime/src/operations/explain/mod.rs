@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use finding::{Diagnosis, DiagnosisKind};
 use jiff::Timestamp;
+use stillwell_net::survive;
 use strum::VariantArray;
 use tracing::{info, warn};
 
@@ -96,7 +97,7 @@ async fn keep_looking(operations: Weak<Inner>) {
     while let Some(operations) = operations.upgrade().map(Operations) {
         let is_starting = operations.phase() == Phase::Starting;
         if !is_starting {
-            operations.look(&mut earlier).await;
+            survive(operations.look(&mut earlier)).await;
         }
         drop(operations);
         // Overflows from before the first look are never recent, so that look is made early.

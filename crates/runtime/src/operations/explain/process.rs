@@ -25,6 +25,7 @@ pub(super) fn findings(facts: &Facts) -> Vec<Finding> {
     }
     let ends = facts.snapshot.samples(EXPIRY);
     findings.extend(ends.filter_map(|(labels, end)| expiring(facts.now, labels, *end)));
+    findings.extend(facts.recent.samples(DIAL_FAILURES).filter_map(|(labels, _)| ports(labels)));
     findings.extend(facts.recent.samples(DROPPED_LINES).map(dropped));
     findings
 }
@@ -44,6 +45,21 @@ fn descriptors(facts: &Facts) -> Option<Finding> {
         format!("file descriptors have run out at the limit of {limit}, so {effect}"),
         "raise the hard limit (ulimit -Hn, or LimitNOFILE in a systemd unit) and restart",
     ))
+}
+
+fn ports(labels: &Labels) -> Option<Finding> {
+    (label(labels, "reason") == "no_port").then(|| {
+        let backend = crate::operations::Target::of_backend(
+            label(labels, "protocol"),
+            label(labels, "backend"),
+        );
+        Kind::Ports.of(
+            &backend,
+            format!("this host has run out of ephemeral ports for connections to {backend}"),
+            "reuse or limit its connections, widen net.ipv4.ip_local_port_range, or give its \
+             servers more addresses or ports",
+        )
+    })
 }
 
 fn full(facts: &Facts, row: &ListenerRow) -> Option<Finding> {

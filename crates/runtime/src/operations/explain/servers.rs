@@ -16,6 +16,7 @@ pub(super) fn findings(facts: &Facts) -> Vec<Finding> {
         if !is_old_news(facts, servers) {
             findings.extend(unserved(facts, servers));
             findings.extend(servers.iter().filter_map(down));
+            findings.extend(timing_out(facts, servers));
         }
     }
     findings.extend(facts.pools.iter().filter_map(|pool| failing(facts, pool)));
@@ -107,6 +108,23 @@ fn unserved(facts: &Facts, servers: &[ServerRow]) -> Option<Finding> {
     }
 }
 
+/// A server that hangs may fill no limit and pass its checks. `servers` are all of one backend's.
+fn timing_out(facts: &Facts, servers: &[ServerRow]) -> Option<Finding> {
+    let ServerRow { protocol, backend, .. } = servers.first()?;
+    let own = [("protocol", *protocol), ("backend", backend), ("reason", "server_timeout")];
+    let count = Some(facts.recent.sum(super::facts::CLOSES, &own)).filter(|&count| count > 0)?;
+    let (backend, count) = (
+        Target::of_backend(protocol, backend),
+        crate::operations::words::counted(count, "connection"),
+    );
+    Some(Kind::ServerTimeouts.of(
+        &backend,
+        format!("{backend} has just given up {count} whose server did not answer in time"),
+        "`stillwell ctl servers` shows where requests pile up; a check or `eject` takes a hung \
+         server out, and response_timeout allows for a slow one",
+    ))
+}
+
 fn down(server: &ServerRow) -> Option<Finding> {
     (server.state == "down").then(|| {
         let mut name = Target::from(server.place()).to_string();
@@ -130,7 +148,9 @@ fn failing(facts: &Facts, pool: &PoolRow) -> Option<Finding> {
     let server = Target { database: None, user: None, ..pool.place().into() };
     let mut rows = facts.servers.iter().filter(|it| server.covers(it.place())).peekable();
     let is_told = rows.peek().is_some() && rows.all(|it| it.state == "down" || it.is_held_out());
-    if is_told || !(is_recent || has_long_wait(pool) && failures("exhausted") == 0) {
+    if is_told
+        || !(is_recent || has_long_wait(pool) && failures("exhausted") + failures("no_port") == 0)
+    {
         return None;
     }
     Some(if pool.is_refused {
