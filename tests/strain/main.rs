@@ -1,0 +1,20 @@
+//! Greedy tenants, slow peers, shortages of the host's, and panics: the others are still served.
+
+#![cfg(test)]
+
+#[path = "../http2/frames.rs"]
+#[allow(dead_code)]
+mod frames;
+#[path = "../admission/rig.rs"]
+#[allow(dead_code)]
+mod origin;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod descriptors;
+mod floods;
+mod panics;
+mod ports;
+mod rig;
+mod slow;
+mod tenants;

@@ -1,0 +1,89 @@
+//! Peers that stop sending, or stop reading.
+
+use std::net::TcpStream;
+
+use crate::frames::{self, Frames};
+use crate::origin::{Client, Origin};
+use crate::rig::{diagnosis, log_in, postgres_config, route};
+use crate::support::postgres_wire::{message, parse, query, run};
+use crate::support::wire::{GET, Puppet, Wire};
+use crate::support::{Proxy, wait_until};
+
+const BUSY: (&str, &[(&str, &str)]) = ("stillwell_pool_connections", &[("state", "busy")]);
+
+#[test]
+fn a_small_message_that_is_half_sent_takes_no_connection() {
+    let proxy = Proxy::start(&postgres_config("", "pool_size = 1"));
+    let (mut slow, whole) = (log_in(&proxy, "modest"), query("select 2"));
+    slow.send(&[&whole[..9]]);
+    assert_eq!(log_in(&proxy, "modest").value("select 1"), "1");
+    assert_eq!(slow.send(&[&whole[9..]]).ready(), "T [2] C ZI");
+}
+
+#[test]
+fn idle_transaction_timeout_ends_an_unsynced_batch_and_a_half_sent_message_of_any_size() {
+    let listener = "idle_transaction_timeout = '100ms'";
+    let proxy = Proxy::start(&postgres_config(listener, "pool_size = 1"));
+    let beginning = |tag, length| message(tag, vec![b' '; length])[..20_000].to_vec();
+    let mut bind = beginning(b'B', 100_000);
+    bind[5..17].copy_from_slice(b"\0\0\0\0\0\x01\0\x01\x86\x94  ");
+    let stalls = [
+        run("select 1"),
+        beginning(b'Q', 100_000),
+        beginning(b'Q', 2 << 20),
+        [parse("", "select $1::text"), bind].concat(),
+    ];
+    for stall in stalls {
+        let seen = log_in(&proxy, "modest").send(&[&stall]).ready();
+        assert!(seen.ends_with("FATAL:25P03 closed"), "{seen}");
+    }
+    assert_eq!(log_in(&proxy, "modest").value("select 1"), "1");
+}
+
+#[test]
+fn a_result_that_is_not_read_stays_with_the_server_and_its_client_is_named() {
+    let proxy = Proxy::start(&postgres_config("", "pool_size = 1"));
+    let [mut slow, mut other] = [(); 2].map(|()| log_in(&proxy, "modest"));
+    slow.send(&[&query("select repeat('x', 100000), generate_series(1, 1000000)")]);
+    assert_eq!(slow.until('T'), "T");
+    other.send(&[&query("select 1")]);
+    let peer = slow.socket.get_ref().local_addr().unwrap().to_string();
+    assert!(diagnosis(&proxy, "long_queries").contains(&peer));
+    let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
+    let own = status.lines().find_map(|it| it.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    assert!(own.unwrap().trim().parse::<u32>().unwrap() < 64 << 10, "{status}");
+    drop(slow);
+    assert_eq!(other.ready(), "T [1] C ZI");
+}
+
+#[test]
+fn a_stream_with_no_window_gives_up_its_server_at_body_timeout() {
+    let server = Puppet::new();
+    let proxy = Proxy::start(&route("http", "web", server.address, ["body_timeout = '200ms'", ""]));
+    let mut client = Frames::as_client(Wire::connect(proxy.address("web")));
+    client.send(frames::SETTINGS, 0, 0, &[0, 4, 0, 0, 0, 0]);
+    client.send(frames::HEADERS, frames::WHOLE, 1, &frames::block(&frames::GET));
+    let mut server = server.accept();
+    server.expect(GET).send("HTTP/1.1 200 OK|Content-Length: 1000000||some");
+    assert_eq!(client.expect(&[frames::RESET, frames::DATA]).kind, frames::RESET);
+    proxy.wait_for_metric(BUSY.0, BUSY.1, 0);
+    assert_eq!(proxy.metric("stillwell_http_failures_total", &[("reason", "send_timeout")]), 1);
+}
+
+#[test]
+fn a_server_that_hangs_and_fills_no_limit_is_told_of_once_requests_time_out() {
+    let server = Puppet::new();
+    let proxy =
+        Proxy::start(&route("http", "web", server.address, ["", "response_timeout = '50ms'"]));
+    Wire::connect(proxy.address("web")).send(GET).expect_failure(504);
+    assert!(diagnosis(&proxy, "server_timeouts").contains("backend web"));
+}
+
+#[test]
+fn silent_connections_to_the_admin_listener_keep_out_no_operator() {
+    let proxy = Proxy::start(&Origin::start().config("", ""));
+    let _silent: Vec<_> =
+        (0..200).map(|_| TcpStream::connect(proxy.admin_address()).unwrap()).collect();
+    Client::of(&proxy).served();
+    wait_until("a client to be counted", || proxy.metric("stillwell_pool_leases_total", &[]) == 1);
+}
