@@ -15,7 +15,13 @@ fn a_connection_that_answers_no_ping_after_a_request_was_given_up_is_replaced() 
     let client = sent(&scene, GET);
     let mut dead = accept(&scene);
     dead.expect(&[HEADERS]);
+    let other = sent(&scene, GET);
+    dead.expect(&[HEADERS]);
     client.reset();
+    scene.wait_for_failures("client_gone", 1);
+    // Last words that were on their way prove nothing for long.
+    dead.send(SETTINGS, 0, 0, &[]);
+    other.reset();
     scene.proxy.wait_for_metric("stillwell_pool_closes_total", &[("reason", "not_reusable")], 1);
     let mut client = sent(&scene, POST);
     let mut fresh = accept(&scene);

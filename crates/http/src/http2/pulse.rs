@@ -45,6 +45,7 @@ pub(super) struct Pulse {
     signs: Arc<Signs>,
     pings: Option<PingPong>,
     last_ping: Option<Instant>,
+    owes_pong: bool,
     /// Set while an answer is awaited.
     deadline: Deadline,
     has_stopped: bool,
@@ -52,7 +53,14 @@ pub(super) struct Pulse {
 
 impl Pulse {
     pub(super) fn new(signs: Arc<Signs>, pings: Option<PingPong>) -> Self {
-        Self { signs, pings, last_ping: None, deadline: Deadline::new(), has_stopped: false }
+        Self {
+            signs,
+            pings,
+            last_ping: None,
+            owes_pong: false,
+            deadline: Deadline::new(),
+            has_stopped: false,
+        }
     }
 
     /// Goes before the connection is polled, which sends the ping.
@@ -63,15 +71,17 @@ impl Pulse {
             return;
         }
         is_doubted.store(false, SeqCst);
+        let Some(pings) = &mut self.pings else { return };
         let now = Instant::now();
-        if has_answered.swap(false, SeqCst) || self.last_ping.is_none_or(|at| now - at >= PAUSE) {
-            // h2 sends no ping while the last is unanswered, or its answer has not been taken.
-            if let Some(pings) = &mut self.pings {
-                let _ = pings.poll_pong(context);
-                let _ = pings.send_ping(Ping::opaque());
-            }
+        self.owes_pong = self.owes_pong && pings.poll_pong(context).is_pending();
+        if !self.owes_pong
+            && (has_answered.swap(false, SeqCst)
+                || self.last_ping.is_none_or(|at| now - at >= PAUSE))
+        {
+            (self.owes_pong, self.last_ping) = (pings.send_ping(Ping::opaque()).is_ok(), Some(now));
+        }
+        if self.owes_pong {
             pipe.take_heard();
-            self.last_ping = Some(now);
             self.deadline.set_after(now, PATIENCE);
         }
     }
