@@ -8,6 +8,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 /// More than this many problems are counted, not shown: it is probably the wrong file.
 const MAX_SHOWN: usize = 200;
+/// Once a file has this many, no more are looked for.
+pub(crate) const MAX_PROBLEMS: usize = 1000;
 
 /// One problem. No part of it holds a secret.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +58,7 @@ impl Diagnostic {
     }
 }
 
-/// Every problem that was found: at least one, in the order of their lines.
+/// The problems that were found, up to about a thousand: at least one, in the order of their lines.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnostics(pub(crate) Vec<Diagnostic>);
 
@@ -71,7 +73,8 @@ impl Diagnostics {
         let mut reports: Vec<_> =
             self.0.iter().take(MAX_SHOWN).map(|problem| problem.render(&renderer)).collect();
         if self.0.len() > MAX_SHOWN {
-            reports.push(format!("... and {} more", self.0.len() - MAX_SHOWN));
+            let bound = if self.0.len() < MAX_PROBLEMS { "" } else { "at least " };
+            reports.push(format!("... and {bound}{} more", self.0.len() - MAX_SHOWN));
         }
         reports.join("\n\n")
     }

@@ -3,9 +3,18 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+
+/// How long a pipe may be without a writer.
+const WRITER_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+/// How long a pipe or a device may take to come to its end.
+const END_PATIENCE: Duration = Duration::from_secs(30);
 
 thread_local! {
     static OPENED: RefCell<Option<Files>> = const { RefCell::new(None) };
@@ -43,12 +52,34 @@ impl Files {
     }
 }
 
+/// Reads no more than `most` bytes, and waits for no pipe or device for ever.
+pub(crate) fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let (file, start, mut bytes) = (open(path)?, Instant::now(), Vec::new());
+    let (mut rest, late) = ((&file).take(most), |why| io::Error::new(ErrorKind::TimedOut, why));
+    while start.elapsed() < END_PATIENCE {
+        let ready = rustix::io::retry_on_intr(|| {
+            poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&WRITER_PATIENCE))
+        })?;
+        match rest.read_to_end(&mut bytes) {
+            // A pipe that nobody has opened for writing reads as ended, but never polls so.
+            Ok(_) if ready == 0 && bytes.is_empty() => {
+                let seconds = WRITER_PATIENCE.tv_sec;
+                return Err(late(format!("it is a pipe that got no writer within {seconds} s")));
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            ended => return ended.map(|_| bytes),
+        }
+    }
+    Err(late(format!("it did not end within {} s", END_PATIENCE.as_secs())))
+}
+
 /// The stamp is taken first, so that a change during the reading is seen afterwards.
-pub(crate) fn open(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> io::Result<File> {
     OPENED.with_borrow_mut(|files| {
         files.as_mut().map(|files| *files.0.entry(path.to_owned()).or_insert_with(|| stamp(path)))
     });
-    File::open(path)
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
 /// A pipe has none: it can't be read again.

@@ -21,6 +21,7 @@ pub mod hba;
 pub mod health;
 pub mod http;
 mod import;
+mod includes;
 mod loading;
 pub mod log;
 mod login_rules;

@@ -106,6 +106,7 @@ impl ConfigFiles {
     }
 
     fn of(files: Vec<ConfigFile>, flags: &Flags, environment: Option<Environment<'_>>) -> Self {
+        crate::suggest::begin_anew();
         let mut groups: Vec<(Option<Dialect>, Vec<ConfigFile>)> = Vec::new();
         for file in files {
             let dialect = Dialect::of(&file.text.content, flags.dialect);
@@ -143,6 +144,7 @@ impl ConfigFiles {
     }
 
     fn load_in(&self, variable: Environment<'_>) -> Result<Config, Diagnostics> {
+        crate::suggest::begin_anew();
         let rules =
             if self.parts.len() == 1 { Config::violations } else { Config::violations_of_part };
         merge::merge(all(self.parts.iter().map(|part| match part {

@@ -1,10 +1,10 @@
 //! Text files as editors save them. Every format is read through here.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
-const MAX_SIZE: u64 = 64 << 20;
+pub(crate) const MAX_SIZE: u64 = 64 << 20;
 
 /// A file's text, without a byte order mark and with `\n` for every kind of line ending.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub(crate) enum TextError {
     Io(#[from] io::Error),
     #[error("it is larger than {} MiB", MAX_SIZE >> 20)]
     TooLarge,
+    #[error("{0}")]
+    Included(#[from] crate::includes::Excess),
     #[error("it is saved as UTF-16; save it as UTF-8")]
     Utf16,
     #[error("it holds zero bytes, so it is not a text file")]
@@ -28,8 +30,8 @@ pub(crate) enum TextError {
 
 impl Text {
     pub(crate) fn read(path: &Path) -> Result<Self, TextError> {
-        let mut bytes = Vec::new();
-        if crate::files::open(path)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_SIZE {
+        let bytes = crate::files::read(path, MAX_SIZE + 1)?;
+        if bytes.len() as u64 > MAX_SIZE {
             return Err(TextError::TooLarge);
         }
         Self::decode(&bytes)

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::diagnostic::MAX_PROBLEMS;
 use crate::postgres::UsersFile;
 use crate::text::Text;
 use crate::{Diagnostic, Diagnostics, Secret};
@@ -27,6 +28,7 @@ impl UsersFile {
             }
             match entry(line, text) {
                 Ok((user, secret)) => drop(entries.insert(user, secret)),
+                Err(_) if problems.len() == MAX_PROBLEMS => break,
                 Err(message) => {
                     problems.push(Diagnostic::new(path, Some(number), message).with_help(
                         r#"write `"user" "password"`, and double any quote inside them"#,

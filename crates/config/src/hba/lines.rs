@@ -2,13 +2,12 @@
 //! and includes.
 
 use std::path::{Path, PathBuf};
-use std::{fmt, io, mem};
+use std::{fmt, io, iter, mem};
 
+use crate::diagnostic::MAX_PROBLEMS;
+use crate::includes::Includes;
 use crate::text::Text;
 use crate::{Diagnostic, Diagnostics};
-
-/// How deep `@files` may name each other.
-const DEPTH_LIMIT: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Word {
@@ -52,7 +51,8 @@ pub(super) fn read<T>(
     text: &Text,
     parse: impl Fn(Record) -> Result<T, String>,
 ) -> Result<Vec<T>, Diagnostics> {
-    let mut reader = Reader { parse, parsed: Vec::new(), problems: Vec::new(), open: Vec::new() };
+    let (parsed, problems, open, includes) = Default::default();
+    let mut reader = Reader { parse, parsed, problems, open, includes };
     reader.read(path, text);
     let Reader { parsed, problems, .. } = reader;
     if problems.is_empty() { Ok(parsed) } else { Err(Diagnostics(problems)) }
@@ -64,13 +64,17 @@ struct Reader<T, F> {
     problems: Vec<Diagnostic>,
     /// The real paths of the included files that are being read.
     open: Vec<PathBuf>,
+    includes: Includes,
 }
 
 impl<T, F: Fn(Record) -> Result<T, String>> Reader<T, F> {
     fn read(&mut self, path: &Path, text: &Text) {
         for (line, content) in joined(&text.content) {
-            let outcome =
-                fields(&content, path, text, 0).and_then(|fields| self.record(path, line, fields));
+            if self.problems.len() >= MAX_PROBLEMS {
+                return;
+            }
+            let outcome = fields(&content, path, text, 0, &mut self.includes)
+                .and_then(|fields| self.record(path, line, fields));
             if let Err(message) = outcome {
                 self.problems.push(Diagnostic::new(path, Some(line), message));
             }
@@ -105,7 +109,8 @@ impl<T, F: Fn(Record) -> Result<T, String>> Reader<T, F> {
         if self.open.contains(&real) {
             return Err(format!("{path:?} includes itself"));
         }
-        let text = Text::read(path).map_err(|error| cannot_read(path, error))?;
+        let text =
+            self.includes.read(path, self.open.len()).map_err(|error| cannot_read(path, error))?;
         self.open.push(real);
         self.read(path, &text);
         self.open.pop();
@@ -132,20 +137,25 @@ fn cannot_read(path: &Path, error: impl fmt::Display) -> String {
 }
 
 /// Lines with the number at which each begins. As on the server, even a comment can be continued.
-fn joined(content: &str) -> Vec<(usize, String)> {
-    let (mut lines, mut is_continued) = (Vec::<(usize, String)>::new(), false);
-    for (line, number) in content.lines().zip(1..) {
-        let cut = line.strip_suffix('\\');
-        match lines.last_mut().filter(|_| is_continued) {
-            Some((_, last)) => last.push_str(cut.unwrap_or(line)),
-            None => lines.push((number, cut.unwrap_or(line).to_owned())),
+fn joined(content: &str) -> impl Iterator<Item = (usize, String)> {
+    let mut lines = content.lines().zip(1..);
+    iter::from_fn(move || {
+        let ((mut line, number), mut whole) = (lines.next()?, String::new());
+        while let Some(cut) = line.strip_suffix('\\') {
+            whole += cut;
+            line = lines.next().map_or("", |(next, _)| next);
         }
-        is_continued = cut.is_some();
-    }
-    lines
+        Some((number, whole + line))
+    })
 }
 
-fn fields(line: &str, path: &Path, text: &Text, depth: usize) -> Result<Vec<Vec<Word>>, String> {
+fn fields(
+    line: &str,
+    path: &Path,
+    text: &Text,
+    depth: usize,
+    includes: &mut Includes,
+) -> Result<Vec<Vec<Word>>, String> {
     let mut fields = Vec::new();
     for words in split(line)? {
         let mut field = Vec::new();
@@ -155,7 +165,9 @@ fn fields(line: &str, path: &Path, text: &Text, depth: usize) -> Result<Vec<Vec<
             }
             match word.keyword().and_then(|text| text.strip_prefix('@')) {
                 None | Some("") => field.push(word),
-                Some(name) => field.extend(words_in(&path.with_file_name("").join(name), depth)?),
+                Some(name) => {
+                    field.extend(words_in(&path.with_file_name("").join(name), depth, includes)?)
+                }
             }
         }
         fields.push(field);
@@ -163,17 +175,15 @@ fn fields(line: &str, path: &Path, text: &Text, depth: usize) -> Result<Vec<Vec<
     Ok(fields)
 }
 
-fn words_in(path: &Path, depth: usize) -> Result<Vec<Word>, String> {
-    if depth == DEPTH_LIMIT {
-        return Err(format!("{path:?} is nested too deeply; does it name itself?"));
-    }
-    let text = Text::read(path).map_err(|error| cannot_read(path, error))?;
+fn words_in(path: &Path, depth: usize, includes: &mut Includes) -> Result<Vec<Word>, String> {
+    let text = includes.read(path, depth).map_err(|error| cannot_read(path, error))?;
     let mut words = Vec::new();
     for (line, content) in joined(&text.content) {
-        let fields = fields(&content, path, &text, depth + 1).map_err(|fault| match depth {
-            0 => format!("line {line} of {path:?}: {fault}"),
-            _ => fault,
-        })?;
+        let fields =
+            fields(&content, path, &text, depth + 1, includes).map_err(|fault| match depth {
+                0 => format!("line {line} of {path:?}: {fault}"),
+                _ => fault,
+            })?;
         words.extend(fields.into_iter().flatten());
     }
     Ok(words)

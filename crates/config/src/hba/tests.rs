@@ -87,7 +87,7 @@ fn names_may_come_from_files_that_name_files() {
     let lines = ["bob", "cy", "x"].map(|user| line_for(&file, &format!("local d {user}")));
     assert_eq!(lines, [2, 2, 0]);
     let problems = parse_at(&path, "local all @loop trust").unwrap_err();
-    assert!(problems.to_string().contains("nested too deeply"));
+    assert!(problems.to_string().contains("nested more than 10 deep"));
 }
 
 #[test]

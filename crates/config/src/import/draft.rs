@@ -82,6 +82,11 @@ impl Table {
         self
     }
 
+    /// Like [`Self::put`] for a key that is known to be new, without a search among the others.
+    pub(crate) fn add(&mut self, key: &str, value: impl Into<Value>, place: Option<&Place>) {
+        self.entries.push((key.to_owned(), Item { value: value.into(), place: place.cloned() }));
+    }
+
     /// Adds to the list under `key`, which is begun if there is none.
     pub(crate) fn push(&mut self, key: &str, value: impl Into<Value>, place: &Place) -> &mut Self {
         let item = Item { value: value.into(), place: Some(place.clone()) };

@@ -1,13 +1,15 @@
 //! What an importer has to say about the lines that it reads.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 
 use super::draft::Place;
 use crate::Diagnostic;
+use crate::diagnostic::MAX_PROBLEMS;
 
 /// One line on something that has no effect here, or another than the original gives it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Notice {
     pub file: PathBuf,
     /// Counted from 1. `None` for one about the file as a whole.
@@ -49,15 +51,24 @@ impl Fault {
 pub(super) struct Report {
     problems: Vec<Diagnostic>,
     notices: Vec<Notice>,
+    noticed: HashSet<Notice>,
 }
 
 impl Report {
     pub(super) fn error(&mut self, place: &Place, Fault { message, help }: Fault) {
+        if self.is_full() {
+            return;
+        }
         let problem = Diagnostic::new(&place.file, Some(place.line), printable(&message));
         let problem = Diagnostic { help: help.as_deref().map(printable), ..problem };
         if !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
+    }
+
+    /// It takes no more problems, so there is no use in reading on.
+    pub(super) fn is_full(&self) -> bool {
+        self.problems.len() >= MAX_PROBLEMS
     }
 
     /// Gives the value, or reports why there is none.
@@ -68,7 +79,7 @@ impl Report {
     pub(super) fn notice(&mut self, place: &Place, message: impl AsRef<str>) {
         let (file, line) = (place.file.to_path_buf(), Some(place.line));
         let notice = Notice { file, line, message: printable(message.as_ref()) };
-        if !self.notices.contains(&notice) {
+        if self.noticed.insert(notice.clone()) {
             self.notices.push(notice);
         }
     }

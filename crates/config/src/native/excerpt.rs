@@ -13,12 +13,15 @@ use crate::Diagnostic;
 use crate::diagnostic::Excerpt;
 
 const HIDDEN: &str = "...";
+/// Each problem of a line would hold a copy of it.
+const LONGEST_QUOTED: usize = 4096;
 
 /// Places a problem with a document that parsed, where every span is on a key or a public value.
 pub(super) fn locate(problem: Problem, text: &str, file: &Path) -> Diagnostic {
     let Problem { span, message, help, .. } = problem;
     let line = span.map(|span| Line::around(span, text));
-    let excerpt = line.as_ref().and_then(|line| line.labelled().or_else(|| line.element()));
+    let quotable = line.as_ref().filter(|line| line.text.len() <= LONGEST_QUOTED);
+    let excerpt = quotable.and_then(|line| line.labelled().or_else(|| line.element()));
     Diagnostic { message, help, file: file.to_owned(), line: line.map(|line| line.number), excerpt }
 }
 

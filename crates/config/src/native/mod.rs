@@ -40,6 +40,7 @@ use std::path::Path;
 use self::node::{Context, Problem};
 use self::rendering::Reach;
 pub(crate) use self::rendering::{Rendering, Unplaced};
+use crate::diagnostic::MAX_PROBLEMS;
 use crate::text::Text;
 use crate::{Config, Diagnostics, Violation};
 
@@ -81,6 +82,7 @@ pub(crate) fn parse(
         return Ok(config);
     }
     problems.sort_by_key(|problem| problem.span.as_ref().map_or(usize::MAX, |span| span.start));
+    problems.truncate(MAX_PROBLEMS);
     let locate = |problem: Problem| excerpt::locate(problem, &text.content, surroundings.file);
     Err(Diagnostics(problems.into_iter().map(locate).chain(in_other_files).collect()))
 }

@@ -193,8 +193,9 @@ impl<'a> Context<'a> {
     /// Drops a violation that only follows from a problem already reported.
     pub(super) fn report_violation(&mut self, violation: Violation) {
         let Violation { key, related, message, help } = violation;
-        let has_failed =
-            |path: &KeyPath| self.failed.iter().any(|failed| path.0.starts_with(&failed.0));
+        let has_failed = |path: &KeyPath| {
+            (0..=path.0.len()).any(|depth| self.failed.contains(&KeyPath(path.0[..depth].to_vec())))
+        };
         let is_explained = match key.0[..] {
             [] => !self.problems.is_empty(),
             _ => has_failed(&key) || related.as_ref().is_some_and(has_failed),

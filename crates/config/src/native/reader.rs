@@ -10,7 +10,11 @@ use super::forms::Form;
 use super::keys::{Table, Visitor};
 use super::node::{Context, Failure, Node, Problem};
 use super::{catalogue, expand};
+use crate::diagnostic::MAX_PROBLEMS;
 use crate::{Config, KeyPath, Secret, suggest};
+
+/// The parser bounds braces and dotted keys each on its own, which lets them nest thousands deep.
+const MAX_DEPTH: usize = 100;
 
 pub(super) fn read(document: &Spanned<DeValue<'_>>, context: &mut Context<'_>) -> Config {
     read_table(&Node::new(KeyPath::default(), document), context)
@@ -29,7 +33,10 @@ pub(super) fn read_whole<T: Table>(
 /// What cannot be read is reported, and keeps its blank value.
 fn read_table<T: Table>(node: &Node<'_>, context: &mut Context<'_>) -> T {
     let mut table = T::blank();
-    if T::IS_INLINE && !matches!(node.value, DeValue::Table(_)) {
+    if node.path.0.len() > MAX_DEPTH {
+        context
+            .fail(node.path.clone(), node.problem(format!("is nested more than {MAX_DEPTH} deep")));
+    } else if T::IS_INLINE && !matches!(node.value, DeValue::Table(_)) {
         context.fail(node.path.clone(), node.wrong_type("a table in braces"));
     } else if let Some(entries) = entries(node, context) {
         let mut reader = Reader { node, entries, context, known: Vec::new(), missing: Vec::new() };
@@ -160,6 +167,9 @@ impl<'a> Reader<'a, '_> {
     fn finish(mut self) {
         let table = &self.node.path;
         for key in self.entries.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref())) {
+            if self.context.problems.len() >= MAX_PROBLEMS {
+                break;
+            }
             let name = key.get_ref();
             let homes = catalogue::homes(name, table);
             let help = match suggest::nearest(name, &self.known) {

@@ -10,6 +10,7 @@ use super::catalogue::{CATALOGUE, Kind};
 use super::node::Context;
 use super::units::{Size, Time};
 use super::{Surroundings, expand, reader, syntax};
+use crate::diagnostic::MAX_PROBLEMS;
 use crate::import::Environment;
 use crate::import::draft::{self, Item, Place, Table, Value};
 use crate::text::Text;
@@ -76,6 +77,7 @@ impl Rendering {
         let has_relative_paths = context.has_relative_paths.get();
         let problems = (context.problems.into_iter().enumerate())
             .filter(|(_, problem)| reach == Reach::Files || !problem.is_circumstantial)
+            .take(MAX_PROBLEMS)
             .map(|(index, problem)| Unplaced {
                 place: problem.span.and_then(|span| self.origin(span.start)),
                 is_about_absence: index >= of_single_keys || problem.is_about_absence,

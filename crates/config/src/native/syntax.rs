@@ -17,16 +17,18 @@ pub(super) fn parse<'a>(text: &'a Text, file: &Path) -> Result<Spanned<DeValue<'
     if errors.is_empty() {
         return Ok(Spanned::new(document.span(), DeValue::Table(document.into_inner())));
     }
-    errors.sort_by_key(|error| error.span().map(|span| span.start));
-    let mut problems: Vec<Diagnostic> = Vec::new();
-    for error in &errors {
-        let problem = diagnose(error, text, file);
-        if problems.last().is_none_or(|last| last.line != problem.line) {
-            problems.push(problem);
-        }
-        if problems.len() == MAX_ERRORS {
-            break;
-        }
+    let start = |error: &Error| error.span().map(|span| span.start);
+    errors.sort_by_key(start);
+    let (mut problems, mut rest) = (Vec::new(), &errors[..]);
+    while let [first, others @ ..] = rest
+        && problems.len() < MAX_ERRORS
+    {
+        problems.push(diagnose(first, text, file));
+        let end_of_line = start(first).map(|at| {
+            let mut after = text.content.bytes().skip(at);
+            after.position(|byte| byte == b'\n').map_or(usize::MAX, |length| at + length)
+        });
+        rest = &others[others.partition_point(|error| start(error) <= end_of_line)..];
     }
     Err(Diagnostics(problems))
 }

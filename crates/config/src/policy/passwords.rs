@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::diagnostic::MAX_PROBLEMS;
 use crate::text::Text;
 use crate::{Diagnostic, Diagnostics, Secret};
 
@@ -56,6 +57,7 @@ impl PasswordFile {
             }
             match entry(line, text) {
                 Ok((user, hash)) => drop(hashes.entry(user.into()).or_insert(Secret::new(hash))),
+                Err(_) if problems.len() == MAX_PROBLEMS => break,
                 Err(message) => {
                     problems.push(Diagnostic::new(path, Some(number), message).with_help(HASH_HELP))
                 }

@@ -196,7 +196,7 @@ impl FromStr for Template {
             if let Some((filtered, after)) = filtered(after)? {
                 template.0.push(filtered);
                 rest = after;
-            } else if let Some((word, after)) = after.split_once('}').filter(|it| is_word(it.0)) {
+            } else if let Some((word, after)) = enclosed(after).filter(|it| is_word(it.0)) {
                 template.0.push(piece(word)?);
                 rest = after;
             } else {
@@ -217,6 +217,12 @@ fn filtered(text: &str) -> Result<Option<(Piece, &str)>, String> {
     let filters = filter::take_all(&mut rest)?;
     let rest = rest.strip_prefix('}').ok_or("a `}` follows the last filter")?;
     Ok(Some((Piece::Filtered(Box::new(bare), filters), rest)))
+}
+
+/// What stands before and after the next brace, if that is a closing one.
+fn enclosed(text: &str) -> Option<(&str, &str)> {
+    let (inside, after) = text.split_at(text.find(['{', '}'])?);
+    Some((inside, after.strip_prefix('}')?))
 }
 
 fn is_word(text: &str) -> bool {

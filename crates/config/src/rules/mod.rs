@@ -3,7 +3,7 @@
 mod addresses;
 mod violation;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use self::addresses::{Claim, Paths, ip, overlap};
 pub use self::violation::{KeyPath, Violation};
@@ -93,8 +93,8 @@ impl Config {
 
 #[derive(Default)]
 struct Rules<'a> {
-    /// Backends are checked after these are all known.
-    claimed: Vec<Claim<'a>>,
+    /// By their ports. Backends are checked after these are all known.
+    claimed: HashMap<Option<u16>, Vec<Claim<'a>>>,
     paths: Paths<'a>,
     broken: Vec<Violation>,
 }
@@ -141,7 +141,8 @@ impl<'a> Rules<'a> {
     }
 
     fn claim(&mut self, claim: Claim<'a>) {
-        if let Some(taken) = self.claimed.iter().find(|taken| taken.collides_with(&claim)) {
+        let rivals = self.claimed.entry(claim.address.port()).or_default();
+        if let Some(taken) = rivals.iter().find(|taken| taken.collides_with(&claim)) {
             let (address, owner) = (claim.address, &taken.table);
             let message =
                 format!("cannot listen on {address}: `[{owner}]` listens on {}", taken.address);
@@ -151,7 +152,7 @@ impl<'a> Rules<'a> {
             }
             self.broken.push(violation.related(owner.join("address")));
         }
-        self.claimed.push(claim);
+        rivals.push(claim);
     }
 
     fn servers(&mut self, table: &KeyPath, pooling: &Pooling) {
@@ -159,12 +160,13 @@ impl<'a> Rules<'a> {
         if pooling.servers.is_empty() {
             self.broken.push(Violation::new(key.clone(), "a backend needs at least one server"));
         }
-        for (index, server) in pooling.servers.iter().enumerate() {
+        let (mut seen, mut nameless) = (HashSet::new(), HashSet::new());
+        for server in &pooling.servers {
             let address = &server.address;
             // A PostgreSQL server is known by its address, and any other by its name if it has one.
             let is_named = server.name.is_some() && table.0[0] != "postgres";
-            let is_repeated = (pooling.servers[..index].iter())
-                .any(|other| other.address == *address && !(is_named && other.name.is_some()));
+            let is_repeated = !seen.insert(address) && (!is_named || nameless.contains(address));
+            nameless.extend(server.name.is_none().then_some(address));
             if let Some(fault) = self.server_fault(table, address, is_repeated) {
                 self.broken
                     .push(Violation::new(key.clone(), format!("the server {address} {fault}")));
@@ -211,8 +213,9 @@ impl<'a> Rules<'a> {
     }
 
     fn listener_at(&self, address: &Address) -> Option<&KeyPath> {
-        let exact = self.claimed.iter().find(|own| own.address == address);
-        let wider = || self.claimed.iter().find(|own| address.is_local() && own.covers(address));
+        let claimed = self.claimed.get(&address.port())?;
+        let exact = claimed.iter().find(|own| own.address == address);
+        let wider = || claimed.iter().find(|own| address.is_local() && own.covers(address));
         exact.or_else(wider).map(|claim| &claim.table)
     }
 

@@ -1,6 +1,6 @@
 //! From the proxies to the draft.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::listeners::{self, Group};
 use super::proxy::{Kind, Mode, Proxy};
@@ -10,8 +10,8 @@ use crate::import::directive;
 use crate::import::draft::{Item, Table, Value};
 use crate::import::report::{Fault, Report};
 
-/// A proxy, and the backends that its clients may be given.
-type Route<'p> = (&'p Proxy, Vec<&'p Proxy>);
+/// Each proxy that can be a backend, by its name, with the frontends that lead to it.
+type Routes<'p> = BTreeMap<&'p str, (&'p Proxy, Vec<&'p Proxy>)>;
 
 /// One proxy's share of the draft.
 pub(super) struct Parts<'p> {
@@ -39,13 +39,13 @@ pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
     let mut draft = std::mem::take(&mut context.global.draft);
     global::finish(&context.global.settings, &mut draft);
     resolvers::finish(proxies, &mut draft, context);
-    let routes: Vec<_> =
-        proxies.iter().map(|it| (it, backends_of(it, proxies, &mut context.job.report))).collect();
+    let backs = proxies.iter().filter(|it| it.kind.has_back());
+    let mut routes: Routes<'_> = backs.map(|it| (&*it.name, (it, Vec::new()))).collect();
+    let backends = |front| backends_of(front, proxies, &mut routes, &mut context.job.report);
+    let backends: Vec<_> = proxies.iter().map(backends).collect();
     let mut all: Vec<Parts<'_>> = Vec::new();
-    for (proxy, backends) in &routes {
-        let leads_here =
-            |(_, backends): &&(_, Vec<&Proxy>)| backends.iter().any(|it| std::ptr::eq(*it, *proxy));
-        let fronts: Vec<_> = routes.iter().filter(leads_here).map(|(front, _)| *front).collect();
+    for (proxy, backends) in proxies.iter().zip(&backends) {
+        let fronts = fronts_of(proxy, &routes).to_vec();
         if !proxy.is_disabled || !fronts.is_empty() {
             all.push(Parts::of(proxy, backends, fronts, proxies, context));
         }
@@ -62,23 +62,28 @@ pub(super) fn draft(proxies: &[Proxy], context: &mut Context<'_, '_>) -> Table {
     rules::finish(&mut all, &mut draft, context);
     observing::finish(&mut all, &mut draft, context);
     for parts in all {
-        parts.add_to(&mut draft, proxies, &routes, &mut context.job.report);
+        parts.add_to(&mut draft, &routes, &mut context.job.report);
     }
     draft
 }
 
-/// Those that the clients of `front` may be given, each once.
-fn backends_of<'p>(front: &'p Proxy, proxies: &'p [Proxy], report: &mut Report) -> Vec<&'p Proxy> {
+/// Those that the clients of `front` may be given, each once. `routes` is told of them.
+fn backends_of<'p>(
+    front: &'p Proxy,
+    proxies: &'p [Proxy],
+    routes: &mut Routes<'p>,
+    report: &mut Report,
+) -> Vec<&'p Proxy> {
     if !front.kind.has_front() || front.is_disabled {
         return Vec::new();
     }
-    let candidates = || proxies.iter().filter(|it| it.kind.has_back());
-    let mut found: Vec<&Proxy> = Vec::new();
+    let (mut found, mut seen) = (Vec::<&Proxy>::new(), BTreeSet::new());
     if front.kind == Kind::Listen && front.default_backend.is_none() && !front.servers.is_empty() {
         found.push(front);
+        seen.insert(&front.name);
     }
     for name in rules::backends(front, proxies).iter().chain(&front.default_backend) {
-        match candidates().find(|it| it.name == name.value) {
+        match routes.get(&*name.value).map(|&(backend, _)| backend) {
             Some(backend) if front.mode == Mode::Http && backend.mode == Mode::Tcp => {
                 let fault = Fault::new(format!(
                     "an HTTP frontend cannot use `{}`, which is in TCP mode",
@@ -86,21 +91,31 @@ fn backends_of<'p>(front: &'p Proxy, proxies: &'p [Proxy], report: &mut Report) 
                 ));
                 report.error(&name.place, fault.help("give that backend `mode http`"));
             }
-            Some(backend) if found.iter().any(|it| std::ptr::eq(*it, backend)) => {}
+            Some(backend) if seen.contains(&backend.name) => {}
             Some(backend) if found.first().is_some_and(|it| it.mode != backend.mode) => {
                 let what = "a frontend with backends in both modes";
                 let instead =
                     "pass these clients to a frontend in HTTP mode, as the server of a TCP backend";
                 report.error(&name.place, Fault::unsupported(what, instead));
             }
-            Some(backend) => found.push(backend),
+            Some(backend) => {
+                seen.insert(&backend.name);
+                found.push(backend);
+            }
             None => {
-                let known = candidates().map(|it| it.name.as_str());
+                let known = routes.keys().copied();
                 report.error(&name.place, directive::unknown("backend", &name.value, known));
             }
         }
     }
+    for backend in &found {
+        routes.entry(&backend.name).and_modify(|(_, fronts)| fronts.push(front));
+    }
     found
+}
+
+fn fronts_of<'r, 'p>(proxy: &Proxy, routes: &'r Routes<'p>) -> &'r [&'p Proxy] {
+    routes.get(&*proxy.name).filter(|_| proxy.kind.has_back()).map_or(&[], |(_, fronts)| fronts)
 }
 
 /// The first has its frontend's name.
@@ -160,22 +175,16 @@ impl<'p> Parts<'p> {
         }
     }
 
-    fn add_to(
-        mut self,
-        draft: &mut Table,
-        proxies: &[Proxy],
-        routes: &[Route<'_>],
-        report: &mut Report,
-    ) {
-        let proxy = self.proxy;
-        let item = |mut table: Table| {
+    fn add_to(mut self, draft: &mut Table, routes: &Routes<'_>, report: &mut Report) {
+        let (proxy, place) = (self.proxy, Some(&self.proxy.place));
+        let described = |mut table: Table| {
             table.comment.clone_from(&proxy.description);
-            Item { value: table.into(), place: Some(proxy.place.clone()) }
+            table
         };
         for (group, name) in std::mem::take(&mut self.groups).into_iter().zip(&self.listener_names)
         {
             let mut listener = self.listener.clone();
-            let reroute = |table: &mut Table| reroute(table, group.port, proxies, routes);
+            let reroute = |table: &mut Table| reroute(table, group.port, routes);
             reroute(&mut listener);
             for_each_rule(&mut listener, |rule| {
                 if !reroute(rule) {
@@ -184,7 +193,11 @@ impl<'p> Parts<'p> {
             });
             refuse_the_rest(&mut listener, self.protocol, proxy);
             group.complete(&mut listener);
-            draft.table(&[self.protocol.table(), "listener"], None).put(name, item(listener));
+            draft.table(&[self.protocol.table(), "listener"], None).add(
+                name,
+                described(listener),
+                place,
+            );
         }
         if proxy.servers.is_empty() {
             let is_shown =
@@ -192,7 +205,11 @@ impl<'p> Parts<'p> {
             if proxy.mode == Mode::Http && (is_shown || !self.fronts.is_empty()) {
                 self.backend.imply("servers", Vec::<Table>::new());
                 refuse_the_rest(&mut self.backend, Mode::Http, proxy);
-                draft.table(&["http", "backend"], None).put(&proxy.name, item(self.backend));
+                draft.table(&["http", "backend"], None).add(
+                    &proxy.name,
+                    described(self.backend),
+                    place,
+                );
             }
             return;
         }
@@ -207,17 +224,20 @@ impl<'p> Parts<'p> {
                 }
             }
             let name = backend_name(proxy, port.filter(|_| ports.len() > 1));
-            draft.table(&[proxy.mode.table(), "backend"], None).put(&name, item(backend));
+            draft.table(&[proxy.mode.table(), "backend"], None).add(
+                &name,
+                described(backend),
+                place,
+            );
         }
     }
 }
 
 /// Makes the `backend` key of a listener or a rule name what the draft has for clients of `port`.
 /// If that is nothing, as for a TCP backend without servers, it removes the key and gives `false`.
-fn reroute(table: &mut Table, port: Option<&str>, proxies: &[Proxy], routes: &[Route<'_>]) -> bool {
+fn reroute(table: &mut Table, port: Option<&str>, routes: &Routes<'_>) -> bool {
     let Some(item) = table.get("backend").cloned() else { return true };
-    let is_meant = |it: &&Proxy| it.kind.has_back() && Some(&*it.name) == text_of(&item);
-    let Some(backend) = proxies.iter().find(is_meant) else { return true };
+    let Some((backend, _)) = text_of(&item).and_then(|name| routes.get(name)) else { return true };
     if backend.servers.is_empty() && backend.mode == Mode::Tcp {
         table.remove("backend");
         return false;
@@ -228,9 +248,12 @@ fn reroute(table: &mut Table, port: Option<&str>, proxies: &[Proxy], routes: &[R
 }
 
 /// Those on which the frontends listen that lead to `backend`.
-fn ports_before<'p>(backend: &Proxy, routes: &[Route<'p>]) -> BTreeSet<Option<&'p str>> {
-    let fronts = routes.iter().filter(|(_, all)| all.iter().any(|it| std::ptr::eq(*it, backend)));
-    fronts.flat_map(|(front, _)| &front.binds).map(|bind| bind.port.as_deref()).collect()
+fn ports_before<'p>(backend: &Proxy, routes: &Routes<'p>) -> BTreeSet<Option<&'p str>> {
+    fronts_of(backend, routes)
+        .iter()
+        .flat_map(|front| &front.binds)
+        .map(|bind| bind.port.as_deref())
+        .collect()
 }
 
 fn backend_name(backend: &Proxy, port: Option<&str>) -> String {

@@ -123,7 +123,9 @@ pub(super) fn read(
                 return Err(Fault::new("the port is missing: write `address:port`"));
             }
             Endpoint::Network { host, port: Some(port) } => {
-                for port in ports(&port)? {
+                let ports = ports(&port)?;
+                context.ranges.count(ports.len() - 1)?;
+                for port in ports {
                     add(format!("{host}:{port}"), Some(port), false);
                 }
             }

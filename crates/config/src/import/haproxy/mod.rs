@@ -59,6 +59,27 @@ struct Context<'j, 'a> {
     variables: Variables<'a>,
     /// Complete before the first proxy is read.
     global: Global,
+    ranges: Ranges,
+}
+
+/// How many servers and ports the ranges have stood for so far.
+#[derive(Default)]
+struct Ranges(usize);
+
+impl Ranges {
+    /// Each has a limit of its own, but a short file can have many.
+    const MOST: usize = 50_000;
+
+    fn count(&mut self, more: usize) -> Result<(), Fault> {
+        self.0 += more;
+        if self.0 <= Self::MOST {
+            return Ok(());
+        }
+        Err(Fault::new(format!(
+            "ranges stand for more than {} servers and ports in all",
+            Self::MOST
+        )))
+    }
 }
 
 pub(super) fn import(files: &[&ConfigFile], job: &mut Job<'_>) -> Table {
@@ -66,13 +87,17 @@ pub(super) fn import(files: &[&ConfigFile], job: &mut Job<'_>) -> Table {
     let is_header =
         |word: &str| word == "global" || Kind::of(word).is_some() || dispatch::has(SECTIONS, word);
     let sections = syntax::sections(files, is_header, &mut variables, &mut job.report);
-    let mut context = Context { job, variables, global: Global::default() };
+    let mut context =
+        Context { job, variables, global: Global::default(), ranges: Ranges::default() };
     // A `log` line may name a ring that stands below it.
     let (rings, others): (Vec<_>, Vec<_>) = sections.iter().partition(|it| it.keyword() == "ring");
     for section in rings.into_iter().chain(others).filter(|it| Kind::of(it.keyword()).is_none()) {
         read_section(section, &mut context);
     }
     let proxies = proxy::read_all(&sections, &mut context);
+    if context.ranges.0 > Ranges::MOST {
+        return Table::new();
+    }
     assembly::draft(&proxies, &mut context)
 }
 

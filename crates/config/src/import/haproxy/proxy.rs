@@ -1,5 +1,7 @@
 //! The sections `defaults`, `frontend`, `backend` and `listen`.
 
+use std::collections::HashMap;
+
 use super::binds::Bind;
 use super::checks::Checks;
 use super::dispatch::{self, Setting, Side};
@@ -40,6 +42,7 @@ pub(super) struct Proxy {
     /// Even if none could be read.
     pub(super) has_bind_line: bool,
     pub(super) servers: Vec<Server>,
+    pub(super) server_names: super::servers::Names,
     pub(super) default_server: Settings,
     /// What needs no more than its directive's name and a value.
     pub(super) settings: Settings,
@@ -51,16 +54,23 @@ pub(super) struct Proxy {
 /// All but `defaults`, in the file's order.
 pub(super) fn read_all(sections: &[Section], context: &mut Context<'_, '_>) -> Vec<Proxy> {
     let (mut defaults, mut proxies) = (Vec::new(), Vec::<Proxy>::new());
+    let mut places = HashMap::<String, Vec<usize>>::new();
     for section in sections {
         let Some(kind) = Kind::of(section.keyword()) else { continue };
         let mut proxy = begin(kind, &section.header, &defaults, context);
         section.lines.iter().for_each(|line| proxy.read(line, context));
         if kind == Kind::Defaults {
             defaults.push(proxy);
-        } else if let Some(twin) = proxies.iter().find(|it| it.clashes_with(&proxy)) {
+            continue;
+        }
+        let namesakes = places.entry(proxy.name.clone()).or_default();
+        if let Some(twin) =
+            namesakes.iter().map(|&it| &proxies[it]).find(|it| it.clashes_with(&proxy))
+        {
             let message = format!("line {} has a proxy named `{}` too", twin.place.line, twin.name);
             context.job.report.error(&proxy.place, Fault::new(message));
         } else {
+            namesakes.push(proxies.len());
             proxies.push(proxy);
         }
     }
@@ -144,6 +154,7 @@ impl Proxy {
             binds: Vec::new(),
             has_bind_line: false,
             servers: Vec::new(),
+            server_names: super::servers::Names::default(),
             default_server: default_server.clone(),
             settings: Settings::default(),
             checks: Checks::default(),

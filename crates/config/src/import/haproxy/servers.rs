@@ -1,6 +1,6 @@
 //! `server`, `server-template` and `default-server` lines.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use super::Context;
@@ -97,12 +97,14 @@ pub(super) fn read_template(
         }
         return Ok(());
     };
+    context.ranges.count(numbers.clone().count())?;
     let name = |number| format!("{prefix}{number}");
     add(proxy, [&numbers.next().map(name).unwrap_or_default(), address], words, it, context)?;
     let Some(model) = proxy.servers.last().cloned() else { return Ok(()) };
-    let taken: HashSet<_> = proxy.servers.iter().map(|it| it.name.clone()).collect();
-    let names = numbers.map(|number| values::unused_name(&name(number), |it| taken.contains(it)));
-    proxy.servers.extend(names.map(|name| Server { name, ..model.clone() }));
+    for number in numbers {
+        let name = proxy.server_names.take(&name(number));
+        proxy.servers.push(Server { name, ..model.clone() });
+    }
     Ok(())
 }
 
@@ -144,7 +146,7 @@ fn add(
     if !draft::has_variable(name) {
         values::name(name)?;
     }
-    let own = values::unused_name(name, |name| proxy.servers.iter().any(|it| it.name == name));
+    let own = proxy.server_names.take(name);
     if own != name {
         let message = format!("an earlier server is named `{name}` too, so this one is `{own}`");
         context.job.report.notice(it.place, message);
@@ -202,4 +204,21 @@ fn destination(
         }
         Some(port) => (format!("{host}:{}", values::port(port)?), None),
     })
+}
+
+/// Those that a proxy's servers have, each with the last number that was added to it for a namesake.
+#[derive(Clone, Default)]
+pub(super) struct Names(HashMap<String, usize>);
+
+impl Names {
+    /// `wanted`, with a number added if it is taken.
+    fn take(&mut self, wanted: &str) -> String {
+        let (mut name, mut number) = (wanted.to_owned(), self.0.get(wanted).map_or(1, |&it| it));
+        while self.0.contains_key(&name) {
+            number += 1;
+            name = format!("{wanted}-{number}");
+        }
+        self.0.extend([(name.clone(), 1), (wanted.to_owned(), number)]);
+        name
+    }
 }

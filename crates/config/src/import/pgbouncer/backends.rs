@@ -3,6 +3,8 @@
 //! A backend is named after its servers. So no reload gives a name other servers, to which the
 //! clients of a database that has stayed where it was might be sent.
 
+use std::collections::{HashMap, HashSet};
+
 use super::definition::{Home, Values, put, refuse};
 use super::entries::Entry;
 use super::values::{COUNT, FLAG, Given, TEXT, TIME_IF_ANY};
@@ -31,6 +33,9 @@ pub(super) struct Backends<'a> {
     /// Sets their names apart from those of the process's other files.
     prefix: String,
     pub(super) named: Vec<(String, Table)>,
+    /// Their places there, by the stem of their names, which tells of their servers.
+    by_stem: HashMap<String, Vec<usize>>,
+    taken: HashSet<String>,
     /// Some server is known by a name that has to be resolved.
     pub(super) has_names: bool,
 }
@@ -47,7 +52,8 @@ impl<'a> Backends<'a> {
         reset(settings, &mut common, report);
         let prefix =
             if job == Dialect::PgBouncer.program() { String::new() } else { format!("{job}.") };
-        Self { settings, common, prefix, named: Vec::new(), has_names: false }
+        let (named, by_stem, taken) = Default::default();
+        Self { settings, common, prefix, named, by_stem, taken, has_names: false }
     }
 
     /// `None` if a problem has been reported.
@@ -72,16 +78,19 @@ impl<'a> Backends<'a> {
         }
         entry.values.fill(&mut table, &[Home::Backend]);
         table.entries.extend(lookup.entries.iter().cloned());
-        if let Some((name, _)) = self.named.iter().find(|(_, known)| *known == table) {
-            return name.clone();
+        let stem = self.prefix.clone() + &servers.iter().map(label).collect::<Vec<_>>().join("_");
+        let alike = self.by_stem.entry(stem.clone()).or_default();
+        if let Some(&place) = alike.iter().find(|&&place| self.named[place].1 == table) {
+            return self.named[place].0.clone();
         }
         self.has_names |=
             servers.iter().any(|it| matches!(it, Address::Host { .. }) && !it.is_local());
-        let stem = self.prefix.clone() + &servers.iter().map(label).collect::<Vec<_>>().join("_");
         let names =
             (1..).map(|count| if count == 1 { stem.clone() } else { format!("{stem}-{count}") });
-        let mut free = names.filter(|name| self.named.iter().all(|(known, _)| known != name));
+        let mut free = names.filter(|name| !self.taken.contains(name));
         let name = free.next().unwrap_or_default();
+        alike.push(self.named.len());
+        self.taken.insert(name.clone());
         self.named.push((name.clone(), table));
         name
     }

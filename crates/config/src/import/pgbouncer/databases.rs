@@ -59,10 +59,10 @@ impl<'a> Routes<'a> {
             listener.imply("other_databases", "refuse");
         }
         for (entry, table) in tables.into_iter().filter(|(_, table)| !table.entries.is_empty()) {
-            *postgres.table(&["database", &entry.name], Some(&entry.place)) = table;
+            postgres.table(&["database"], None).add(&entry.name, table, Some(&entry.place));
         }
         for (name, table) in backends.named {
-            *postgres.table(&["backend", &name], None) = table;
+            postgres.table(&["backend"], None).add(&name, table, None);
         }
         backends.has_names
     }
@@ -176,7 +176,7 @@ pub(super) fn draft_users(settings: &Values, users: &[Entry], postgres: &mut Tab
         if has_several && let Some(limit) = table.remove("max_connections") {
             table.put("max_total_connections", limit);
         }
-        *postgres.table(&["user", name], place) = table;
+        postgres.table(&["user"], None).add(name, table, place);
     };
     // To PgBouncer, `*` is a user's name like any other.
     for Entry { name, values, place, .. } in users.iter().filter(|it| it.name != OTHERS) {

@@ -10,12 +10,9 @@ use crate::import::Job;
 use crate::import::directive::unknown;
 use crate::import::draft::Place;
 use crate::import::report::{Fault, Report};
-use crate::text::Text;
+use crate::includes::Includes;
+use crate::text::{Text, TextError};
 
-/// As PgBouncer limits it.
-const DEPTH_LIMIT: usize = 10;
-/// Files that include each other many times over would otherwise be read for ever.
-const INCLUDES_LIMIT: usize = 1000;
 /// What text that is copied from a web page brings along.
 const DECEPTIVE: [char; 4] = ['\u{a0}', '\u{200b}', '\u{202f}', '\u{feff}'];
 
@@ -52,14 +49,15 @@ struct Reader<'a> {
     deceptive: Vec<Place>,
     /// It goes on into an included file and out of it. The inner `None` is an invalid one.
     section: Option<Option<Section>>,
-    includes: usize,
+    includes: Includes,
     report: &'a mut Report,
 }
 
 impl Ini {
     pub(in crate::import) fn read(file: &ConfigFile, job: &mut Job<'_>) -> Self {
         let (lines, deceptive, report) = (Vec::new(), Vec::new(), &mut job.report);
-        let mut reader = Reader { lines, deceptive, section: None, includes: 0, report };
+        let mut reader =
+            Reader { lines, deceptive, section: None, includes: Includes::default(), report };
         reader.read(&file.path, &file.text, 0);
         Self {
             file: file.path.clone(),
@@ -74,6 +72,9 @@ impl Reader<'_> {
     fn read(&mut self, path: &Path, text: &Text, depth: usize) {
         let file = Arc::<Path>::from(path);
         for (content, line) in text.content.lines().zip(1..) {
+            if self.report.is_full() {
+                return;
+            }
             let place = Place { file: Arc::clone(&file), line };
             let outcome = self.line(trim(content), text, &place, depth);
             self.report.check(&place, outcome);
@@ -116,20 +117,15 @@ impl Reader<'_> {
 
     /// A relative path starts in the working directory.
     fn include(&mut self, name: &str, depth: usize) -> Result<(), Fault> {
-        self.includes += 1;
         if !name.starts_with([' ', '\t']) {
             return Err(Fault::new("`%include` needs the path of a file"));
-        } else if depth == DEPTH_LIMIT || self.includes > INCLUDES_LIMIT {
-            return Err(
-                Fault::new("there are too many includes").help("does a file include itself?")
-            );
         }
         let path = Path::new(trim(name));
-        let text = Text::read(path).map_err(|error| {
+        let text = self.includes.read(path, depth).map_err(|error| {
             // What follows may have been meant for a section that the file begins.
             self.section.get_or_insert(None);
             let fault = Fault::new(format!("cannot read {path:?}: {error}"));
-            match path.is_relative() {
+            match path.is_relative() && matches!(error, TextError::Io(_)) {
                 true => fault.help("a relative path starts in the working directory"),
                 false => fault,
             }

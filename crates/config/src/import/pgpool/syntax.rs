@@ -8,11 +8,10 @@ use std::sync::Arc;
 use crate::ConfigFile;
 use crate::import::draft::Place;
 use crate::import::report::{Fault, Report};
+use crate::includes::Includes;
 use crate::text::Text;
 
 pub(super) const INCLUDE: &str = "include";
-/// pgpool-II's own limit on nesting.
-const DEPTH_LIMIT: usize = 10;
 const BLANKS: [char; 2] = [' ', '\t'];
 
 pub(super) struct Line {
@@ -24,7 +23,8 @@ pub(super) struct Line {
 
 /// With those of included files in their place.
 pub(super) fn read(file: &ConfigFile, report: &mut Report) -> Vec<Line> {
-    let mut reader = Reader { lines: Vec::new(), open: Vec::new(), report };
+    let mut reader =
+        Reader { lines: Vec::new(), open: Vec::new(), includes: Includes::default(), report };
     reader.read(&file.path, &file.text);
     reader.lines
 }
@@ -33,6 +33,7 @@ struct Reader<'a> {
     lines: Vec<Line>,
     /// The real paths of the files that are being read.
     open: Vec<std::path::PathBuf>,
+    includes: Includes,
     report: &'a mut Report,
 }
 
@@ -41,6 +42,9 @@ impl Reader<'_> {
         let file: Arc<Path> = path.into();
         self.open.push(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
         for (content, line) in text.content.lines().zip(1..) {
+            if self.report.is_full() {
+                break;
+            }
             let place = Place { file: Arc::clone(&file), line };
             for (name, value) in self.report.check(&place, pairs(content)).unwrap_or_default() {
                 let taken = self.take(name, value, text, &place);
@@ -68,10 +72,10 @@ impl Reader<'_> {
             place.file.with_file_name("").join(named.ok_or(Fault::new("`include` needs a file"))?);
         if path.canonicalize().is_ok_and(|real| self.open.contains(&real)) {
             return Err(Fault::new(format!("{path:?} includes itself")));
-        } else if self.open.len() > DEPTH_LIMIT {
-            return Err(Fault::new(format!("includes are nested more than {DEPTH_LIMIT} deep")));
         }
-        let text = Text::read(&path)
+        let text = self
+            .includes
+            .read(&path, self.open.len() - 1)
             .map_err(|error| Fault::new(format!("cannot include {path:?}: {error}")))?;
         self.read(&path, &text);
         Ok(())

@@ -1,6 +1,5 @@
 //! The files that rules name, which are read with the configuration.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -156,11 +155,13 @@ fn entries(text: &Text) -> Result<Vec<&str>, &'static str> {
 }
 
 fn bytes_of(node: &Node<'_>, context: &Context<'_>) -> Result<(PathBuf, Vec<u8>), Problem> {
-    let (path, mut bytes) = (node.path(context)?, Vec::new());
-    match crate::files::open(&path).and_then(|it| it.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
+    let path = node.path(context)?;
+    match crate::files::read(&path, MAX_SIZE + 1) {
         Err(error) => Err(unfit(node, &path, &format!("cannot be read: {error}"))),
-        Ok(size) if size as u64 > MAX_SIZE => Err(unfit(node, &path, "is larger than 1 MiB")),
-        Ok(_) => Ok((path, bytes)),
+        Ok(bytes) if bytes.len() as u64 > MAX_SIZE => {
+            Err(unfit(node, &path, "is larger than 1 MiB"))
+        }
+        Ok(bytes) => Ok((path, bytes)),
     }
 }
 

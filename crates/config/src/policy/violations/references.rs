@@ -1,5 +1,7 @@
 //! What rules name: labels, tallies, backends and servers.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Findings, in_list};
 use crate::policy::{Counted, Family, Filter, Piece, Tallying, Template};
 use crate::{Config, KeyPath, Pooling};
@@ -7,11 +9,13 @@ use crate::{Config, KeyPath, Pooling};
 impl Findings {
     /// Each rule is given by its `label` and its `skip_to`.
     pub(super) fn labels(&mut self, table: &KeyPath, list: &str, rules: &[[&Option<String>; 2]]) {
+        let last_places: HashMap<_, _> = rules.iter().map(|[label, _]| label).zip(0..).collect();
+        let mut above = HashSet::new();
         for (index, (key, [label, target])) in in_list(table, list, rules).enumerate() {
-            if label.is_some() && rules[..index].iter().any(|[other, _]| other == label) {
+            if label.is_some() && !above.insert(label) {
                 self.add(key.join("label"), "a rule above has this label");
             }
-            if target.is_some() && !rules[index + 1..].iter().any(|[label, _]| label == target) {
+            if target.is_some() && last_places.get(target).is_none_or(|&place| place <= index) {
                 self.add(key.join("skip_to"), "no rule below has this `label`");
             }
         }

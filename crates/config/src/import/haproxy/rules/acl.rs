@@ -1,5 +1,6 @@
 //! The syntax of ACLs, and of the conditions that are made of them.
 
+use std::collections::BTreeMap;
 use std::slice;
 
 use super::expression::Expression;
@@ -51,9 +52,9 @@ pub(super) struct Test {
     pub(super) place: Place,
 }
 
-/// A proxy's ACLs, line by line. One that could not be read has no test.
+/// A proxy's ACLs, each with a test for every line that could be read.
 #[derive(Clone, Default)]
-pub(super) struct Acls(Vec<(String, Option<Test>)>);
+pub(super) struct Acls(BTreeMap<String, Vec<Test>>);
 
 /// What follows a rule's `if` or `unless`.
 #[derive(Clone)]
@@ -78,15 +79,16 @@ impl Acls {
         place: &Place,
     ) -> Result<(), Fault> {
         let test = Test::parse(words, place);
-        self.0.push((name.to_owned(), test.clone().ok()));
+        self.0.entry(name.to_owned()).or_default().extend(test.clone());
         test.map(drop)
     }
 
     /// Lines that differ only in their texts are joined.
     fn tests(&self, name: &str) -> Vec<Test> {
-        let mut tests = Vec::<Test>::new();
-        for test in self.0.iter().filter(|it| it.0 == name).filter_map(|it| it.1.as_ref()) {
-            match tests.last_mut().filter(|last| last.can_take(test)) {
+        let (mut tests, mut previous) = (Vec::<Test>::new(), None::<&Test>);
+        for test in self.0.get(name).into_iter().flatten() {
+            let is_alike = previous.replace(test).is_some_and(|it| it.can_take(test));
+            match tests.last_mut().filter(|_| is_alike) {
                 Some(last) => last.patterns.extend_from_slice(&test.patterns),
                 None => tests.push(test.clone()),
             }
@@ -226,12 +228,12 @@ impl Term {
                 return Err(Fault::new("a `{` is not closed").help("put a blank before the `}`"));
             }
             rest.take_while(|word| *word != "}").cloned().collect()
-        } else if acls.0.iter().any(|(known, _)| known == name) {
+        } else if acls.0.contains_key(name) {
             return Ok(Self::Named(name.to_owned()));
         } else if let Some((_, line)) = PREDEFINED.iter().find(|(known, _)| *known == name) {
             line.split(' ').map(str::to_owned).collect()
         } else {
-            let known = acls.0.iter().map(|it| it.0.as_str()).chain(PREDEFINED.map(|it| it.0));
+            let known = acls.0.keys().map(String::as_str).chain(PREDEFINED.map(|it| it.0));
             return Err(crate::import::directive::unknown("ACL", name, known));
         };
         Ok(Self::Tests(vec![Test::parse(&words, place)?]))

@@ -175,11 +175,12 @@ impl State {
 
 /// The backends that a `use_backend` of `front` names, or may name by a format.
 pub(super) fn backends(front: &Proxy, proxies: &[Proxy]) -> Vec<Setting<String>> {
-    let proxies: Vec<_> = proxies.iter().collect();
     let rules = front.rules.rules.iter().filter(|rule| rule.stage == Stage::Route);
     let each = rules.flat_map(|rule| {
         let names = match &rule.arguments[..] {
-            [name] if name.contains('%') => routes::candidates(name, front, &proxies),
+            [name] if name.contains('%') => {
+                routes::candidates(name, front, &Vec::from_iter(proxies))
+            }
             [name] => vec![name.clone()],
             _ => Vec::new(),
         };

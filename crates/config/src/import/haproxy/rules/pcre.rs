@@ -95,8 +95,6 @@ fn class(rest: &mut &str, output: &mut String) {
 
 /// Whether a `{` before `rest` begins a number of repeats.
 fn is_count(rest: &str) -> bool {
-    rest.split_once('}').is_some_and(|(count, _)| {
-        count.starts_with(|it: char| it.is_ascii_digit())
-            && count.chars().all(|it| it.is_ascii_digit() || it == ',')
-    })
+    rest.starts_with(|it: char| it.is_ascii_digit())
+        && rest.trim_start_matches(|it: char| it.is_ascii_digit() || it == ',').starts_with('}')
 }

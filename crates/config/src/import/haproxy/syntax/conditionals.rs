@@ -101,7 +101,7 @@ impl Expression<'_, '_> {
 
     fn term(&mut self, depth: usize) -> Result<bool, Fault> {
         if depth > DEEPEST {
-            return Err(malformed());
+            return Err(Fault::new(format!("this condition is nested more than {DEEPEST} deep")));
         } else if self.take("!") {
             return self.term(depth + 1).map(|holds| !holds);
         } else if self.take("(") {

@@ -42,6 +42,9 @@ pub(super) fn sections(
         let mut blocks = Blocks::default();
         variables.set(".FILE", &file.path.to_string_lossy());
         for (index, text) in file.text.content.lines().enumerate() {
+            if report.is_full() {
+                return Vec::new();
+            }
             let place = Place { file: Arc::clone(&path), line: index + 1 };
             variables.set(".LINE", &place.line.to_string());
             let Some(words) = report.check(&place, words::split(text, variables)) else { continue };

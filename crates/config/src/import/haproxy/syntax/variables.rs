@@ -1,10 +1,14 @@
 //! The environment, as the file sees and changes it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use crate::import::report::Fault;
 use crate::import::{Environment, draft};
 use crate::log::Layout;
+
+/// For all references together. `setenv A "$A$A"` doubles a value with each line.
+const MAX_EXPANSION: usize = 16 << 20;
 
 pub(in crate::import::haproxy) struct Variables<'a> {
     /// `None` while converting.
@@ -13,6 +17,7 @@ pub(in crate::import::haproxy) struct Variables<'a> {
     own: HashMap<String, Option<String>>,
     /// After `resetenv`, all that is left of the environment.
     kept: Option<Vec<String>>,
+    expanded: Cell<usize>,
 }
 
 impl<'a> Variables<'a> {
@@ -20,7 +25,7 @@ impl<'a> Variables<'a> {
         let formats = [("HTTP", "http"), ("HTTPS", "https"), ("HTTP_CLF", "clf"), ("TCP", "tcp")];
         let own = formats
             .map(|(name, it)| (format!("HAPROXY_{name}_LOG_FMT"), Some(Layout::spelt_out(it))));
-        Self { environment, own: own.into(), kept: None }
+        Self { environment, own: own.into(), kept: None, expanded: Cell::new(0) }
     }
 
     /// For an address, in which HAProxy expands variables even without quotes.
@@ -57,7 +62,13 @@ impl<'a> Variables<'a> {
             _ => Some(inside.strip_prefix('-').ok_or_else(malformed)?),
         };
         *rest = after;
-        Ok((self.get(name, default).unwrap_or_default(), is_list))
+        let value = self.get(name, default).unwrap_or_default();
+        self.expanded.update(|size| size + value.len());
+        if self.expanded.get() > MAX_EXPANSION {
+            let most = MAX_EXPANSION >> 20;
+            return Err(Fault::new(format!("the variables expand to more than {most} MiB in all")));
+        }
+        Ok((value, is_list))
     }
 
     pub(in crate::import::haproxy) fn get(
