@@ -105,7 +105,11 @@ impl Reports {
     pub(crate) fn hear(&mut self, body: &[u8]) -> Result<(), Malformed> {
         let mut fields = Fields(body);
         self.set(fields.text()?, fields.text()?);
-        if self.messages.len() > REPORTS_LIMIT { Err(Malformed) } else { Ok(()) }
+        if self.messages.len() > REPORTS_LIMIT {
+            tracing::warn!("a server reports over {} KiB of settings", REPORTS_LIMIT >> 10);
+            return Err(Malformed);
+        }
+        Ok(())
     }
 
     /// What a server with these defaults is likely to report once `settings` apply. Only the server

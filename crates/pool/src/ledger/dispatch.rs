@@ -223,14 +223,16 @@ impl<T: Cargo> Ledger<T> {
         }
         self.signals.starved.raise();
         let start = turn.map_or(self.last_giver + 1, |turn| turn.giver);
-        for giver in (start..self.keys.capacity()).chain(0..start) {
-            if giver != key
-                && self.keys.contains(giver)
-                && self.shares(key, giver, scope)
-                && let Some(entry) = self.take_spare(now, giver, None)
-            {
-                self.last_giver = giver;
-                return Some((giver, entry));
+        for mut rest in [start..usize::MAX, 0..start] {
+            while let Some(&giver) = self.holders.range(rest.clone()).next() {
+                if giver != key
+                    && self.shares(key, giver, scope)
+                    && let Some(entry) = self.take_spare(now, giver, None)
+                {
+                    self.last_giver = giver;
+                    return Some((giver, entry));
+                }
+                rest.start = giver + 1;
             }
         }
         None

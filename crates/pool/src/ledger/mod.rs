@@ -11,7 +11,7 @@ mod sockets;
 mod upkeep;
 mod waiting;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -52,6 +52,8 @@ pub(crate) struct Ledger<T: Cargo> {
     next_id: u64,
     /// The key that last gave up a spare connection; the search for the next starts after it.
     last_giver: usize,
+    /// The keys that have an open connection. There may be thousands that have none.
+    holders: BTreeSet<usize>,
     random: fastrand::Rng,
 }
 
@@ -153,6 +155,7 @@ impl<T: Cargo> Ledger<T> {
             paused: Box::new(|_| false),
             next_id: 0,
             last_giver: 0,
+            holders: BTreeSet::new(),
             random: fastrand::Rng::with_seed(settings.seed),
             settings,
         }

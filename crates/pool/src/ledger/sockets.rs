@@ -48,6 +48,7 @@ impl<T: Cargo> Ledger<T> {
             (BackOff::default(), None, false);
         account.open += 1;
         account.capacity = 1;
+        self.holders.insert(account.key.id);
         self.next_id += 1;
         Box::new(Entry {
             connection: connection(self.next_id),
@@ -251,6 +252,9 @@ impl<T: Cargo> Ledger<T> {
         heir: Option<usize>,
     ) {
         self.keys[key].open -= 1;
+        if self.keys[key].open == 0 {
+            self.holders.remove(&key);
+        }
         self.count_kept(key, -1);
         call.actions.push(Action::Close(Closing { entry, reason, receipt: Closed { key, heir } }));
     }

@@ -5,7 +5,7 @@ use stillwell_runtime::net::Buffer;
 use super::queries::{Contents, Summary};
 use super::watch::Start;
 use super::{Catalog, Watch};
-use crate::failure::Failure;
+use crate::failure::{Failure, Reason};
 use crate::server::{Lease, Servers};
 use crate::session::errands;
 use crate::wire::tag::server;
@@ -25,6 +25,8 @@ const PREAMBLE: [&str; 4] = [
 
 /// A client's `statement_timeout` can strike before it is set aside.
 const ATTEMPTS: usize = 8;
+/// Something is kept of each.
+const ROW_LIMIT: usize = 2_000_000;
 const QUERY_CANCELED: &str = "57014";
 
 /// Brings `watch` up to date with every invalidation so far. The connection is idle, and is left
@@ -101,12 +103,20 @@ async fn ask(
         to_server::run(&mut requests, sql, &[]);
     }
     to_server::sync(&mut requests);
-    let (mut completed, mut heard) = (0, Ok(()));
+    let (mut completed, mut rows, mut heard) = (0, 0, Ok(()));
     errands::run(servers, lease, requests, |tag, body| match tag {
         server::COMMAND_COMPLETE => completed += 1,
-        server::DATA_ROW if completed >= PREAMBLE.len() => heard = heard.and_then(|()| hear(body)),
+        server::DATA_ROW if completed >= PREAMBLE.len() => {
+            rows += 1;
+            if rows <= ROW_LIMIT {
+                heard = heard.and_then(|()| hear(body));
+            }
+        }
         _ => {}
     })
     .await?;
+    if rows > ROW_LIMIT {
+        return Err(Failure::new(Reason::Unsupported, format!("it has over {ROW_LIMIT} rows")));
+    }
     Ok(heard?)
 }

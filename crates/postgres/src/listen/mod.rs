@@ -44,6 +44,11 @@ impl Listening {
         self.0.iter_mut().for_each(|member| member.note_tag(tag, unlisten));
     }
 
+    /// For a client whose notifications are beyond `max_notification_backlog`.
+    pub(crate) fn backlog_failure() -> Failure {
+        loss::Loss::backlog().failure
+    }
+
     pub(crate) fn note_error(&mut self) {
         self.0.iter_mut().for_each(|member| member.unlistens.note_error());
     }

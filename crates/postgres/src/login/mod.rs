@@ -259,7 +259,9 @@ impl From<ChannelError> for Halt {
     fn from(error: ChannelError) -> Self {
         match error {
             ChannelError::Closed | ChannelError::Io(_) => Self::Quietly,
-            ChannelError::Malformed => Failure::client_protocol(error.to_string()).into(),
+            ChannelError::Malformed | ChannelError::TooLong { .. } => {
+                Failure::client_protocol(error.to_string()).into()
+            }
         }
     }
 }

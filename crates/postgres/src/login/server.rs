@@ -205,7 +205,9 @@ impl<'a> ServerLogin<'a> {
     async fn receive(&mut self) -> Result<Message, Failure> {
         loop {
             let message = self.channel.receive().await.map_err(|error| match error {
-                ChannelError::Malformed => Failure::server_protocol(error),
+                ChannelError::Malformed | ChannelError::TooLong { .. } => {
+                    Failure::server_protocol(error)
+                }
                 _ => unavailable(&error.to_string()),
             })?;
             match message.tag {

@@ -1,7 +1,7 @@
 //! A backend's pools, one for each database and user, made on demand and forgotten when unused.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,11 @@ const POOLS: Metric =
 
 /// How long a pool with no clients or connections outlives its last login, if `idle_timeout` is off.
 const KEEP: Duration = Duration::from_mins(10);
+/// Beyond this many pools in all, or of one family, those with no clients or connections go sooner.
+const LIMIT: usize = 10_000;
+const FAMILY_LIMIT: usize = 1000;
+/// How many may be made between two looks at those limits.
+const CULL_EVERY: usize = 1000;
 
 pub(crate) struct Pools {
     servers: Weak<Servers>,
@@ -29,6 +34,8 @@ pub(crate) struct Pools {
     by_names: Mutex<HashMap<Names, Family>>,
     /// The leases of the stocks that have been forgotten.
     former_uses: BySlot<AtomicU64>,
+    /// Families and stocks that were made since the last cull. It changes under the lock.
+    newcomers: AtomicUsize,
 }
 
 /// The stocks of one database and user, which differ in their terms or fixed settings.
@@ -45,6 +52,11 @@ impl Family {
     fn new(names: &Names) -> Self {
         let account = Arc::new(Account::new(names.clone()));
         Self { account, stocks: Vec::new(), last_login: Instant::now() }
+    }
+
+    /// How many pools it counts for.
+    fn size(&self) -> usize {
+        self.stocks.len().max(1)
     }
 
     /// Gives its place, after making it if there is none.
@@ -72,8 +84,9 @@ impl Pools {
         backend: &Arc<Backend<Driver>>,
         servers: Weak<Servers>,
     ) -> Arc<Self> {
-        let (backend, (by_names, former_uses)) = (Arc::clone(backend), Default::default());
-        let pools = Arc::new(Self { servers, backend, by_names, former_uses });
+        let (backend, (by_names, former_uses, newcomers)) =
+            (Arc::clone(backend), Default::default());
+        let pools = Arc::new(Self { servers, backend, by_names, former_uses, newcomers });
         let labels = labels.clone();
         runtime.metrics().observe(&pools, move |pools, snapshot| {
             snapshot.gauge(POOLS, labels.clone(), lock(&pools.by_names).len() as u64);
@@ -126,12 +139,36 @@ impl Pools {
 
     fn visit<R>(&self, names: &Names, visit: impl FnOnce(&mut Family) -> R) -> R {
         let mut by_names = lock(&self.by_names);
-        let family = match by_names.get_mut(names) {
-            Some(family) => family,
-            None => by_names.entry(names.clone()).or_insert(Family::new(names)),
+        if self.newcomers.load(Ordering::Relaxed) >= CULL_EVERY {
+            self.cull(&mut by_names);
+        }
+        let (before, family) = match by_names.get_mut(names) {
+            Some(family) => (family.size(), family),
+            None => (0, by_names.entry(names.clone()).or_insert(Family::new(names))),
         };
         family.last_login = Instant::now();
-        visit(family)
+        let outcome = visit(family);
+        self.newcomers.fetch_add(family.size() - before, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Names that no server knows go first, so that strangers can't push the others out.
+    fn cull(&self, by_names: &mut HashMap<Names, Family>) {
+        self.newcomers.store(0, Ordering::Relaxed);
+        by_names.retain(|_, family| self.prune(family, family.size() > FAMILY_LIMIT));
+        if by_names.values().map(Family::size).sum::<usize>() <= LIMIT {
+            return;
+        }
+        let mut logins: Vec<_> = by_names.values().map(|it| (it.last_login, it.size())).collect();
+        logins.sort_unstable();
+        let mut kept = 0;
+        let first_without_room = logins.into_iter().rfind(|(_, size)| {
+            kept += size;
+            kept > LIMIT
+        });
+        let is_old =
+            |family: &Family| first_without_room.is_some_and(|it| family.last_login <= it.0);
+        by_names.retain(|_, family| self.prune(family, is_old(family)));
     }
 
     /// After a failed login, and once its handle is dropped, so that strangers leave nothing behind.

@@ -21,6 +21,8 @@ const SETTINGS: &str = "SELECT name, pg_catalog.current_setting(name) FROM pg_ca
     WHERE value <> '' AND (name, value) <> ('role', 'none')";
 
 const REPLY_LIMIT: usize = 16 << 20;
+/// Each client of the pool starts with these.
+const SETTINGS_LIMIT: usize = 1 << 20;
 
 /// Gives the settings that `query` has left. If it fails, that is only logged.
 pub(super) async fn run(
@@ -38,11 +40,18 @@ pub(super) async fn run(
     to_server::sync(&mut channel.outbox);
     let mut settings = Settings::default();
     let hear = |mut row: Fields<'_>| {
-        if let (Ok(2), Ok(Some(name)), Ok(Some(value))) = (row.u16(), row.value(), row.value()) {
+        if let (Ok(2), Ok(Some(name)), Ok(Some(value))) = (row.u16(), row.value(), row.value())
+            && settings.size() <= SETTINGS_LIMIT
+        {
             settings.push(name, value);
         }
     };
     replies(&mut channel, reports, hear).await??;
+    if settings.size() > SETTINGS_LIMIT {
+        let most = SETTINGS_LIMIT >> 20;
+        let message = format!("the database's connect_query leaves over {most} MiB of settings");
+        return Err(Failure::new(Reason::ServerRejected, message));
+    }
     Ok(settings)
 }
 

@@ -180,8 +180,10 @@ impl Inventory<'_> {
                 are_all = false;
             }
         }
-        let is_kept =
-            |name: &[u8], value: &[u8]| !self.is_unset(name, value) || self.is_still_own(name);
+        let former = old.iter().map(|(name, _)| name).collect();
+        let is_kept = |name: &[u8], value: &[u8]| {
+            !self.is_unset(name, value) || self.is_still_own(name, &former)
+        };
         let kept =
             named.iter().filter(|(name, value)| is_kept(name, value) && lost.get(name).is_none());
         found.extend(kept.map(|(name, value)| (&name[..], &value[..])));
@@ -200,10 +202,10 @@ impl Inventory<'_> {
 
     /// Whether an unset value is worth carrying. A custom setting can be read once it has been
     /// named, and no role is not the same as the role's default.
-    fn is_still_own(&self, name: &[u8]) -> bool {
+    fn is_still_own(&self, name: &[u8], former: &BTreeSet<&[u8]>) -> bool {
         let traces = &self.connection.traces;
         let is_own = traces.settings.contains(name)
-            || self.state.settings.get(name).is_some()
+            || former.contains(name)
             || traces.has_computed_name()
                 && (traces.candidates.contains(name) || self.question.joined.contains(name));
         match name {

@@ -207,8 +207,10 @@ impl<'a> Outcome<'a> {
             server::COMMAND_COMPLETE => {
                 script.hiding = script.insertions.pop_front().unwrap_or(0);
                 let tag = self.command_tag();
-                let place = script.commands.iter().position(|command| has_tag(command, tag));
-                self.complete(place.map(|place| script.commands.remove(place)));
+                let place = TAGS_OF_COMMANDS
+                    .contains(&tag)
+                    .then(|| script.commands.iter().position(|command| has_tag(command, tag)));
+                self.complete(place.flatten().and_then(|place| script.commands.remove(place)));
             }
             _ => {}
         }
@@ -260,6 +262,10 @@ fn text_types(count: u16) -> Vec<u8> {
     const TEXT: u32 = 25;
     [&count.to_be_bytes()[..], &TEXT.to_be_bytes().repeat(count.into())].concat()
 }
+
+/// Any other tag is spared a search through all commands of a long text.
+const TAGS_OF_COMMANDS: [&[u8]; 5] =
+    [b"PREPARE", b"DEALLOCATE", b"DEALLOCATE ALL", b"DISCARD ALL", b"UNLISTEN"];
 
 fn has_tag(command: &Command, tag: &[u8]) -> bool {
     matches!(

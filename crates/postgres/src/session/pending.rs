@@ -64,7 +64,7 @@ pub(super) enum Target {
 #[derive(Default)]
 pub(super) struct Script {
     /// Those that have not had their tag yet.
-    pub(super) commands: Vec<Command>,
+    pub(super) commands: VecDeque<Command>,
     /// For each of the client's statements, how many of Stillwell's were put after it.
     pub(super) insertions: VecDeque<usize>,
     /// How many of those are being answered now.

@@ -9,7 +9,7 @@ use super::pins::Cause;
 use super::probe::{Findings, Question};
 use super::{State, assign, errands};
 use crate::catalog;
-use crate::failure::Failure;
+use crate::failure::{Failure, Reason};
 use crate::listen::Listening;
 use crate::server::{Lease, Pool};
 use crate::sql::Flags;
@@ -88,7 +88,9 @@ impl Review<'_, '_> {
         match (self.ask(&question.sql(), hear).await, heard) {
             (Ok(()), Ok(())) => Ok(Some(findings)),
             (Ok(()), Err(Malformed)) => Ok(None),
-            (Err(failure), _) if self.lease.state.is_idle() => {
+            (Err(failure), _)
+                if self.lease.state.is_idle() && failure.reason() != Reason::ListenFailed =>
+            {
                 tracing::debug!(error = %failure, "could not ask what a session holds");
                 Ok(None)
             }
@@ -98,12 +100,16 @@ impl Review<'_, '_> {
 
     async fn ask(&mut self, sql: &str, mut hear_row: impl FnMut(&[u8])) -> Result<(), Failure> {
         let (listening, out) = (&self.state.listening, &mut *self.out);
+        let limit = out.len().saturating_add(self.pool.edition.config.max_notification_backlog);
+        let mut is_flooded = false;
         let hear = |tag, body: &[u8]| match tag {
             server::DATA_ROW => hear_row(body),
+            server::NOTIFICATION if out.len() > limit => is_flooded = true,
             server::NOTIFICATION => pass_on(listening, body, out),
             _ => {}
         };
-        errands::run_aside(self.pool.servers(), self.lease, sql, hear).await
+        let outcome = errands::run_aside(self.pool.servers(), self.lease, sql, hear).await;
+        if is_flooded { Err(Listening::backlog_failure()) } else { outcome }
     }
 }
 

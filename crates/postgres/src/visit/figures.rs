@@ -66,7 +66,8 @@ impl Statistics {
         if let Some(sums) = databases.get(database) {
             return Arc::clone(sums);
         }
-        if databases.len() >= DATABASE_LIMIT {
+        // Not for each newcomer, since all that are there may have clients.
+        if databases.len().is_multiple_of(DATABASE_LIMIT) {
             for (_, sums) in databases.extract_if(.., |_, sums| Arc::strong_count(sums) == 1) {
                 *forgotten = forgotten.plus(*lock(&sums));
             }

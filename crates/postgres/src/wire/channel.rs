@@ -22,6 +22,8 @@ pub(crate) enum ChannelError {
     Io(#[from] io::Error),
     #[error("a message has an invalid length or layout")]
     Malformed,
+    #[error("a message has an invalid length: it claims {length} bytes, and the limit is {limit}")]
+    TooLong { length: usize, limit: usize },
 }
 
 impl From<Malformed> for ChannelError {
@@ -57,8 +59,10 @@ impl<'a> Channel<'a> {
     pub(crate) async fn receive(&mut self) -> Result<Message, ChannelError> {
         self.flush().await?;
         self.fill(Header::SIZE).await?;
-        let header = Header::parse(&self.inbox)?.filter(|header| header.length <= self.limit);
-        let Header { tag, length } = header.ok_or(Malformed)?;
+        let Header { tag, length } = Header::parse(&self.inbox)?.ok_or(Malformed)?;
+        if length > self.limit {
+            return Err(ChannelError::TooLong { length, limit: self.limit });
+        }
         Ok(Message { tag, body: self.take(Header::SIZE, Header::SIZE + length).await? })
     }
 
@@ -67,8 +71,9 @@ impl<'a> Channel<'a> {
         self.flush().await?;
         self.fill(4).await?;
         match Fields(&self.inbox).u32()? as usize {
-            length @ 8..=PACKET_LIMIT => self.take(4, length).await,
-            _ => Err(ChannelError::Malformed),
+            ..8 => Err(ChannelError::Malformed),
+            length @ ..=PACKET_LIMIT => self.take(4, length).await,
+            length => Err(ChannelError::TooLong { length, limit: PACKET_LIMIT }),
         }
     }
 

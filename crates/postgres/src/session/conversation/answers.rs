@@ -30,7 +30,12 @@ impl Conversation<'_> {
             let Some(header) = header else { break };
             // A client that has half of a message can't be told that its server is lost.
             let is_taken_whole = self.attempt.is_some()
-                || matches!(header.tag, server::PARAMETER_DESCRIPTION | server::ROW_DESCRIPTION);
+                || matches!(
+                    header.tag,
+                    server::PARAMETER_DESCRIPTION
+                        | server::ROW_DESCRIPTION
+                        | server::PARAMETER_STATUS
+                );
             if is_taken_whole && self.downstream.body(header).is_none() && header.length <= WHOLE {
                 break;
             }
@@ -60,6 +65,7 @@ impl Conversation<'_> {
             server::NOTIFICATION => return Ok(!state.listening.covers(body)),
             // The client is told of the net change, just before it is told that the server is ready.
             server::PARAMETER_STATUS => {
+                let body = self.downstream.body(header).unwrap_or(body);
                 return connection.reports.hear(body).map(|()| false).map_err(malformed);
             }
             server::ERROR if is_fatal(body) => {

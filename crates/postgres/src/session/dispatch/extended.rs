@@ -199,7 +199,10 @@ impl Dispatch<'_> {
         self.trace_resets(&effects, true);
         let (serial, commands) = (self.pass(Request::Execute), self.commands(&effects));
         if !commands.is_empty() {
-            self.note_and_wait(serial, Note::Script(Script { commands, ..Script::default() }));
+            self.note_and_wait(
+                serial,
+                Note::Script(Script { commands: commands.into(), ..Script::default() }),
+            );
         }
         let startup = Arc::clone(&self.state.profile.settings);
         for reset in &effects.details().resets {

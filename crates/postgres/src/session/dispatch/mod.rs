@@ -30,6 +30,7 @@ use crate::wire::{cut_name, to_server};
 
 /// The longest Query or Parse that is held whole. A longer one is read as it streams past.
 pub(super) const WHOLE: usize = 1 << 20;
+const LONG_TO_READ: usize = 8 << 10;
 
 /// How a request goes out.
 pub(super) enum Sending {
@@ -124,9 +125,17 @@ impl Dispatch<'_> {
         {
             return Err(Held);
         }
-        let sending = self.route(request, body)?;
+        let sending = self.route(request, body).inspect_err(|Held| self.put_off(request, body))?;
         (self.progress.way_from, self.progress.described_types) = (None, None);
         Ok(sending)
+    }
+
+    /// A long text waits for all that is owed, or it would be read again with each row that passes.
+    #[cold]
+    fn put_off(&mut self, request: Request, body: Body<'_>) {
+        if matches!(request, Request::Query | Request::Parse) && body.length > LONG_TO_READ {
+            self.progress.barrier = self.connection.replies.next_serial() - 1;
+        }
     }
 
     #[inline]

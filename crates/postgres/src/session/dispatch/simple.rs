@@ -43,7 +43,7 @@ impl Dispatch<'_> {
         }
         let effects = self.provide(Request::Query, own, text)?;
         self.trace(&effects);
-        let mut script = Script { commands: self.commands(&effects), ..Script::default() };
+        let mut script = Script { commands: self.commands(&effects).into(), ..Script::default() };
         let spliced = self.splice(text, own, &mut script);
         self.trace_resets(&effects, spliced.is_some());
         let serial = self.pass(Request::Query);

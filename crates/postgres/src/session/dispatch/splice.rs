@@ -3,7 +3,7 @@
 //! A Query runs as one, so this is the only way to act between its statements: to put a startup value
 //! back after a reset, or to prepare a statement after the SET or ROLLBACK that it depends on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::restore::switch;
 use super::{Dispatch, WHOLE};
@@ -23,6 +23,9 @@ impl Dispatch<'_> {
     ) -> Option<Vec<u8>> {
         let details = own.details();
         let statements = self.spliced_statements(text, details);
+        let statements: BTreeSet<_> =
+            statements.iter().map(|(name, &after)| (after, name)).collect();
+        let mut statements = statements.into_iter().peekable();
         let follows_resets = !(self.must_stay_alone(own) || has_nested_statements(text));
         let mut resets = details.resets.iter().filter(|_| follows_resets).peekable();
         let (mut spliced, mut copied) = (Vec::new(), 0);
@@ -32,7 +35,7 @@ impl Dispatch<'_> {
                 let sql = assign::after_reset(reset, &self.state.profile.settings);
                 insertions.extend(sql.filter(|_| spliced.len() < 2 * WHOLE).map(Vec::from));
             }
-            for (name, _) in statements.iter().filter(|&(_, &after)| after == index) {
+            while let Some((_, name)) = statements.next_if(|&(after, _)| after == index) {
                 let named = self.state.statements.get(name)?;
                 insertions.extend(named.sql(name));
                 script.literals.push_back((name.clone(), named.literal()));
@@ -63,7 +66,8 @@ impl Dispatch<'_> {
                             .is_none_or(|then| switch(then, &connection.reports, false).is_none())
                 })
         };
-        let mut missing: Vec<_> = details.executes.iter().filter(is_missing).collect();
+        let mut missing: BTreeSet<_> =
+            details.executes.iter().filter(is_missing).cloned().collect();
         let mut places = BTreeMap::new();
         if missing.is_empty() || !details.commands.is_empty() || has_nested_statements(text) {
             return places;
@@ -71,7 +75,7 @@ impl Dispatch<'_> {
         let starts = [0].into_iter().chain(details.ends.iter().copied());
         for (index, (start, &end)) in starts.zip(&details.ends).enumerate() {
             let effects = sql::classify(&text[start..end], dialect, &connection.catalog);
-            for name in missing.extract_if(.., |name| effects.details().executes.contains(name)) {
+            for name in effects.details().executes.iter().filter(|name| missing.remove(*name)) {
                 places.extend(index.checked_sub(1).map(|before| (name.clone(), before)));
             }
         }

@@ -1,6 +1,6 @@
 //! What is known of a backend's servers and members, and the plan that follows from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -21,6 +21,8 @@ pub(super) struct Book {
     pub(super) servers: Vec<ServerRow>,
     /// By slot.
     pub(super) members: Vec<MemberRow>,
+    /// The slots of those that belong to no server any more.
+    pub(super) vacated: BTreeSet<usize>,
     pub(super) limits: Limits,
     /// By the servers' labels.
     pub(super) overrides: BTreeMap<String, ServerOverride>,
@@ -117,6 +119,7 @@ impl Book {
         Self {
             servers: Vec::new(),
             members: Vec::new(),
+            vacated: BTreeSet::new(),
             limits: Limits::default(),
             overrides: BTreeMap::new(),
             method: Method::RoundRobin,

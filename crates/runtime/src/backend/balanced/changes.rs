@@ -151,7 +151,7 @@ impl Roster {
 
     /// An address that returns gets its old slot, so that its limits count what is still in flight.
     fn enrol(self: &Arc<Self>, book: &mut Book, server: usize, address: &Address) -> usize {
-        let vacated = (0..book.members.len()).filter(|&slot| book.members[slot].server.is_none());
+        let vacated = book.vacated.iter().copied();
         let is_unused = |&slot: &usize| {
             !book.members[slot].is_in_service
                 && self.connections.is_quiet(slot)
@@ -162,6 +162,7 @@ impl Roster {
         let server_row = &book.servers[server];
         let max_connections = book.limits.max_connections(&server_row.config);
         let slot = reused.unwrap_or_else(|| self.connections.add(server, max_connections));
+        book.vacated.remove(&slot);
         let member = Arc::new(Member::new(self, slot, server_row, address, book.secret.as_ref()));
         self.members.fill(slot, || Arc::clone(&member).into()).store(Arc::clone(&member));
         let mut row = MemberRow::new(member, server, server_row.is_founder);
@@ -184,6 +185,7 @@ impl Roster {
 
 fn vacate(book: &mut Book, slot: usize) {
     book.members[slot].server = None;
+    book.vacated.insert(slot);
     book.members[slot].member.withdrawal.raise();
 }
 
