@@ -21,7 +21,7 @@ pub(crate) enum Failure {
     BadHost,
     #[error("Content-Length and Transfer-Encoding do not give the body one clear length.")]
     BadFraming,
-    #[error("The chunked body is malformed.")]
+    #[error("The chunked body is malformed, or has a size line of over 4 KiB.")]
     BadChunk,
     #[error("The request ended before it was complete.")]
     IncompleteRequest,
@@ -29,13 +29,13 @@ pub(crate) enum Failure {
     HeadTimeout,
     #[error("The request's body did not arrive in time.")]
     BodyTimeout,
-    #[error("The request target is too long.")]
+    #[error("The request target is too long: see max_head_size.")]
     TargetTooLong,
-    #[error("The headers are too large.")]
+    #[error("The headers are too large: see max_head_size. Connection may name 1 KiB.")]
     HeadTooLarge,
-    #[error("There are too many headers.")]
+    #[error("There are too many headers: the limit is 256.")]
     TooManyHeaders,
-    #[error("The trailers are too large.")]
+    #[error("The trailers are too large: the limit is 16 KiB.")]
     TrailersTooLarge,
     #[error("The only supported transfer coding is chunked.")]
     UnknownCoding,

@@ -7,8 +7,11 @@ use super::fields::{Facts, Name};
 use crate::failure::Failure;
 
 pub(super) const MAX_FIELDS: usize = 256;
+/// Up to this size, a bad line gets its verdict as soon as it ends.
+const EAGER_SIZE: usize = 8 * 1024;
 
-/// Spares the parser a head that arrives byte by byte: it runs again only when a line has ended.
+/// Spares the parser a head that arrives in pieces: it runs again only when a line has ended, and
+/// for a large head only when that has ended or doubled.
 #[derive(Debug, Default)]
 pub(crate) struct HeadScan {
     seen: usize,
@@ -19,8 +22,17 @@ impl HeadScan {
     #[inline]
     pub(crate) fn is_worth_parsing(&mut self, input: &[u8], limit: usize) -> bool {
         let seen = std::mem::replace(&mut self.seen, input.len());
-        input.len() > seen && (seen == 0 || input.len() >= limit || input[seen..].contains(&b'\n'))
+        input.len() > seen && (seen == 0 || input.len() >= limit || has_news(input, seen))
     }
+}
+
+#[cold]
+fn has_news(input: &[u8], seen: usize) -> bool {
+    if input.len() <= EAGER_SIZE {
+        return input[seen..].contains(&b'\n');
+    }
+    let is_end = |bytes: &[u8]| matches!(bytes, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']);
+    input.len().ilog2() > seen.ilog2() || input[seen.saturating_sub(2)..].windows(3).any(is_end)
 }
 
 /// A complete head or trailer section that httparse has accepted.

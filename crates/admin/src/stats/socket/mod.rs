@@ -82,8 +82,11 @@ impl Session {
             let count = timeout(patience, limited.read_until(b'\n', &mut line)).await??;
             // Any web page can have a browser send a form here, whose lines would be taken for commands.
             let is_request = line.windows(8).any(|it| it == b" HTTP/1.");
-            if count == 0 || count as u64 == LONGEST_LINE || is_request {
+            if count == 0 || is_request {
                 break;
+            } else if count as u64 == LONGEST_LINE {
+                let refusal = format!("A line has at most {} KiB.\n\n", LONGEST_LINE >> 10);
+                return timeout(patience, stream.write_all(refusal.as_bytes())).await?;
             }
             let _is_awaited = is_ending.subscribe();
             for words in commands(&String::from_utf8_lossy(&line)) {
