@@ -24,7 +24,7 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use programs::{
     Finished, curl, finish, installed, own_program, pgbench, program, psql, python, stillwell,
-    stillwell_with_descriptors,
+    stillwell_with_descriptors, with_memory_limit,
 };
 pub use proxy::Proxy;
 pub use rustix::process::Signal;

@@ -19,6 +19,15 @@ pub fn stillwell_with_descriptors(limit: u32) -> Command {
     command
 }
 
+/// `command`, in which an allocation fails, and so ends the process, once its heap and stacks would
+/// be larger than that. What is reserved counts, even if it is never touched.
+pub fn with_memory_limit(command: &Command, mebibytes: u32) -> Command {
+    let mut limited = Command::new("/bin/sh");
+    limited.args(["-c", r#"ulimit -d "$0" && exec "$@""#, &(mebibytes << 10).to_string()]);
+    limited.arg(command.get_program()).args(command.get_args());
+    limited
+}
+
 /// A program of the system, kept from the user's PostgreSQL and proxy settings. If it is missing,
 /// the test fails and names the Debian `package`.
 #[track_caller]

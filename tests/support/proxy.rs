@@ -265,6 +265,11 @@ impl Builder {
         self
     }
 
+    /// See [`super::with_memory_limit`]. Call it after whatever else chooses the command.
+    pub fn memory_limit(self, mebibytes: u32) -> Self {
+        Self { command: super::with_memory_limit(&self.command, mebibytes), ..self }
+    }
+
     /// `command` is given `run` and the file as its last arguments.
     pub fn command(self, command: Command) -> Self {
         Self { command, ..self }
