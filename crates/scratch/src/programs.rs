@@ -8,9 +8,12 @@ use std::{env, fs, io};
 
 use crate::Error;
 
-/// Looks in `PATH`, and then where Debian keeps servers.
+/// Looks in `PATH`, and then where Debian keeps servers. PostgreSQL's own programs are first looked
+/// for beside the server, so that they are of its release.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    search_path()
+    let is_of_postgres = name == "psql" || name.starts_with("pg");
+    (postgres_directory().filter(|_| is_of_postgres).into_iter())
+        .chain(search_path())
         .chain(postgres_directory())
         .chain(["/usr/sbin".into()])
         .map(|directory| directory.join(name))
