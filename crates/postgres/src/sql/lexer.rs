@@ -53,7 +53,7 @@ impl<'a> Iterator for Lexer<'a> {
                     }
                 }
                 b'0'..=b'9' => {
-                    self.pass(|byte| byte.is_ascii_digit());
+                    self.pass(|byte| byte.is_ascii_digit() || byte == b'_');
                     Kind::Other
                 }
                 b';' => return None,
