@@ -39,6 +39,8 @@ pub(crate) struct Client {
     parameters_when_ready: BTreeMap<String, String>,
     seen: Seen,
     process: Vec<u8>,
+    /// The server has said that a transaction is open, and done nothing since that could end it.
+    is_left_open: bool,
     /// If this is set, only these channels are heeded, apart from the client's own notifications.
     pub(crate) channels: Option<String>,
 }
@@ -66,6 +68,7 @@ impl Client {
             parameters_when_ready: BTreeMap::new(),
             seen: Seen::default(),
             process: Vec::new(),
+            is_left_open: false,
             channels: None,
         };
         while client.receive().map_err(|_| io::Error::other(client.seen.remarks.concat()))? != b'Z'
@@ -183,6 +186,7 @@ impl Client {
     }
 
     fn describe(&mut self, tag: u8, body: &[u8]) -> String {
+        self.is_left_open &= matches!(tag, b'3' | b'Z');
         match tag {
             b'1' => "Parsed".to_owned(),
             b'2' => "Bound".to_owned(),
@@ -200,7 +204,10 @@ impl Client {
                 format!("{severity}:{code}")
             }
             b'Z' => {
-                self.phase = if body == b"I" { Phase::Idle } else { Phase::Busy };
+                // Release 18 says that it is idle, and is not, at a Sync after a pipelined Query.
+                self.is_left_open |= body == b"T";
+                self.phase =
+                    if body == b"I" && !self.is_left_open { Phase::Idle } else { Phase::Busy };
                 format!("Ready({}{})", show(body), self.new_parameters())
             }
             _ => format!("{}({})", tag as char, show(body)),

@@ -127,3 +127,15 @@ fn with_no_credential_for_the_server_the_error_says_so() {
     }
     assert_eq!(errors(&proxy, "no_credential"), 3);
 }
+
+#[test]
+fn a_scram_client_without_an_initial_response_is_asked_for_it() {
+    let listener = "auth = 'scram-sha-256'\nusers_file = 'users'";
+    let config = config(&[SERVER.address()], listener, "");
+    let proxy = Proxy::builder(&config).file("users", r#""app" "secret""#).start();
+    let mut client = Wire::start(proxy.address("main"), &[("user", "app")]);
+    assert_eq!(client.until('R'), "R10");
+    let mut challenge = |bytes: &[u8]| client.send(&[&message(b'p', bytes)]).receive().unwrap().1;
+    assert_eq!(challenge(b"SCRAM-SHA-256\0\xff\xff\xff\xff"), b"\0\0\0\x0b");
+    assert!(challenge(b"n,,n=,r=own").starts_with(b"\0\0\0\x0br=own"));
+}

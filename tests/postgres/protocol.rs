@@ -117,3 +117,24 @@ fn nonsense_ends_the_session_and_spares_the_connection() {
     assert_eq!(rig.connect().process(), process);
     assert_eq!(crate::rig::errors(&rig.proxy, "client_protocol"), 6);
 }
+
+#[test]
+fn a_flush_with_a_body_fails_no_other_clients_query() {
+    let rig = Rig::single();
+    let (mut client, mut other) = (rig.hold(), rig.connect());
+    other.send(&[&query("select 2")]);
+    wait_for_queued(&rig.proxy, 1);
+    client.send(&[&query("commit"), &message(b'H', "x")]);
+    assert_eq!(client.ready(), "FATAL:08P01 closed");
+    assert_eq!(other.ready(), "T [2] C ZI");
+}
+
+#[test]
+fn a_close_that_the_server_refuses_leaves_the_statement_with_its_client_alone() {
+    let rig = Rig::single();
+    let (mut client, mut other) = (rig.connect(), rig.connect());
+    client.sql("prepare own as select 1");
+    assert_eq!(client.send(&[&message(b'C', "Sown\0x"), SYNC]).ready(), "ERROR:08P01 ZI");
+    assert_eq!(other.sql("execute own"), "ERROR:26000 ZI");
+    assert_eq!(client.value("execute own"), "1");
+}

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 
+use crate::misbehaving::describe_empty_catalog;
 use crate::rig::{SERVER, TRUST, config, errors, wait_for_queued};
 use crate::support::{Postgres, Proxy, free_port};
 use crate::wire::*;
@@ -69,22 +70,6 @@ impl Mock {
 
 fn auth(kind: u32, data: &str) -> Vec<u8> {
     message(b'R', [&kind.to_be_bytes(), data.as_bytes()].concat())
-}
-
-/// The last statement of the batch is COMMIT, and the one before it asks for the server's version
-/// and four values that are null.
-fn describe_empty_catalog(server: &mut Wire) {
-    let mut statements = 0;
-    loop {
-        match server.receive().unwrap().0 {
-            b'E' => statements += 1,
-            b'S' => break,
-            _ => {}
-        }
-    }
-    let (done, row) = (message(b'C', "\0"), [&b"\0\x05\0\0\0\x06150000"[..], &[0xff; 16]].concat());
-    let before = done.repeat(statements - 2);
-    server.send(&[&before, &message(b'D', row), &done, &done, &message(b'Z', "I")]);
 }
 
 fn answer_empty_query(server: &mut Wire) {

@@ -9,8 +9,10 @@ use stillwell_runtime::net::Buffer;
 
 use crate::wire::{Fields, Header, Malformed, NAME_LIMIT, to_client};
 
-/// No server reports anything near this much.
-const REPORTS_LIMIT: usize = 64 * 1024;
+/// Bytes of reports in all. From release 18 `search_path` is one, and may list thousands of schemas.
+const REPORTS_LIMIT: usize = 256 << 10;
+/// A server reports about 15 parameters, and each report costs a pass over all of them.
+const REPORTED_NAMES_LIMIT: usize = 256;
 
 pub(crate) const ROLE: &[u8] = b"role";
 pub(crate) const SESSION_AUTHORIZATION: &[u8] = b"session_authorization";
@@ -105,8 +107,11 @@ impl Reports {
     pub(crate) fn hear(&mut self, body: &[u8]) -> Result<(), Malformed> {
         let mut fields = Fields(body);
         self.set(fields.text()?, fields.text()?);
-        if self.messages.len() > REPORTS_LIMIT {
-            tracing::warn!("a server reports over {} KiB of settings", REPORTS_LIMIT >> 10);
+        if self.messages.len() > REPORTS_LIMIT || self.iter().count() > REPORTED_NAMES_LIMIT {
+            let size = REPORTS_LIMIT >> 10;
+            tracing::warn!(
+                "a server reports over {size} KiB of settings, or over {REPORTED_NAMES_LIMIT}"
+            );
             return Err(Malformed);
         }
         Ok(())

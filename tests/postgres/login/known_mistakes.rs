@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::{LOOK_UP, proxy, stored};
-use crate::rig::{SERVER, TRUST, config, errors, log_in, role, unique};
+use crate::rig::{Rig, SERVER, TRUST, config, errors, log_in, role, unique};
 use crate::support::certificates::{AUTHORITY, LOCALHOST};
 use crate::support::{Proxy, curl, finish, stillwell};
 use crate::transport::peers::*;
@@ -238,5 +238,38 @@ fn no_secret_shows_in_the_log_the_metrics_an_error_or_the_printed_configuration(
         {
             assert!(!shown.contains(secret), "{shown}");
         }
+    }
+}
+
+/// CVE-2023-22332.
+#[test]
+fn no_view_of_the_consoles_shows_a_secret() {
+    let listener = format!("{TRUST}\nadmin_users = 'app'\nusers_file = 'users'");
+    let backend = "password = 'hunter2-backend'\nauth_user = 'app'\nauth_password = 'hunter2-seeker'\n\
+                   monitor = { user = 'app', database = 'postgres', password = 'hunter2-monitor' }\n\
+                   [postgres.database.own]\nuser = 'app'\npassword = 'hunter2-database'";
+    let config = config(&[SERVER.address()], &listener, backend);
+    let proxy = Proxy::builder(&config).file("users", r#""app" "hunter2-file""#).start();
+    let show = |view: &str| ask(proxy.address("main"), "dbname=pgbouncer", &format!("show {view}"));
+    let help = show("help").stderr;
+    let views = help.lines().filter_map(|line| line.trim().strip_prefix("SHOW "));
+    let shown: String = views.flat_map(|it| it.split('|')).map(|it| show(it).success()).collect();
+    assert!(shown.contains("pool_size") && !shown.contains("hunter2"), "{shown}");
+}
+
+/// CVE-2024-45624. No result is kept, so prepared statements are all that clients share.
+#[test]
+fn a_statement_that_one_role_has_run_gives_nothing_to_a_role_without_the_privilege() {
+    let rig = Rig::single();
+    rig.sql(
+        "create schema closed; create table closed.t as select 1; grant select on closed.t to public",
+    );
+    for table in ["t", "closed.t"] {
+        let (mut owner, mut guest) = (rig.connect(), rig.connect());
+        guest.sql("set role pg_monitor");
+        let read = [&parse("s", &format!("table {table}")), &bind("s"), &execute(0), SYNC].concat();
+        assert!(owner.send(&[&read]).ready().ends_with("C ZI"));
+        assert!(guest.send(&[&read]).ready().ends_with("ERROR:42501 ZI"));
+        assert_eq!(guest.sql(&format!("table {table}")), "ERROR:42501 ZI");
     }
 }

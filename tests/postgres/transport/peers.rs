@@ -80,9 +80,13 @@ impl Stage {
         self.0.local_addr().unwrap()
     }
 
+    pub(crate) fn accept_unread(&self) -> Wire {
+        Wire::over(self.0.accept().unwrap().0)
+    }
+
     /// Also gives the first packet.
     pub(crate) fn accept(&self) -> (Wire, Vec<u8>) {
-        let mut wire = Wire::over(self.0.accept().unwrap().0);
+        let mut wire = self.accept_unread();
         let packet = wire.receive_packet();
         (wire, packet)
     }

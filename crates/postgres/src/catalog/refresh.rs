@@ -19,7 +19,8 @@ const PREAMBLE: [&str; 4] = [
     "SELECT set_config(name, value, true)
      FROM (VALUES ('role', 'none'), ('client_encoding', 'SQL_ASCII'), ('lock_timeout', '0'),
                   ('jit', 'off'), ('max_parallel_workers_per_gather', '0'), ('enable_nestloop', 'on'),
-                  ('enable_hashjoin', 'on'), ('enable_indexscan', 'on')) AS wanted (name, value)
+                  ('enable_hashjoin', 'on'), ('enable_indexscan', 'on'),
+                  ('transaction_timeout', '0')) AS wanted (name, value)
      WHERE current_setting(name, true) <> value",
 ];
 

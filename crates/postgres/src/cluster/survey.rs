@@ -6,7 +6,7 @@ use super::sight::{Lsn, Receiver, Sight, Written};
 use crate::failure::{Failure, Reason};
 use crate::settings::Reports;
 use crate::wire::tag::server;
-use crate::wire::{Channel, Fields, Malformed, Message, to_server};
+use crate::wire::{Channel, Fields, Malformed, to_server};
 
 const STATEMENT: &[u8] = b"stillwell_monitor";
 
@@ -152,19 +152,20 @@ async fn query(stream: &mut Stream, reports: &mut Reports, sql: &str) -> Result<
 
 async fn hear(mut channel: Channel<'_>, reports: &mut Reports) -> Result<Row, Fault> {
     let (mut row, mut error) = (Row::new(), None::<Failure>);
-    loop {
-        let Message { tag, body } = channel.receive().await.map_err(|cause| {
-            Fault::Lost(error.as_ref().map_or_else(|| cause.to_string(), Failure::to_string))
-        })?;
+    let inquiry = channel.inquire(|tag, body| {
         match tag {
-            server::DATA_ROW => row = columns(&body)?,
-            server::PARAMETER_STATUS => reports.hear(&body)?,
-            server::ERROR => error = Some(Failure::from_server(Reason::ServerRejected, &body)),
-            server::READY if channel.inbox.is_empty() => {
-                return error.map_or(Ok(row), |error| Err(Fault::Refused(error)));
-            }
+            server::DATA_ROW => row = columns(body)?,
+            server::PARAMETER_STATUS => reports.hear(body)?,
+            server::ERROR => error = Some(Failure::from_server(Reason::ServerRejected, body)),
             _ => {}
         }
+        Ok(())
+    });
+    match (inquiry.await, error) {
+        (Ok(_), None) => Ok(row),
+        (Ok(_), Some(error)) => Err(Fault::Refused(error)),
+        (Err(_), Some(error)) => Err(Fault::Lost(error.to_string())),
+        (Err(cause), None) => Err(Fault::Lost(cause.to_string())),
     }
 }
 

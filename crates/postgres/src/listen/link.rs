@@ -98,7 +98,7 @@ impl Link {
         (self.silent_since, self.asked) = (Instant::now(), false);
         let exchange = &*self.exchange;
         while let Some(Header { tag, length }) = Header::parse(&self.inbox).or(Err(MALFORMED))? {
-            if length > MESSAGE_LIMIT {
+            if server::longest(tag).is_none_or(|longest| length > longest.min(MESSAGE_LIMIT)) {
                 return Err(MALFORMED.to_owned());
             }
             let Some(body) = self.inbox.get(Header::SIZE..Header::SIZE + length) else { break };

@@ -59,11 +59,17 @@ impl Challenge<'_, '_> {
         let first = self.ask(authentication::SASL, scram::offer(end_point.is_some())).await?;
         let mut fields = Fields(&first.body);
         let mechanism = fields.text()?;
-        if fields.u32().ok() != u32::try_from(fields.rest().len()).ok() {
-            return Err(Failure::client_protocol("expected a SCRAM initial response").into());
-        }
-        let hello =
-            Hello::parse(mechanism, fields.rest(), end_point.as_deref()).map_err(invalid)?;
+        let later;
+        let hello = match (fields.value(), fields.rest()) {
+            (Ok(Some(hello)), []) => hello,
+            // The initial response is optional, and an empty challenge then asks for it.
+            (Ok(None), []) => {
+                later = self.ask(authentication::SASL_CONTINUE, b"").await?;
+                &later.body
+            }
+            _ => return Err(Failure::client_protocol("expected a SCRAM initial response").into()),
+        };
+        let hello = Hello::parse(mechanism, hello, end_point.as_deref()).map_err(invalid)?;
         let (acceptor, challenge) = Acceptor::new(&hello, &salting, &scram::random_nonce());
         let proof = self.ask(authentication::SASL_CONTINUE, challenge.as_bytes()).await?;
         let is_spared = matches!(&entry, Entry::Credential(known) if !known.is_slow_for(&salting));

@@ -259,7 +259,7 @@ impl From<ChannelError> for Halt {
     fn from(error: ChannelError) -> Self {
         match error {
             ChannelError::Closed | ChannelError::Io(_) => Self::Quietly,
-            ChannelError::Malformed | ChannelError::TooLong { .. } => {
+            ChannelError::Malformed | ChannelError::TooLong { .. } | ChannelError::OutOfTurn(_) => {
                 Failure::client_protocol(error.to_string()).into()
             }
         }

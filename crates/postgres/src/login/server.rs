@@ -11,9 +11,9 @@ use super::credential::Credential;
 use super::scram::{self, Binding, Prover, Purpose};
 use crate::failure::{Failure, Reason};
 use crate::settings::Reports;
-use crate::wire::tag::{authentication, server};
+use crate::wire::tag::{IDLE, authentication, server};
 use crate::wire::{
-    CancelKey, Channel, ChannelError, Fields, Malformed, Message, Version, to_server,
+    CancelKey, Channel, ChannelError, Fields, Malformed, Message, Version, cut_name, to_server,
 };
 
 /// A `CONNECTION LIMIT` is reached, or only the server's reserved connections are left.
@@ -145,13 +145,7 @@ impl<'a> ServerLogin<'a> {
             authentication::SASL if offers(scram::MECHANISM) => {
                 self.scram(end_point.map_or(Binding::None, |_| Binding::Unoffered)).await?;
             }
-            _ => {
-                let message =
-                    format!("the server asks for an unsupported kind of authentication ({kind})");
-                return Err(Failure::new(Reason::NoCredential, message).with_hint(
-                    "Use scram-sha-256, md5, password or trust in the server's pg_hba.conf.",
-                ));
-            }
+            _ => return Err(unsupported(kind, &data)),
         }
         Ok(())
     }
@@ -167,12 +161,22 @@ impl<'a> ServerLogin<'a> {
                     welcome.cancel_key.is_encrypted = self.channel.stream.is_tls();
                     welcome.cancel_key.issuer = self.channel.stream.peer_address().map(Box::new);
                 }
-                server::READY if self.channel.inbox.is_empty() => return Ok(welcome),
-                // Unprompted, a server speaks only to say that it is closing.
-                server::READY => return Err(unavailable("it spoke out of turn")),
+                server::READY if *body == [IDLE] => break,
                 _ => return Err(unexpected(tag)),
             }
         }
+        // Reading on to the end of what has arrived leaves no half of a message behind.
+        while !self.channel.inbox.is_empty() {
+            match self.channel.receive().await {
+                Ok(Message { tag: server::NOTICE, .. }) => {}
+                Ok(Message { tag: server::PARAMETER_STATUS, body }) => {
+                    welcome.reports.hear(&body)?
+                }
+                // Most likely to say that it is closing.
+                _ => return Err(unavailable("it spoke out of turn")),
+            }
+        }
+        Ok(welcome)
     }
 
     async fn scram(&mut self, binding: Binding<'_>) -> Result<(), Failure> {
@@ -247,6 +251,16 @@ fn refusal(body: &[u8]) -> Failure {
         _ => Reason::ServerRejected,
     };
     failure.with_reason(reason)
+}
+
+fn unsupported(kind: u32, data: &[u8]) -> Failure {
+    let name = match (kind, Fields(data).text()) {
+        (authentication::SASL, Ok(mechanism)) => cut_name(mechanism).escape_ascii().to_string(),
+        _ => kind.to_string(),
+    };
+    let message = format!("the server asks for an unsupported kind of authentication ({name})");
+    Failure::new(Reason::NoCredential, message)
+        .with_hint("Use scram-sha-256, md5, password or trust in the server's pg_hba.conf.")
 }
 
 fn unbound() -> Failure {

@@ -10,7 +10,7 @@ use stillwell_runtime::net::Stream;
 use crate::failure::{Failure, Reason};
 use crate::settings::{Reports, Settings};
 use crate::wire::tag::{IDLE, server};
-use crate::wire::{Channel, Fields, Message, to_server};
+use crate::wire::{Channel, Fields, to_server};
 
 /// `pg_settings` lacks the role and custom settings, so `$1` lists the names that may be such.
 const SETTINGS: &str = "SELECT name, pg_catalog.current_setting(name) FROM pg_catalog.pg_settings \
@@ -62,20 +62,20 @@ async fn replies(
     mut hear: impl FnMut(Fields<'_>),
 ) -> Result<Result<(), Failure>, Failure> {
     let mut outcome = Ok(());
-    loop {
-        let Message { tag, body } = channel.receive().await.map_err(Failure::unavailable)?;
+    let inquiry = channel.inquire(|tag, body| {
         match tag {
-            server::DATA_ROW => hear(Fields(&body)),
-            server::PARAMETER_STATUS => reports.hear(&body)?,
-            server::ERROR => outcome = Err(Failure::from_server(Reason::ServerRejected, &body)),
-            server::READY if *body == [IDLE] => return Ok(outcome),
-            server::READY => {
-                let message = "the database's connect_query leaves a transaction open";
-                return Err(Failure::new(Reason::ServerRejected, message));
-            }
+            server::DATA_ROW => hear(Fields(body)),
+            server::PARAMETER_STATUS => reports.hear(body)?,
+            server::ERROR => outcome = Err(Failure::from_server(Reason::ServerRejected, body)),
             _ => {}
         }
+        Ok(())
+    });
+    if inquiry.await.map_err(Failure::unavailable)? != IDLE {
+        let message = "the database's connect_query leaves a transaction open";
+        return Err(Failure::new(Reason::ServerRejected, message));
     }
+    Ok(outcome)
 }
 
 fn names_in(query: &str) -> String {

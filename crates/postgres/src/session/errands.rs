@@ -12,7 +12,7 @@ use crate::failure::{Failure, Reason};
 use crate::server::{Lease, Servers};
 use crate::settings::Settings;
 use crate::wire::tag::{IDLE, server};
-use crate::wire::{Channel, Message, to_server};
+use crate::wire::{Channel, ChannelError, to_server};
 
 /// A client's default of a deferrable transaction would have it wait for other clients' writers.
 const AT_ONCE: &str = "SET transaction_deferrable = off";
@@ -91,22 +91,17 @@ pub(crate) async fn run(
     (channel.outbox, channel.limit) = (requests, REPLY_LIMIT);
     connection.state.status = UNKNOWN;
     let exchange = async {
-        let (mut status, mut outcome) = (None, Ok(()));
-        // Reading on to the end of what has arrived leaves no half of a message behind.
-        while !(status.is_some() && channel.inbox.is_empty()) {
-            let received = channel.receive().await;
-            let Message { tag, body } = received.map_err(|error| {
-                outcome.clone().err().unwrap_or_else(|| Failure::server_lost(error))
-            })?;
+        let mut error = None;
+        let inquiry = channel.inquire(|tag, body| {
             match tag {
-                server::READY => status = body.first().copied(),
-                server::PARAMETER_STATUS => connection.state.reports.hear(&body)?,
-                server::ERROR => outcome = outcome.and(Err(error(&body))),
-                _ => hear(tag, &body),
+                server::PARAMETER_STATUS => connection.state.reports.hear(body)?,
+                server::ERROR => _ = error.get_or_insert_with(|| statement_error(body)),
+                _ => hear(tag, body),
             }
-        }
-        connection.state.status = status.unwrap_or(UNKNOWN);
-        outcome
+            Ok(())
+        });
+        connection.state.status = inquiry.await.map_err(|cause| breakdown(cause, error.take()))?;
+        error.map_or(Ok(()), Err)
     };
     let cut = poll_fn(|context| tether.as_ref().map_or(Poll::Pending, |it| it.poll_cut(context)));
     let unless_cut = async {
@@ -120,8 +115,18 @@ pub(crate) async fn run(
     done.unwrap_or_else(|_| Err(Failure::server_lost("no answer within connect_timeout")))
 }
 
-/// A timeout, a shutdown or a conflict with replay says nothing about the values.
-fn error(body: &[u8]) -> Failure {
+/// A server's last words say nothing about the values: it may be the last client's
+/// `transaction_timeout` that has ended the connection.
+fn breakdown(cause: ChannelError, last_words: Option<Failure>) -> Failure {
+    match (last_words, cause) {
+        (Some(failure), _) => failure.with_reason(Reason::ServerLost),
+        (None, cause @ (ChannelError::Closed | ChannelError::Io(_))) => Failure::server_lost(cause),
+        (None, cause) => Failure::server_protocol(cause),
+    }
+}
+
+/// A timeout, a shutdown or a conflict with replay says nothing about them either.
+fn statement_error(body: &[u8]) -> Failure {
     let failure = Failure::from_server(Reason::BadSetting, body);
     if matches!(failure.sqlstate().get(..2), Some("57" | "40")) {
         failure.with_reason(Reason::ServerLost)

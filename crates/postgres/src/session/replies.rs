@@ -76,6 +76,21 @@ impl Request {
             _ => None,
         }
     }
+
+    /// Whether one of its replies can come right after the `last`, which is 0 if it has had none.
+    /// A message that was left over from an earlier request as a rule can't.
+    #[inline]
+    fn allows(self, tag: u8, last: u8) -> bool {
+        use server::*;
+        match (tag, last) {
+            (READY, COMMAND_COMPLETE | EMPTY_QUERY | FUNCTION_RESULT | ERROR) => true,
+            (READY, _) => self == Self::Sync,
+            (DATA_ROW, ROW_DESCRIPTION | DATA_ROW) => true,
+            (DATA_ROW, _) => self == Self::Execute && last == 0,
+            (COPY_DATA | COPY_DONE, _) => matches!(last, COPY_OUT | COPY_DATA),
+            _ => !matches!(last, ERROR | COPY_OUT | COPY_DATA),
+        }
+    }
 }
 
 /// Numbers a connection's requests in order, from 1.
@@ -103,6 +118,8 @@ pub(crate) struct Reply {
     pub(crate) forward: bool,
     /// Of the request that it answers, or 0 if that is not known.
     pub(crate) serial: Serial,
+    /// Since the last ReadyForQuery, the server has at most closed statements or portals.
+    pub(crate) follows_ready: bool,
 }
 
 /// The server sent a message that nothing asked for.
@@ -137,6 +154,8 @@ pub(crate) struct Replies {
     /// The first is never a copy marker.
     owed: VecDeque<Entry>,
     progress: Progress,
+    /// The tag of the latest reply, other than CloseComplete.
+    last: u8,
     copy: CopyIn,
     /// How many Syncs were sent during a COPY that then failed. The server ignored those that it
     /// had read by then and answers the others, and it doesn't say how far it got. The doubt ends
@@ -184,21 +203,29 @@ impl Replies {
     /// Matches a server's message, other than a notice, notification or parameter report.
     #[inline]
     pub(crate) fn hear(&mut self, tag: u8) -> Result<Reply, Unexpected> {
+        let (last, follows_ready) = (self.last, self.last == server::READY);
+        if tag != server::CLOSE_COMPLETE {
+            self.last = tag;
+        }
         if self.doubtful_syncs != 0 && self.answers_doubtful_sync(tag) {
-            return Ok(Reply { forward: true, serial: 0 });
+            return Ok(Reply { forward: true, serial: 0, follows_ready });
         }
         let entry = *self.owed.front().ok_or(Unexpected)?;
         if tag == server::ERROR {
             self.fail(entry.request);
-            return Ok(Reply { forward: true, serial: entry.serial });
+            return Ok(Reply { forward: true, serial: entry.serial, follows_ready });
         }
         let completed = entry.request.is_completed_by(tag).ok_or(Unexpected)?;
+        if !entry.request.allows(tag, if self.progress == Progress::Answering { last } else { 0 }) {
+            return Err(Unexpected);
+        }
         if tag == server::COPY_IN {
             self.copy = if self.copy_end().is_some() { CopyIn::Ended } else { CopyIn::Open };
         } else if self.copy != CopyIn::None {
             self.finish_copy()?;
         }
-        let reply = Reply { forward: entry.treatment == Treatment::Forward, serial: entry.serial };
+        let forward = entry.treatment == Treatment::Forward;
+        let reply = Reply { forward, serial: entry.serial, follows_ready };
         if !completed {
             self.progress = Progress::Answering;
             return Ok(reply);

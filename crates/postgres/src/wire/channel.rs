@@ -24,6 +24,8 @@ pub(crate) enum ChannelError {
     Malformed,
     #[error("a message has an invalid length: it claims {length} bytes, and the limit is {limit}")]
     TooLong { length: usize, limit: usize },
+    #[error("unexpected message {:?}", char::from(*.0))]
+    OutOfTurn(u8),
 }
 
 impl From<Malformed> for ChannelError {

@@ -141,6 +141,12 @@ impl Lane {
         (!self.is_between_messages() && !self.has_output()).then_some(self.missing)
     }
 
+    /// Whether all that has arrived is whole messages, and each has been decided on.
+    #[inline]
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.missing == 0 && self.waiting().is_empty()
+    }
+
     /// Whether the end of a message that was discarded is still to come.
     pub(crate) fn is_discarding(&self) -> bool {
         self.missing != 0 && self.discarding

@@ -2,6 +2,7 @@
 
 mod channel;
 mod fields;
+mod inquiry;
 mod lane;
 pub(crate) mod tag;
 pub(crate) mod to_client;

@@ -1,5 +1,7 @@
 //! The first byte of each message. The two directions give the same letters different meanings.
 
+use super::Malformed;
+
 pub(crate) mod client {
     pub(crate) const BIND: u8 = b'B';
     pub(crate) const CLOSE: u8 = b'C';
@@ -42,6 +44,27 @@ pub(crate) mod server {
     pub(crate) const PORTAL_SUSPENDED: u8 = b's';
     pub(crate) const READY: u8 = b'Z';
     pub(crate) const ROW_DESCRIPTION: u8 = b'T';
+
+    /// Whether it may come at any moment, and answers no request.
+    #[inline]
+    pub(crate) fn is_asynchronous(tag: u8) -> bool {
+        matches!(tag, NOTICE | NOTIFICATION | PARAMETER_STATUS)
+    }
+
+    /// The longest body that it can have, or `None` if no server sends it after a login.
+    #[inline]
+    pub(crate) fn longest(tag: u8) -> Option<usize> {
+        Some(match tag {
+            // A server builds each in one allocation, and allows none to be larger.
+            DATA_ROW | ROW_DESCRIPTION | COPY_DATA | FUNCTION_RESULT | ERROR | NOTICE => 1 << 30,
+            PARAMETER_DESCRIPTION | PARAMETER_STATUS | NOTIFICATION | COPY_IN | COPY_OUT => 1 << 20,
+            COMMAND_COMPLETE => 8 << 10,
+            READY => 1,
+            PARSE_COMPLETE | BIND_COMPLETE | CLOSE_COMPLETE | NO_DATA | PORTAL_SUSPENDED
+            | EMPTY_QUERY | COPY_DONE => 0,
+            _ => return None,
+        })
+    }
 }
 
 /// The number that opens an Authentication message.
@@ -66,3 +89,12 @@ pub(crate) const IDLE: u8 = b'I';
 pub(crate) const OPEN: u8 = b'T';
 /// And that in one that has failed.
 pub(crate) const FAILED: u8 = b'E';
+
+/// From the body of a ReadyForQuery.
+#[inline]
+pub(crate) fn status(body: &[u8]) -> Result<u8, Malformed> {
+    match *body {
+        [status @ (IDLE | OPEN | FAILED)] => Ok(status),
+        _ => Err(Malformed),
+    }
+}

@@ -11,7 +11,7 @@ use crate::login::same_secret;
 use crate::login::scram::{ITERATIONS, ITERATIONS_LIMIT};
 use crate::login::users::{Entry, Users};
 use crate::wire::tag::server;
-use crate::wire::{Channel, Fields, Malformed, Message, to_server};
+use crate::wire::{Channel, Fields, Malformed, to_server};
 
 pub(super) const DEFAULT: &str = "SELECT rolname, rolpassword FROM pg_authid WHERE rolname = $1";
 
@@ -89,19 +89,16 @@ pub(super) async fn run(stream: &mut Stream, query: &str, user: &[u8]) -> Result
     to_server::run(&mut channel.outbox, STANDING, &[user]);
     to_server::sync(&mut channel.outbox);
     let (mut rows, mut statement, mut error) = ([Vec::new(), Vec::new()], 0, None);
-    let lost = |cause: &dyn ToString| Fault::Lost(cause.to_string());
-    loop {
-        let Message { tag, body } = channel.receive().await.map_err(|error| lost(&error))?;
+    let inquiry = channel.inquire(|tag, body| {
         match (tag, rows.get_mut(statement)) {
-            (server::DATA_ROW, Some(rows)) if rows.len() < 2 => {
-                rows.push(columns(&body).map_err(|error| lost(&error))?);
-            }
+            (server::DATA_ROW, Some(rows)) if rows.len() < 2 => rows.push(columns(body)?),
             (server::COMMAND_COMPLETE | server::EMPTY_QUERY, _) => statement += 1,
-            (server::ERROR, _) => error = Some(Failure::from_server(Reason::LookupFailed, &body)),
-            (server::READY, _) if channel.inbox.is_empty() => break,
+            (server::ERROR, _) => error = Some(Failure::from_server(Reason::LookupFailed, body)),
             _ => {}
         }
-    }
+        Ok(())
+    });
+    inquiry.await.map_err(|cause| Fault::Lost(cause.to_string()))?;
     match error {
         Some(error) if error.sqlstate() != INVALID_TEXT => Err(Fault::Query(describe(&error))),
         Some(_) => read(at, user, &[], &[]),

@@ -10,9 +10,9 @@ use crate::session::attempt::is_about_server;
 use crate::session::dispatch::{Progress, WHOLE};
 use crate::session::outcome::{Outcome, Showing};
 use crate::session::outgoing::Outgoing;
-use crate::session::replies::{Serial, Unexpected};
+use crate::session::replies::{Replies, Reply, Serial, Unexpected};
 use crate::sql::Flags;
-use crate::wire::tag::{IDLE, server};
+use crate::wire::tag::{self, IDLE, OPEN, server};
 use crate::wire::{Header, Malformed, error_field, to_client};
 
 impl Conversation<'_> {
@@ -27,7 +27,13 @@ impl Conversation<'_> {
             if self.farewell {
                 return Err(Break::ServerFarewell);
             }
-            let Some(header) = header else { break };
+            let Some(header) = header else {
+                if let beginning @ [_, ..] = self.downstream.waiting() {
+                    vet_beginning(beginning, &sides.connection.replies)?;
+                }
+                break;
+            };
+            vet(header)?;
             // A client that has half of a message can't be told that its server is lost.
             let is_taken_whole = self.attempt.is_some()
                 || matches!(
@@ -68,6 +74,10 @@ impl Conversation<'_> {
                 let body = self.downstream.body(header).unwrap_or(body);
                 return connection.reports.hear(body).map(|()| false).map_err(malformed);
             }
+            // Every error has a SQLSTATE, and drivers count on that.
+            server::ERROR if body.len() == header.length && error_field(body, b'C').is_none() => {
+                return Err(Break::ServerFault(Failure::from_server(Reason::ServerProtocol, body)));
+            }
             server::ERROR if is_fatal(body) => {
                 if let Some(attempt) = self.attempt.as_mut().filter(|_| is_about_server(body)) {
                     attempt.note_error(error_field(body, b'C').unwrap_or_default(), b"");
@@ -90,10 +100,11 @@ impl Conversation<'_> {
             let body = self.downstream.body(header).unwrap_or(body);
             showing = Outcome { terms, state, connection, progress, serial, tag, body }.apply();
         }
-        match (tag, body) {
-            (server::READY, &[status]) => self.hear_ready(header, status, reply.forward, sides),
-            (server::READY, _) => Err(malformed(Malformed)),
-            (server::ERROR, _) => self.hear_error(header, reply.serial, showing, sides),
+        match tag {
+            server::READY => {
+                self.hear_ready(header, tag::status(body).map_err(malformed)?, reply, sides)
+            }
+            server::ERROR => self.hear_error(header, reply.serial, showing, sides),
             _ => Ok(reply.forward && matches!(showing, Showing::AsUsual)),
         }
     }
@@ -144,16 +155,21 @@ impl Conversation<'_> {
     fn hear_ready(
         &mut self,
         header: Header,
-        status: u8,
-        forward: bool,
+        mut status: u8,
+        Reply { forward, follows_ready, .. }: Reply,
         sides: &mut Sides<'_>,
     ) -> Result<bool, Break> {
         let Sides { state, connection, .. } = sides;
+        // No transaction ends without a reply. Release 18 says so at a Sync that follows a Query in a
+        // pipeline, and then fails the next statement, which must not be another client's.
+        if follows_ready && status == IDLE && connection.status == OPEN {
+            status = OPEN;
+        }
         connection.status = status;
         let is_last = !connection.replies.is_waiting();
         if is_last {
-            let Progress { is_swayed, has_sent, has_executed, .. } = &mut self.progress;
-            (*is_swayed, *has_sent, *has_executed) = (false, false, false);
+            let Progress { is_swayed, has_sent, has_bound, has_executed, .. } = &mut self.progress;
+            (*is_swayed, *has_sent, *has_bound, *has_executed) = (false, false, false, false);
             self.yielding = self.yielding.saturating_sub(1);
         }
         if let Some(attempt) = &mut self.attempt
@@ -225,6 +241,26 @@ impl Conversation<'_> {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn vet(Header { tag, length }: Header) -> Result<(), Break> {
+    match server::longest(tag) {
+        Some(longest) if length <= longest => Ok(()),
+        Some(_) => Err(malformed(Malformed)),
+        None => Err(unexpected(tag)),
+    }
+}
+
+/// The rest of a message that is wrong from its first bytes may never come.
+#[inline(never)]
+fn vet_beginning(bytes: &[u8], replies: &Replies) -> Result<(), Break> {
+    let &[tag, ..] = bytes else { return Ok(()) };
+    let is_unasked = !(replies.is_waiting() || replies.is_in_doubt());
+    if is_unasked && !(server::is_asynchronous(tag) || tag == server::ERROR) {
+        return Err(unexpected(tag));
+    }
+    vet(Header::parse(bytes).map_err(malformed)?.unwrap_or(Header { tag, length: 0 }))
 }
 
 fn is_fatal(error: &[u8]) -> bool {

@@ -85,8 +85,13 @@ impl Conversation<'_> {
         connection.is_idle()
             && upstream.is_between_messages()
             && !upstream.has_output()
-            && self.downstream.is_between_messages()
-            && self.downstream.waiting().is_empty()
+            && self.downstream.is_exhausted()
+    }
+
+    /// The server owes nothing, and yet has sent part of a message.
+    #[inline]
+    pub(super) fn has_fragment(&self, connection: &Connection) -> bool {
+        !(connection.replies.is_waiting() || self.downstream.is_exhausted())
     }
 
     #[inline]

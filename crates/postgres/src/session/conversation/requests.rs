@@ -14,8 +14,8 @@ use crate::session::replies::Request;
 use crate::wire::tag::client;
 use crate::wire::{Header, to_server};
 
-/// As the server limits the requests that hold no more than names.
-const SMALL_REQUEST: usize = 10_000;
+/// As the server limits the body of a request that holds no more than names.
+const SMALL_REQUEST: usize = 10_000 - 4;
 
 impl Conversation<'_> {
     /// Decides on as many of the client's messages as it can.
@@ -34,6 +34,14 @@ impl Conversation<'_> {
                 screen.pass(header).map_err(Break::ClientFault)?;
             }
             let request = match (Request::from_tag(header.tag), header.tag) {
+                // Nothing waits for a reply to these, so the server's objection would come when the
+                // connection is another client's.
+                (Some(Request::CopyEnd), _) if header.length > SMALL_REQUEST => {
+                    return Err(Break::ClientFault(bad_length()));
+                }
+                (None, client::FLUSH) if header.length != 0 => {
+                    return Err(Break::ClientFault(bad_length()));
+                }
                 (Some(request), _) => request,
                 (None, client::TERMINATE) => return Ok(Pause::Leaving),
                 (None, client::FLUSH) if self.syncs_at_flush() => {
@@ -112,7 +120,8 @@ impl Conversation<'_> {
     }
 
     /// A batch waits for the one before it if that may end a transaction that needs a review, or
-    /// in statement pooling, where it may open one.
+    /// in statement pooling, where it may open one. It also waits for the rest of a fragment, which
+    /// its replies would be taken for.
     #[inline]
     fn is_too_early(&self, state: &State, connection: &Connection) -> bool {
         if let Some(attempt) = self.attempt.as_ref().filter(|attempt| attempt.is_single) {
@@ -131,6 +140,7 @@ impl Conversation<'_> {
         }
         let takes_turns = self.terms.mode == PoolMode::Statement || self.needs_review(connection);
         self.is_withholding
+            || self.has_fragment(connection) && !self.terms.is_session()
             || takes_turns && connection.replies.awaits_ready()
             || !(connection.pending.has_room() || connection.replies.is_copying_in())
     }

@@ -85,6 +85,7 @@ impl Bench {
 const PARSE: &str = "Ps\0select 1\0\0\0";
 const BIND: &str = "B\0s\0\0\0\0\0\0\0";
 const NO_TYPES: &str = "t\0\0";
+const ERROR: &str = "EC42000\0\0";
 const NO_COLUMNS: &str = "T\0\0";
 
 /// A client that has prepared `s`, on a connection that lacks it.
@@ -115,7 +116,7 @@ fn drain(lane: &mut Lane) -> String {
 fn a_bind_never_finds_a_strangers_unnamed_statement() {
     let mut bench = Bench::new(PoolMode::Transaction);
     assert_eq!(bench.client(&["B\0\0", "E", "S"]), "CBES");
-    assert_eq!(bench.server(&["3", "E", "ZI"]).unwrap(), "EZ");
+    assert_eq!(bench.server(&["3", ERROR, "ZI"]).unwrap(), "EZ");
     assert!(bench.is_at_rest());
 }
 
@@ -133,7 +134,7 @@ fn a_statement_that_comes_out_in_another_shape_is_never_run() {
     bench.client(&[BIND, "E", "S"]);
     bench.server(&["1", NO_TYPES, "n"]).unwrap();
     assert_eq!(bench.client(&[]), "DH");
-    assert_eq!(bench.server(&["E"]).unwrap(), "E");
+    assert_eq!(bench.server(&[ERROR]).unwrap(), "E");
     assert_eq!(bench.conversation.failures[0].sqlstate(), "0A000");
     assert_eq!(bench.client(&[]), "S");
 }
@@ -142,7 +143,7 @@ fn a_statement_that_comes_out_in_another_shape_is_never_run() {
 fn a_query_whose_statement_cannot_be_made_is_not_sent_and_still_ends() {
     let mut bench = with_a_statement_elsewhere();
     assert_eq!(bench.client(&["Qexecute s\0"]), "PH");
-    assert_eq!(bench.server(&["E"]).unwrap(), "E");
+    assert_eq!(bench.server(&[ERROR]).unwrap(), "E");
     assert_eq!(bench.client(&[]), "S");
     assert_eq!(bench.server(&["ZI"]).unwrap(), "Z");
 }
@@ -151,7 +152,7 @@ fn a_query_whose_statement_cannot_be_made_is_not_sent_and_still_ends() {
 fn a_later_batch_waits_to_learn_whether_a_parse_succeeded() {
     let mut bench = Bench::new(PoolMode::Transaction);
     assert_eq!(bench.client(&[PARSE, "S", PARSE, "S"]), "PDS");
-    bench.server(&["E", "ZI"]).unwrap();
+    bench.server(&[ERROR, "ZI"]).unwrap();
     assert_eq!(bench.client(&[]), "PDS");
 }
 
@@ -202,7 +203,7 @@ fn an_abandoned_copy_is_failed_and_fenced() {
     bench.server(&["1", NO_TYPES, "n", "2", "G"]).unwrap();
     assert_eq!(bench.client(&["d", "S", "d"]), "dd");
     assert_eq!(bench.wind_down(), "fS");
-    bench.server(&["E", "ZI"]).unwrap();
+    bench.server(&[ERROR, "ZI"]).unwrap();
     assert_eq!(bench.wind_down(), "CS");
     bench.server(&["3", "ZI"]).unwrap();
     assert!(bench.is_at_rest());
@@ -211,6 +212,37 @@ fn an_abandoned_copy_is_failed_and_fenced() {
 #[test]
 fn a_fatal_error_is_passed_on_even_when_nothing_is_owed() {
     let mut bench = Bench::new(PoolMode::Session);
-    assert!(matches!(bench.server(&["ESSCHWER\0VFATAL\0\0"]), Err(Break::ServerFarewell)));
+    assert!(matches!(bench.server(&["ESSCHWER\0VFATAL\0C57P01\0\0"]), Err(Break::ServerFarewell)));
     assert_eq!(drain(&mut bench.conversation.downstream), "E");
+}
+
+#[test]
+fn a_transaction_that_is_said_to_have_ended_without_a_reply_keeps_the_connection() {
+    let mut bench = Bench::new(PoolMode::Transaction);
+    bench.client(&["B\0\0", "E", "Q\0", "CP\0", "S", "S"]);
+    assert_eq!(bench.server(&["3", "2", "C", "I", "ZT", "3", "ZI", "ZI"]).unwrap(), "2CIZ3ZZ");
+    assert!(!bench.is_at_rest());
+    bench.client(&["Q\0"]);
+    bench.server(&[ERROR, "ZI"]).unwrap();
+    assert!(bench.is_at_rest());
+}
+
+#[test]
+fn a_message_that_is_never_answered_is_not_sent_if_the_server_would_object() {
+    let long = |tag: &str| tag.to_owned() + &"x".repeat(9_997);
+    for message in ["Hx".to_owned(), long("c"), long("f")] {
+        let mut bench = Bench::new(PoolMode::Transaction);
+        feed(&mut bench.upstream, &["Q\0", &message]);
+        assert!(matches!(bench.with(Conversation::hear_client), Err(Break::ClientFault(_))));
+        assert_eq!(drain(&mut bench.upstream), "Q");
+    }
+}
+
+#[test]
+fn no_request_goes_out_before_the_rest_of_a_fragment() {
+    let mut bench = Bench::new(PoolMode::Transaction);
+    bench.conversation.downstream.inbox().extend_from_slice(b"N\0\0");
+    assert_eq!((bench.server(&[]).unwrap(), bench.client(&["Q\0"])), ("".into(), "".into()));
+    bench.conversation.downstream.inbox().extend_from_slice(b"\0\x05\0");
+    assert_eq!((bench.server(&[]).unwrap(), bench.client(&[])), ("N".into(), "Q".into()));
 }

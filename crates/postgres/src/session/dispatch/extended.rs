@@ -139,6 +139,7 @@ impl Dispatch<'_> {
             return Err(self.refuse(Failure::new(Reason::PreparedLimit, message)));
         }
         self.trace(&effects);
+        self.progress.has_bound = true;
         let (serial, portals) = (self.pass(Request::Bind), &self.connection.portals);
         if needs_care || !portals.is_empty() && portals.contains_key(cut_name(portal)) {
             let note = Note::Portal(cut_name(portal).to_vec(), needs_care.then_some(effects));
@@ -270,11 +271,11 @@ impl Dispatch<'_> {
     }
 }
 
-/// The name in a Describe or a Close, if that is of a statement.
+/// The name in a Describe or a Close, if that is of a statement and the server will take it.
 #[inline]
 fn statement_in(body: Body<'_>) -> Option<&[u8]> {
-    let mut fields = Fields(body.bytes);
-    fields.byte().is_ok_and(|kind| kind == object::STATEMENT).then(|| fields.text().ok()).flatten()
+    let mut fields = Fields(body.bytes.strip_prefix(&[object::STATEMENT])?);
+    fields.text().ok().filter(|_| fields.rest().is_empty())
 }
 
 #[inline]

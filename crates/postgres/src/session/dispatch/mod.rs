@@ -68,6 +68,8 @@ pub(super) struct Progress {
     pub(super) is_swayed: bool,
     /// A request of the client's has gone out since then.
     pub(super) has_sent: bool,
+    /// It may have made a portal since then.
+    pub(super) has_bound: bool,
     /// A transaction may have begun or ended since then.
     pub(super) has_executed: bool,
     /// The client's last request was neither a Sync nor a batch of its own.

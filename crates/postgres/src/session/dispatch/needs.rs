@@ -10,7 +10,7 @@ use crate::session::pending::Note;
 use crate::session::replies::Request;
 use crate::session::statements::{Literal, Named, Origin};
 use crate::sql::{self, Command, Effects, Flags, Name, Reset};
-use crate::wire::tag::FAILED;
+use crate::wire::tag::{FAILED, IDLE};
 
 const NEEDY: Flags =
     Flags::OPAQUE.union(Flags::LISTS_STATEMENTS).union(Flags::READS_SEQUENCE).union(Flags::LOCKS);
@@ -155,6 +155,10 @@ impl Dispatch<'_> {
         if request.ends_batch() && self.connection.replies.awaits_ready() {
             return Held;
         }
+        // From release 18, a Query that follows an Execute with no Sync between is not committed.
+        let has_nothing_open = self.connection.status == IDLE
+            && !(self.progress.has_bound || self.progress.has_executed);
+        self.progress.way_needs_sync |= request.ends_batch() && has_nothing_open;
         self.make_way(make)
     }
 }

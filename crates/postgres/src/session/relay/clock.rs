@@ -38,6 +38,24 @@ impl Relay<'_> {
         }
     }
 
+    /// Stray bytes would otherwise keep the connection from the pool for good.
+    #[inline]
+    pub(super) fn watch_fragment(&mut self, context: &mut Context<'_>) -> Result<(), Break> {
+        let is_awaited = self.conversation.has_fragment(&self.lease.state)
+            && !self.conversation.downstream.has_output();
+        if is_awaited { self.await_fragment(context) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn await_fragment(&mut self, context: &mut Context<'_>) -> Result<(), Break> {
+        let start = || Box::new(self.pool.servers().errand_deadline());
+        if self.fragment_due.get_or_insert_with(start).poll(context).is_pending() {
+            return Ok(());
+        }
+        let what = "it did not finish a message within connect_timeout";
+        Err(Break::ServerFault(Failure::server_protocol(what)))
+    }
+
     /// Tells whether it has done anything.
     #[inline]
     pub(super) fn watch_clock(

@@ -11,7 +11,7 @@ use std::{io, mem};
 
 use stillwell_config::postgres::PoolMode;
 use stillwell_runtime::Client;
-use stillwell_runtime::net::{Buffer, Stream, prefetch, recycled};
+use stillwell_runtime::net::{Buffer, Deadline, Stream, prefetch, recycled};
 use stillwell_runtime::pool::CloseReason;
 
 pub(super) use self::cancels::Cancel;
@@ -46,6 +46,8 @@ pub(super) struct Relay<'a> {
     phase: Option<Phase>,
     /// When that phase, and the transaction, are over if they have a timeout.
     ends: Ends,
+    /// For the rest of a message that nothing asked for.
+    fragment_due: Option<Box<Deadline>>,
     /// The client has said goodbye, and its deadline is the end of the grace.
     leaving: bool,
 }
@@ -92,6 +94,7 @@ impl<'a> Relay<'a> {
             pins: Pins::default(),
             phase: None,
             ends: Ends::default(),
+            fragment_due: None,
             leaving: false,
         }
     }
@@ -194,6 +197,7 @@ impl<'a> Relay<'a> {
                 || self.take_cancel(context)
                 || self.take_notifications(context)?
                 || self.pause(context).map(|()| false)?
+                || self.watch_fragment(context).map(|()| false)?
                 || self.watch_clock(context, pause)?)
             {
                 return Poll::Pending;
@@ -236,7 +240,10 @@ impl<'a> Relay<'a> {
         }
         match self.lease.stream.poll_read(context, self.conversation.downstream.inbox()) {
             Poll::Pending => Ok(false),
-            Poll::Ready(Ok(1..)) => self.hear_server().map(|()| true),
+            Poll::Ready(Ok(1..)) => {
+                self.fragment_due = None;
+                self.hear_server().map(|()| true)
+            }
             Poll::Ready(Ok(0)) => Err(Break::ServerFault(Failure::server_lost("it was closed"))),
             Poll::Ready(Err(error)) => Err(Break::ServerFault(Failure::server_lost(error))),
         }

@@ -72,7 +72,7 @@ impl Relay<'_> {
     pub(in crate::session) async fn withdraw(mut self) {
         self.conversation.downstream.drop_output();
         let is_clean = self.lease.state.replies.is_settled()
-            && self.conversation.downstream.waiting().is_empty()
+            && self.conversation.downstream.is_exhausted()
             && !self.conversation.needs_review(&self.lease.state)
             && matches!(self.cancel, Cancel::None);
         if is_clean && errands::roll_back(self.pool.servers(), &mut self.lease).await.is_ok() {

@@ -99,6 +99,21 @@ fn a_reply_that_nothing_asked_for_is_refused() {
     assert_eq!(replies.hear(b'D'), Err(Unexpected));
 }
 
+#[test]
+fn a_reply_out_of_its_order_is_refused() {
+    let queries = ["Z", "D", "d", "TZ", "TDZ", "CD", "EC", "HdC", "HdZ"].map(|it| ("Q", it));
+    for (requests, answer) in queries.into_iter().chain([("F", "Z"), ("ES", "d"), ("QQ", "CZZ")]) {
+        let (mut replies, (most, last)) = (Replies::default(), answer.split_at(answer.len() - 1));
+        play(&mut replies, &format!(">{requests} <{most}"));
+        assert_eq!(replies.hear(last.as_bytes()[0]), Err(Unexpected), "{requests} {answer}");
+    }
+}
+
+#[test]
+fn a_statement_that_a_rule_gives_several_results_is_in_order() {
+    settles_at_its_end(">Q <TDTDCHdcCIZ");
+}
+
 /// What a server says to each request, given whether it fails.
 fn serve(requests: &[(u8, bool)]) -> Vec<&'static str> {
     let mut skipping = false;
