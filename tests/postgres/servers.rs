@@ -174,9 +174,10 @@ fn notices_and_reports_on_an_idle_connection_are_harmless() {
 fn a_connection_is_held_until_the_server_has_closed_the_cancel_request() {
     let mock = Mock::new();
     let (proxy, mut client, mut server) = mock.serve_one("pool_size = 1");
-    let mut next = connect(&proxy);
     client.send(&[&query("")]);
     server.until('Q');
+    // Any earlier, its login might have the catalog read again on the idle connection.
+    let mut next = connect(&proxy);
     let mut request = Wire::open(proxy.address("main"));
     request.send(&[&packet(&[&80_877_102u32.to_be_bytes(), &client.key[..]].concat())]);
     let forwarded = mock.accept();
