@@ -71,6 +71,7 @@ fn commands_take_a_database_by_the_name_that_clients_use() {
     assert_eq!([admin.sql("pause unused"), admin.sql("resume unused")], ["C ZI"; 2]);
 }
 
+/// CVE-2026-6667.
 #[test]
 fn only_an_admin_changes_anything() {
     let rig = Rig::new(OPERATORS, "");

@@ -139,3 +139,16 @@ fn neither_silence_nor_endless_notices_outlast_query_timeout() {
         play.proxy.wait_for_metric("stillwell_pool_connections", &[], 0);
     }
 }
+
+/// That SQLSTATE alone would only mean that the catalog is closed to the role.
+#[test]
+fn a_connection_is_asked_nothing_more_once_it_has_fallen_out_of_step_over_the_catalog() {
+    let play = Play::new(TRUST, "");
+    let mut client = play.start();
+    let mut server = play.admit();
+    assert_eq!(client.ready(), IN);
+    client.send(&[&query("select 1")]);
+    while server.receive().unwrap().0 != b'S' {}
+    server.send(&[&message(b'E', "SERROR\0C42501\0\0"), DONE, READY]);
+    assert!(!server.until('Q').contains('Q'));
+}

@@ -86,6 +86,10 @@ pub(crate) async fn run(
     mut hear: impl FnMut(u8, &[u8]),
 ) -> Result<(), Failure> {
     let (tether, connection) = (lease.state.tether.clone(), &mut **lease);
+    // What is left of the last one's replies would pass for this one's.
+    if connection.state.status == UNKNOWN {
+        return Err(Failure::server_lost("it broke off an earlier answer"));
+    }
     connection.state.copies.has_unnamed = false;
     let mut channel = Channel::new(&mut connection.stream);
     (channel.outbox, channel.limit) = (requests, REPLY_LIMIT);
