@@ -11,7 +11,7 @@ fn release() -> u32 {
 
 #[test]
 fn a_long_search_path_is_reported_as_it_is_directly() {
-    let path: Vec<_> = (0..2000).map(|number| format!("tenant_{number:040}")).collect();
+    let path: Vec<_> = (0..1000).map(|number| format!("tenant_{number:040}")).collect();
     let seen = Rig::single().same_as_direct(|client| {
         let set = client.sql(&format!("set search_path = {}", path.join(", ")));
         let reported = client.parameters.get("search_path").map(String::len);
@@ -21,7 +21,7 @@ fn a_long_search_path_is_reported_as_it_is_directly() {
             format!("{reported:?}"),
         ]
     });
-    assert!(seen.starts_with("C ZI 97998"), "{seen}");
+    assert!(seen.starts_with("C ZI 48998"), "{seen}");
 }
 
 /// Release 18 leaves the transaction open, says that it is idle, and fails the next statement.

@@ -9,8 +9,8 @@ use stillwell_runtime::net::Buffer;
 
 use crate::wire::{Fields, Header, Malformed, NAME_LIMIT, to_client};
 
-/// Bytes of reports in all. From release 18 `search_path` is one, and may list thousands of schemas.
-const REPORTS_LIMIT: usize = 256 << 10;
+/// Bytes of reports in all. From release 18 `search_path` is one, and may list a thousand schemas.
+const REPORTS_LIMIT: usize = 64 << 10;
 /// A server reports about 15 parameters, and each report costs a pass over all of them.
 const REPORTED_NAMES_LIMIT: usize = 256;
 
@@ -110,7 +110,7 @@ impl Reports {
         if self.messages.len() > REPORTS_LIMIT || self.iter().count() > REPORTED_NAMES_LIMIT {
             let size = REPORTS_LIMIT >> 10;
             tracing::warn!(
-                "a server reports over {size} KiB of settings, or over {REPORTED_NAMES_LIMIT}"
+                "a server reports over {size} KiB of settings, or over {REPORTED_NAMES_LIMIT} names"
             );
             return Err(Malformed);
         }
