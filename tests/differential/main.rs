@@ -33,12 +33,12 @@ const MOST_REPORTS: usize = 8;
 
 #[test]
 fn clients_see_through_the_pool_what_they_see_directly() {
-    compare_scripts(Layout::Single, seeds(0..1000));
+    compare_scripts(Layout::Single, support::seeds(0..1000));
 }
 
 #[test]
 fn reading_from_a_standby_changes_nothing_that_clients_see() {
-    let seeds = seeds(0..250);
+    let seeds = support::seeds(0..250);
     let on_standby = compare_scripts(Layout::Replicated, seeds.clone());
     println!("{on_standby} requests went to the standby");
     assert!(on_standby >= 2 * seeds.count(), "only {on_standby} requests went to the standby");
@@ -94,10 +94,4 @@ fn notices_that_a_client_changes_connections(stage: &mut Stage) {
         ],
     };
     assert!(stage.run(&script).unwrap().is_some(), "a client that should move stayed");
-}
-
-fn seeds(usual: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var("STILLWELL_SEEDS") else { return usual };
-    let (first, end) = text.split_once("..").expect("STILLWELL_SEEDS is first..end");
-    first.parse().unwrap()..end.parse().unwrap()
 }

@@ -35,3 +35,10 @@ pub use wait::{PATIENCE, wait_for, wait_until};
 pub fn free_port() -> u16 {
     stillwell_scratch::free_port().unwrap()
 }
+
+/// The seeds that `STILLWELL_SEEDS=first..end` asks for, or else the `usual`.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("STILLWELL_SEEDS") else { return usual };
+    let (first, end) = text.split_once("..").expect("STILLWELL_SEEDS is first..end");
+    first.parse().unwrap()..end.parse().unwrap()
+}

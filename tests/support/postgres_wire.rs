@@ -162,7 +162,7 @@ impl Wire {
     }
 }
 
-fn columns(mut rest: &[u8]) -> Vec<String> {
+pub(crate) fn columns(mut rest: &[u8]) -> Vec<String> {
     let mut columns = Vec::new();
     while let Some((length, after)) = rest.split_first_chunk() {
         let (value, after) = after.split_at(i32::from_be_bytes(*length).max(0) as usize);

@@ -3,6 +3,7 @@
 mod debian;
 mod drivers;
 mod packages;
+mod plant;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ Commands:
   test [ARGUMENT...]  Install what the tests need, then run all of them and the loom models.
                       Arguments go to `cargo test --workspace`, and leave the models out.
   setup               Only install what the tests need.
+  plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
   typecheck           Check the types of the dashboard's JavaScript.
   package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
@@ -25,6 +27,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
         Some(("setup", [])) => set_up(),
+        Some(("plant", names)) => plant::plant(names),
         Some(("typecheck", [])) => typecheck(),
         Some(("package", [])) => debian::package(None),
         Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
