@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::scene::Scene;
+use crate::support::wait_until;
 use crate::support::wire::{GET, OK, PATIENCE, Wire};
 
 #[test]
@@ -50,6 +51,17 @@ fn a_stalled_body_gets_a_408() {
     client.expect_failure(408);
     server.expect_close();
     assert_eq!(scene.failures("body_timeout"), 1);
+}
+
+#[test]
+fn a_server_that_has_stopped_reading_learns_at_once_that_it_is_given_up() {
+    let scene = Scene::new("", "response_timeout = \"500ms\"");
+    let (mut client, server) =
+        scene.relay("POST / HTTP/1.1|Host: a|Content-Length: 1000000000||", "");
+    client.flood(64 << 20);
+    // It reads nothing, so a close would never reach it.
+    wait_until("the reset", || server.socket().take_error().unwrap().is_some());
+    scene.wait_for_failures("response_timeout", 1);
 }
 
 #[test]

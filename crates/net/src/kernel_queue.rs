@@ -1,4 +1,4 @@
-//! What the kernel knows about clients that have connected but are not accepted yet.
+//! What the kernel has queued: clients that are not accepted yet, and bytes that are not sent yet.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -28,6 +28,12 @@ pub(crate) fn of_tcp(socket: BorrowedFd<'_>) -> io::Result<KernelQueue> {
     // The ninth word is `SK_MEMINFO_DROPS`.
     let [.., overflows] = option_words::<9>(socket, libc::SOL_SOCKET, libc::SO_MEMINFO)?;
     Ok(KernelQueue { depth, limit, overflows })
+}
+
+/// Whether a TCP connection has output that its peer has had no room for.
+pub(crate) fn has_unsent(socket: BorrowedFd<'_>) -> bool {
+    // The last word is `tcpi_notsent_bytes`.
+    matches!(option_words::<37>(socket, libc::IPPROTO_TCP, libc::TCP_INFO), Ok([.., (1..)]))
 }
 
 /// The first `N` words of a socket option that is a structure.

@@ -13,7 +13,7 @@ use rustix::net::{self, AddressFamily, Shutdown, sockopt};
 use crate::event_loop::{Readiness, Registration};
 use crate::socket::Socket;
 use crate::tls::{Session, Subject, Witness};
-use crate::{Buffer, Deadline};
+use crate::{Buffer, Deadline, kernel_queue};
 
 /// A connection, registered with the worker that uses it.
 ///
@@ -210,6 +210,14 @@ impl Stream {
     pub fn reset_on_close(&mut self, is_on: bool) {
         let linger = is_on.then_some(Duration::ZERO);
         let _ = sockopt::set_socket_linger(&self.socket.descriptor, linger);
+    }
+
+    /// For a connection that is given up. A close would wait behind output that the peer is not
+    /// taking, so the peer would go on counting the connection, and get that output much later.
+    pub fn reset_if_backed_up(&mut self) {
+        if kernel_queue::has_unsent(self.socket.descriptor.as_fd()) {
+            self.reset();
+        }
     }
 
     /// Whatever ends our output, the peer is not told by TLS that it has had everything.

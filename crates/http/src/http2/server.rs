@@ -119,6 +119,12 @@ impl Running {
     }
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.socket.reset_if_backed_up();
+    }
+}
+
 impl Engine for Running {
     fn poll_run(&mut self, context: &mut Context<'_>) -> Poll<CloseReason> {
         let Self { socket, pipe, connection, pulse, .. } = self;

@@ -142,6 +142,8 @@ impl<D: Driver> Backend<D> {
             // An orderly close would keep the port for another minute.
             if reason == CloseReason::Shed && self.sheds_for_port.load(Ordering::Relaxed) {
                 stream.socket().into_iter().for_each(Stream::reset);
+            } else if is_given_up(reason) {
+                stream.socket().into_iter().for_each(Stream::reset_if_backed_up);
             }
             drop(stream);
             return self.pool.closed(call, receipt);
@@ -155,11 +157,18 @@ impl<D: Driver> Backend<D> {
                 {
                     socket.linger(&mut deadline).await;
                 }
+                stream.socket().into_iter().for_each(Stream::reset_if_backed_up);
                 drop(stream);
                 drop(parting);
             }
         });
     }
+}
+
+/// Whether nobody is waiting any more for the server to get what was written to it.
+fn is_given_up(reason: CloseReason) -> bool {
+    use CloseReason::{Abandoned, ProtocolError, ServerLost, ServerTimeout};
+    matches!(reason, Abandoned | ProtocolError | ServerLost | ServerTimeout)
 }
 
 fn fault<D: Driver>(error: &Failure<D>) -> Fault {
