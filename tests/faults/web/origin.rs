@@ -28,6 +28,7 @@ struct Origin {
     site: Arc<Site>,
     acceptor: Option<TlsAcceptor>,
     is_http2: bool,
+    is_tcp: bool,
     /// The HTTP/2 requests in flight. In HTTP/1 there are no more than connections.
     streams: Mutex<BTreeMap<u64, Control>>,
     next_stream: AtomicU64,
@@ -43,6 +44,7 @@ pub(crate) fn start_origin(run: &Arc<Run>, backend: &str, number: usize) -> Arc<
         site: Arc::clone(&site),
         acceptor: (backend == "secure").then(|| tls::acceptor(protocol)),
         is_http2,
+        is_tcp: backend == "tcp",
         streams: Mutex::default(),
         next_stream: 0.into(),
     });
@@ -59,7 +61,9 @@ impl Origin {
         loop {
             sleep(TICK).await;
             let lines = self.site.lines();
-            let open = lines.iter().map(Control::state).filter(|it| it.is_open_at_both_ends());
+            // A TCP client's last bytes are delivered however long it takes, and its close after them.
+            let open = (lines.iter().map(Control::state))
+                .filter(|line| line.is_open_at_both_ends() && !(self.is_tcp && line.is_impeded()));
             connections.is_not_exceeded(&self.run, open.map(|line| line.id));
             // An impeded line may have a stream's reset still unread.
             let streams = self.streams.lock().unwrap();
@@ -93,11 +97,11 @@ impl Origin {
         }
         self.apply(&order, &head.read_body(stream).await)?;
         let has_left = async {
-            // What comes instead is the next of a pipeline, through the TCP listener.
-            while stream.fill_buf().await.is_ok_and(|next| !next.is_empty())
-                && line.state().is_open_at_both_ends()
-            {
-                sleep(TICK).await;
+            // Through the TCP listener, the rest of a pipeline may come instead.
+            if order.conduct == Conduct::Mute {
+                let _ = tokio::io::copy(stream, &mut tokio::io::sink()).await;
+            } else if stream.fill_buf().await.is_ok_and(|next| !next.is_empty()) {
+                std::future::pending().await
             }
         };
         self.take_time(&order, has_left).await?;
