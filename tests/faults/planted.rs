@@ -69,7 +69,7 @@ pub(crate) const BUGS: [Bug; 7] = [
         name: "leaked_socket",
         invariant: "all is back at rest",
         file: "crates/runtime/src/backend/dial.rs",
-        after: "self.driver.farewell(&state, reason) else {",
+        after: "farewell(&state, reason)).flatten() else {",
         code: "if PLANTED && reason == stillwell_pool::CloseReason::ServerLost {
             std::mem::forget(stream);
             return self.pool.closed(call, receipt);
