@@ -148,4 +148,6 @@ fn a_stream_whose_connection_has_panicked_can_unwind() {
         stream.poll_broken(context)
     };
     assert!(contain(owner).is_none());
+    // h2 has a debug assertion that no stream is left.
+    contain(|| drop(connection));
 }
