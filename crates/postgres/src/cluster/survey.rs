@@ -1,12 +1,10 @@
 //! Asking a server what it is, as far as the connection's role may know.
 
-use stillwell_runtime::net::Stream;
-
 use super::sight::{Lsn, Receiver, Sight, Written};
 use crate::failure::{Failure, Reason};
 use crate::settings::Reports;
 use crate::wire::tag::server;
-use crate::wire::{Channel, Fields, Malformed, to_server};
+use crate::wire::{Channel, Conduit, Fields, Malformed, to_server};
 
 const STATEMENT: &[u8] = b"stillwell_monitor";
 
@@ -72,7 +70,7 @@ pub(super) struct Survey {
 impl Survey {
     /// Finds out what may be asked, and asks it. `reports` hears what the server reports meanwhile.
     pub(super) async fn first(
-        stream: &mut Stream,
+        stream: &mut impl Conduit,
         reports: &mut Reports,
     ) -> Result<(Self, Sight), Fault> {
         let attempt = async {
@@ -111,7 +109,7 @@ impl Survey {
     /// Asks again, by a prepared statement, which it first makes unless it `is_prepared`.
     pub(super) async fn repeat(
         &self,
-        stream: &mut Stream,
+        stream: &mut impl Conduit,
         is_prepared: bool,
     ) -> Result<Sight, Fault> {
         let mut channel = Channel::new(stream);
@@ -129,7 +127,7 @@ impl Survey {
 
 /// For a replication connection, which may run no SQL. Its role is as it has reported.
 pub(super) async fn identify(
-    stream: &mut Stream,
+    stream: &mut impl Conduit,
     reports: &mut Reports,
     is_standby: bool,
 ) -> Result<Sight, Fault> {
@@ -144,13 +142,13 @@ fn is_passing(failure: &Failure) -> bool {
     matches!(failure.sqlstate().get(..2), Some("40" | "53" | "57"))
 }
 
-async fn query(stream: &mut Stream, reports: &mut Reports, sql: &str) -> Result<Row, Fault> {
+async fn query(stream: &mut impl Conduit, reports: &mut Reports, sql: &str) -> Result<Row, Fault> {
     let mut channel = Channel::new(stream);
     to_server::query(&mut channel.outbox, sql);
     hear(channel, reports).await
 }
 
-async fn hear(mut channel: Channel<'_>, reports: &mut Reports) -> Result<Row, Fault> {
+async fn hear(mut channel: Channel<'_, impl Conduit>, reports: &mut Reports) -> Result<Row, Fault> {
     let (mut row, mut error) = (Row::new(), None::<Failure>);
     let inquiry = channel.inquire(|tag, body| {
         match tag {

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use stillwell_runtime::net::Stream;
+
 use super::Halt;
 use super::credential::{Credential, Md5Hash, same_secret};
 use super::scram::{self, Acceptor, Hello, Keys, Purpose, Verifier};
 use super::users::{Entry, Users};
 use crate::failure::Failure;
 use crate::wire::tag::{authentication, client};
-use crate::wire::{Channel, Fields, Message, to_client};
+use crate::wire::{Channel, Conduit, Fields, Message, to_client};
 
 /// One client's turn to prove that it is `user`. Each method gives what the proof has shown to be
 /// that user's credential.
-pub(crate) struct Challenge<'a, 'b> {
-    pub(crate) channel: &'a mut Channel<'b>,
+pub(crate) struct Challenge<'a, 'b, S = Stream> {
+    pub(crate) channel: &'a mut Channel<'b, S>,
     pub(crate) user: &'a [u8],
 }
 
 type Proved = Result<Arc<Credential>, Halt>;
 
-impl Challenge<'_, '_> {
+impl<S: Conduit> Challenge<'_, '_, S> {
     pub(crate) async fn password(&mut self, entry: Entry) -> Proved {
         let password = self.ask_password().await?;
         let right = match entry {

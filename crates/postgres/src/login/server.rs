@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use stillwell_config::tls::ChannelBinding;
-use stillwell_runtime::net::Stream;
 
 use super::Names;
 use super::credential::Credential;
@@ -13,7 +12,8 @@ use crate::failure::{Failure, Reason};
 use crate::settings::Reports;
 use crate::wire::tag::{IDLE, authentication, server};
 use crate::wire::{
-    CancelKey, Channel, ChannelError, Fields, Malformed, Message, Version, cut_name, to_server,
+    CancelKey, Channel, ChannelError, Conduit, Fields, Malformed, Message, Version, cut_name,
+    to_server,
 };
 
 /// A `CONNECTION LIMIT` is reached, or only the server's reserved connections are left.
@@ -61,15 +61,15 @@ impl<'a> Request<'a> {
 /// The kind and the data of an Authentication message.
 type Challenge = (u32, Vec<u8>);
 
-pub(super) struct ServerLogin<'a> {
-    channel: Channel<'a>,
+pub(super) struct ServerLogin<'a, S> {
+    channel: Channel<'a, S>,
     request: &'a Request<'a>,
     binding: ChannelBinding,
 }
 
-impl<'a> ServerLogin<'a> {
+impl<'a, S: Conduit> ServerLogin<'a, S> {
     pub(super) fn new(
-        stream: &'a mut Stream,
+        stream: &'a mut S,
         request: &'a Request<'a>,
         binding: ChannelBinding,
     ) -> Self {
@@ -104,7 +104,8 @@ impl<'a> ServerLogin<'a> {
         } else if self.request.must_challenge {
             // Whatever else the server goes on to say is not for a client that has proved nothing.
             if self.hear_welcome().await.is_ok() {
-                let _ = self.channel.stream.write_all(to_server::TERMINATE).await;
+                self.channel.outbox.extend_from_slice(to_server::TERMINATE);
+                let _ = self.channel.flush().await;
             }
             return Err(unchallenged());
         }

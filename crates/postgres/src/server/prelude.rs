@@ -5,12 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use stillwell_runtime::net::Stream;
-
 use crate::failure::{Failure, Reason};
 use crate::settings::{Reports, Settings};
 use crate::wire::tag::{IDLE, server};
-use crate::wire::{Channel, Fields, to_server};
+use crate::wire::{Channel, Conduit, Fields, to_server};
 
 /// `pg_settings` lacks the role and custom settings, so `$1` lists the names that may be such.
 const SETTINGS: &str = "SELECT name, pg_catalog.current_setting(name) FROM pg_catalog.pg_settings \
@@ -26,7 +24,7 @@ const SETTINGS_LIMIT: usize = 1 << 20;
 
 /// Gives the settings that `query` has left. If it fails, that is only logged.
 pub(super) async fn run(
-    stream: &mut Stream,
+    stream: &mut impl Conduit,
     query: &str,
     reports: &mut Reports,
 ) -> Result<Settings, Failure> {
@@ -57,7 +55,7 @@ pub(super) async fn run(
 
 /// The inner error is the statement's, after which the connection is still fit for use.
 async fn replies(
-    channel: &mut Channel<'_>,
+    channel: &mut Channel<'_, impl Conduit>,
     reports: &mut Reports,
     mut hear: impl FnMut(Fields<'_>),
 ) -> Result<Result<(), Failure>, Failure> {

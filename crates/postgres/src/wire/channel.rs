@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use stillwell_runtime::net::{Buffer, Stream};
 
-use super::{Fields, Header, Malformed};
+use super::{Conduit, Fields, Header, Malformed};
 
 /// As the server limits a startup packet.
 const PACKET_LIMIT: usize = 10_000;
@@ -39,8 +39,8 @@ pub(crate) struct Message {
     pub(crate) body: Buffer,
 }
 
-pub(crate) struct Channel<'a> {
-    pub(crate) stream: &'a mut Stream,
+pub(crate) struct Channel<'a, S = Stream> {
+    pub(crate) stream: &'a mut S,
     /// What has been read beyond the last message taken.
     pub(crate) inbox: Buffer,
     /// Sent by [`Self::flush`], and before each wait for a message.
@@ -49,8 +49,8 @@ pub(crate) struct Channel<'a> {
     pub(crate) limit: usize,
 }
 
-impl<'a> Channel<'a> {
-    pub(crate) fn new(stream: &'a mut Stream) -> Self {
+impl<'a, S: Conduit> Channel<'a, S> {
+    pub(crate) fn new(stream: &'a mut S) -> Self {
         Self { stream, inbox: Buffer::new(), outbox: Buffer::new(), limit: MESSAGE_LIMIT }
     }
 
@@ -104,7 +104,7 @@ impl<'a> Channel<'a> {
     pub(crate) async fn fill(&mut self, length: usize) -> Result<(), ChannelError> {
         while self.inbox.len() < length {
             self.inbox.compact();
-            if self.stream.read(&mut self.inbox).await? == 0 {
+            if poll_fn(|context| self.stream.poll_read(context, &mut self.inbox)).await? == 0 {
                 return Err(ChannelError::Closed);
             }
         }

@@ -1,9 +1,9 @@
 //! Hearing the replies to a batch of Stillwell's own.
 
 use super::tag::{self, client, server};
-use super::{Channel, ChannelError, Header, Malformed, Message};
+use super::{Channel, ChannelError, Conduit, Header, Malformed, Message};
 
-impl Channel<'_> {
+impl<S: Conduit> Channel<'_, S> {
     /// Sends the one batch in the outbox, and gives the status with which the server is ready again.
     /// `hear` gets the tag and body of every other message.
     ///

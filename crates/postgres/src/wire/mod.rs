@@ -1,6 +1,7 @@
 //! The bytes of protocols 3.0 and 3.2: framing, fields, and the messages that Stillwell writes itself.
 
 mod channel;
+mod conduit;
 mod fields;
 mod inquiry;
 mod lane;
@@ -13,6 +14,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub(crate) use channel::{Channel, ChannelError, Message};
+pub(crate) use conduit::Conduit;
 pub(crate) use fields::{Fields, Malformed, error_field};
 pub(crate) use lane::{Header, Lane};
 use stillwell_runtime::net::Buffer;
@@ -95,7 +97,7 @@ fn put_text(out: &mut Buffer, text: &[u8]) {
 }
 
 /// A whole message, for tests that play a peer.
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub(crate) fn framed(tag: u8, body: &[u8]) -> Vec<u8> {
     let mut out = Buffer::new();
     message(&mut out, tag, |out| out.extend_from_slice(body));

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use stillwell_runtime::net::Stream;
-
 use crate::failure::{Failure, Reason};
 use crate::login::credential::{Credential, Md5Hash};
 use crate::login::same_secret;
 use crate::login::scram::{ITERATIONS, ITERATIONS_LIMIT};
 use crate::login::users::{Entry, Users};
 use crate::wire::tag::server;
-use crate::wire::{Channel, Fields, Malformed, to_server};
+use crate::wire::{Channel, Conduit, Fields, Malformed, to_server};
 
 pub(super) const DEFAULT: &str = "SELECT rolname, rolpassword FROM pg_authid WHERE rolname = $1";
 
@@ -83,7 +81,11 @@ impl Found {
     }
 }
 
-pub(super) async fn run(stream: &mut Stream, query: &str, user: &[u8]) -> Result<Found, Fault> {
+pub(super) async fn run(
+    stream: &mut impl Conduit,
+    query: &str,
+    user: &[u8],
+) -> Result<Found, Fault> {
     let (at, mut channel) = (Instant::now(), Channel::new(stream));
     to_server::run(&mut channel.outbox, query, &[user]);
     to_server::run(&mut channel.outbox, STANDING, &[user]);
