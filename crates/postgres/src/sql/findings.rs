@@ -85,6 +85,11 @@ impl Findings {
         }
     }
 
+    /// The text may have statements that have not been seen.
+    pub(super) fn doubt(&mut self) {
+        self.flags |= Flags::OPAQUE | Flags::WRITES | Flags::ENDS;
+    }
+
     /// From here on the details are incomplete. No later command is noted, so the earlier ones
     /// still pair with their command tags.
     pub(super) fn give_up(&mut self) {

@@ -3,10 +3,11 @@
 use super::lexer::Lexer;
 use super::reader::{Place, Reader};
 use super::set::Change;
+use super::statement::QUERIES;
 use super::token::{Kind, Token};
 use super::{Command, Flags};
 
-/// More tokens than the options of EXPLAIN have.
+/// More tokens than the options of EXPLAIN have, unless they are repeated.
 const LONGEST_OPTIONS: usize = 64;
 
 impl Reader<'_> {
@@ -115,7 +116,7 @@ impl Reader<'_> {
     fn deallocate(&mut self, rest: Lexer<'_>) {
         // The name comes last, and may itself be `prepare`.
         let dialect = rest.dialect();
-        let Some(last) = rest.take(2).filter(|token| !token.is("uescape")).last() else { return };
+        let Some(last) = rest.take(2).last() else { return };
         if last.is("all") {
             self.command(Command::DeallocateAll);
         } else if let Some(name) = last.name(dialect) {
@@ -132,8 +133,12 @@ impl Reader<'_> {
     }
 
     fn explain(&mut self, mut rest: Lexer<'_>) {
-        if rest.eat_symbol(b'(') {
-            rest.by_ref().take(LONGEST_OPTIONS).find(|token| token.kind == Kind::Symbol(b')'));
+        let is_query = |token: Token<'_>| token.is_any(QUERIES) || token.kind == Kind::Symbol(b'(');
+        if rest.eat_symbol(b'(')
+            && !rest.peek().is_some_and(is_query)
+            && !rest.by_ref().take(LONGEST_OPTIONS).any(|token| token.kind == Kind::Symbol(b')'))
+        {
+            return self.found.flags |= Flags::OPAQUE | Flags::WRITES;
         }
         while rest.eat_any(&["analyze", "analyse", "verbose"]) {}
         if let Some(first) =

@@ -108,6 +108,11 @@ impl<'a> Lexer<'a> {
         self.at
     }
 
+    /// The text before the body of the last `token`, and the token from there on.
+    pub(super) fn split_at(&self, token: Token<'_>) -> (&'a [u8], &'a [u8]) {
+        self.text[..self.at].split_at(token.body.as_ptr().addr() - self.text.as_ptr().addr())
+    }
+
     pub(super) fn peek(&self) -> Option<Token<'a>> {
         self.clone().next()
     }
@@ -159,6 +164,21 @@ impl<'a> Lexer<'a> {
                 }
                 _ => return None,
             }
+        }
+    }
+
+    /// Passes white space and line comments. Tells whether a line has ended there.
+    pub(super) fn skip_lines(&mut self) -> bool {
+        let mut has_ended = false;
+        loop {
+            self.at += match self.rest() {
+                [b'-', b'-', rest @ ..] => 2 + memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
+                [blank @ (b' ' | b'\t'..=b'\r'), ..] => {
+                    has_ended |= matches!(blank, b'\n' | b'\r');
+                    1
+                }
+                _ => return has_ended,
+            };
         }
     }
 
@@ -224,6 +244,7 @@ impl<'a> Lexer<'a> {
     fn unusual_word(&mut self, start: usize) -> Token<'a> {
         match (&self.text[start..self.at], self.rest()) {
             (b"e" | b"E", [b'\'', ..]) => self.string(Escapes::Backslash),
+            (b"b" | b"B" | b"x" | b"X", [b'\'', ..]) => self.string(Escapes::None),
             (b"u" | b"U", [b'&', quote @ (b'\'' | b'"'), ..]) => {
                 self.at += 1;
                 if *quote == b'"' {
@@ -243,8 +264,8 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Reads any `UESCAPE` clause without passing it.
-    fn unicode_escapes(&self) -> Escapes {
+    /// Passes any `UESCAPE` clause, which is a part of the token before it.
+    fn unicode_escapes(&mut self) -> Escapes {
         // Checking first that no `U&` comes next keeps a row of such tokens from recursing.
         let is_next = |lexer: &mut Self, is_wanted: fn(&[u8]) -> bool| {
             lexer.skip_gap();
@@ -254,8 +275,11 @@ impl<'a> Lexer<'a> {
         let has_clause = is_next(&mut ahead, |rest| matches!(rest, [b'u' | b'U', b'e' | b'E', ..]))
             && ahead.eat(&["uescape"])
             && is_next(&mut ahead, |rest| !matches!(rest, [b'u' | b'U', ..]));
-        let chosen = has_clause.then(|| ahead.next()?.value(self.dialect)?.first().copied());
-        Escapes::Unicode(chosen.flatten().unwrap_or(b'\\'))
+        let chosen = has_clause.then(|| ahead.next()?.value(self.dialect)).flatten();
+        if chosen.is_some() {
+            *self = ahead;
+        }
+        Escapes::Unicode(chosen.and_then(|value| value.first().copied()).unwrap_or(b'\\'))
     }
 
     #[inline(never)]
@@ -276,8 +300,8 @@ impl<'a> Lexer<'a> {
         Token { kind: Kind::Quoted(Escapes::None), body: &self.text[start..end] }
     }
 
-    /// Takes in every quoted piece that follows. A doubled quote is two pieces with no gap, and
-    /// pieces that the server would not join are a syntax error.
+    /// Takes in every quoted piece that follows on a later line. A doubled quote is two pieces with
+    /// no gap.
     #[inline(never)]
     fn string(&mut self, escapes: Escapes) -> Token<'a> {
         let start = self.at + 1;
@@ -286,8 +310,8 @@ impl<'a> Lexer<'a> {
             let (end, is_closed) = self.find_quote(escapes);
             self.at = if is_closed { end + 1 } else { self.text.len() };
             let mut ahead = self.clone();
-            ahead.skip_gap();
-            if ahead.rest().first() != Some(&b'\'') {
+            let may_join = ahead.skip_lines() || ahead.at == self.at;
+            if !may_join || ahead.rest().first() != Some(&b'\'') {
                 return Token { kind: Kind::String(escapes), body: &self.text[start..end] };
             }
             self.at = ahead.at;

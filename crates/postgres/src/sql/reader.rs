@@ -55,7 +55,7 @@ pub(crate) struct Routine {
 impl Routine {
     /// `source` is in the server's encoding.
     pub(crate) fn read(source: &[u8], backslash_escapes: bool, catalog: &Catalog) -> Self {
-        let dialect = Dialect { backslash_escapes, encoding: Encoding::Transparent };
+        let dialect = Dialect::of_source(backslash_escapes);
         let mut found = Findings::default();
         Reader { catalog, found: &mut found, place: Place::Function }.read(source, dialect);
         let flags = found.flags - Flags::HAS_LITERAL - Flags::UNSHAREABLE;
@@ -140,7 +140,7 @@ impl Reader<'_> {
                 }
                 Kind::Symbol(_) | Kind::Other => {}
                 Kind::WideWord | Kind::Quoted(_) => self.unusual_name(token, previous, lexer),
-                Kind::String(_) | Kind::Dollar => self.constant(token),
+                Kind::String(_) | Kind::Dollar => self.constant(token, lexer),
             }
             is_first = self.place != Place::Client && self.procedural(token, previous, lexer);
             previous = token;
@@ -184,10 +184,17 @@ impl Reader<'_> {
     /// sets variables.
     #[inline(never)]
     fn target(&mut self, previous: Token<'_>, after: &Lexer<'_>) {
-        let is_temporary = || after.clone().eat_any(&["temp", "temporary", "local", "global"]);
-        if previous.is_any(&["insert", "merge"]) {
+        let mut ahead = after.clone();
+        let is_temporary = ahead.eat_any(&["temp", "temporary", "local", "global"]);
+        // A column may be named `insert` or `merge`, and a table `temp`.
+        let is_table = |next: Token<'_>| {
+            next.spelling().is_some() && !next.is_any(&["values", "select", "default", "as"])
+        };
+        if previous.is_any(&["insert", "merge"])
+            && !(is_temporary && ahead.next().is_some_and(is_table))
+        {
             self.found.flags |= Flags::WRITES;
-        } else if is_temporary() {
+        } else if is_temporary {
             self.found.flags |= Flags::HOLDS | Flags::WRITES;
         } else if self.place == Place::Client {
             self.define();
@@ -207,6 +214,7 @@ impl Reader<'_> {
 
     #[inline(never)]
     fn unusual_name(&mut self, token: Token<'_>, previous: Token<'_>, after: &Lexer<'_>) {
+        self.vet(token, after);
         let spelling = token.spelling().unwrap_or_default();
         if spelling.is_ascii() {
             return self.name(&spelling, previous, after);
@@ -248,9 +256,17 @@ impl Reader<'_> {
         }
     }
 
+    #[inline]
+    fn vet(&mut self, token: Token<'_>, after: &Lexer<'_>) {
+        if self.place == Place::Client && after.may_misread(token) {
+            self.found.doubt();
+        }
+    }
+
     #[inline(never)]
-    fn constant(&mut self, token: Token<'_>) {
+    fn constant(&mut self, token: Token<'_>, after: &Lexer<'_>) {
         self.found.flags |= Flags::HAS_LITERAL;
+        self.vet(token, after);
         let is_moment = |body| {
             Token { kind: Kind::Word, body }.is_any(&["now", "today", "tomorrow", "yesterday"])
         };

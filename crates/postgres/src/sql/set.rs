@@ -4,6 +4,7 @@ use super::lexer::Lexer;
 use super::reader::{Place, Reader};
 use super::token::{Kind, Token};
 use super::{Dialect, Flags};
+use crate::wire::NAME_LIMIT;
 
 /// The settings that SET and RESET have words of their own for.
 const PHRASES: [(&[&str], &[&str]); 9] = [
@@ -60,7 +61,7 @@ impl Change {
 /// What a SET or a RESET names.
 enum Target<'a> {
     Phrase(&'static [&'static str]),
-    /// A name of one part.
+    /// A name of one part, which the server will not cut short.
     Plain(Token<'a>),
     /// From its first part on.
     Dotted(Lexer<'a>),
@@ -74,7 +75,9 @@ impl Reader<'_> {
         let is_local = eat_phrase(&mut rest, &["local"]);
         let mut ahead = rest.clone();
         if eat_phrase(&mut ahead, &["session"])
-            && !ahead.clone().eat_any(&["authorization", "characteristics"])
+            && !["authorization", "characteristics"]
+                .iter()
+                .any(|word| eat_phrase(&mut ahead.clone(), &[word]))
         {
             rest = ahead;
         }
@@ -190,7 +193,7 @@ impl<'a> Target<'a> {
         read_parts(rest, |_| count += 1);
         match count {
             0 => None,
-            1 => Some(Self::Plain(first)),
+            1 if first.spelling()?.len() <= NAME_LIMIT => Some(Self::Plain(first)),
             _ => Some(Self::Dotted(start)),
         }
     }
@@ -212,9 +215,6 @@ pub(super) fn eat_phrase(rest: &mut Lexer<'_>, phrase: &[&str]) -> bool {
 fn read_parts<'a>(rest: &mut Lexer<'a>, mut visit: impl FnMut(Token<'a>)) {
     while let Some(part) = rest.next().filter(|token| token.spelling().is_some()) {
         visit(part);
-        if matches!(part.kind, Kind::Quoted(_)) && rest.eat(&["uescape"]) {
-            rest.next();
-        }
         if !rest.eat_symbol(b'.') {
             return;
         }

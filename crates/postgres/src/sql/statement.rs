@@ -7,7 +7,7 @@ use super::set::{eat_phrase, is_on};
 use super::token::{Kind, Token};
 use super::{Dialect, Uses};
 
-const QUERIES: &[&str] = &["select", "values", "table", "with"];
+pub(super) const QUERIES: &[&str] = &["select", "values", "table", "with"];
 
 /// Gives `visit` each statement that is not empty. What it leaves unread is passed.
 pub(crate) fn statements<'a>(

@@ -65,6 +65,7 @@ impl Tail {
         }
         if self.is_crowded() {
             self.found.give_up();
+            self.found.doubt();
             (self.is_lost, self.held) = (true, Vec::new());
         }
     }
@@ -88,10 +89,15 @@ impl Tail {
         let (text, mut last_break) = (mem::take(&mut self.held), 0);
         let (mut lexer, held) = (Lexer::new(&text, self.dialect), &mut self.held);
         loop {
-            let (before, open, start) = (lexer.position(), lexer.skip_gap(), lexer.position());
-            if start > before {
-                held.push(b'\n');
-            }
+            let (before, mut lines) = (lexer.position(), lexer.clone());
+            let (open, start) = (lexer.skip_gap(), lexer.position());
+            // The kind of a gap decides whether it joins two quotes.
+            held.extend(match lines.skip_lines() {
+                _ if start == before => &b""[..],
+                _ if Lexer::position(&lines) < start => b" /**/",
+                true => b"\n",
+                false => b" ",
+            });
             match open {
                 Some(OpenComment::Line) => held.extend(b"--"),
                 Some(OpenComment::Block { depth, rest }) => {
@@ -105,9 +111,12 @@ impl Tail {
                 last_break = held.len();
             }
             if token.is_constant() && token.body.len() > self.window / 8 {
+                if lexer.may_misread(token) {
+                    self.found.doubt();
+                }
                 let value = token.value(self.dialect).unwrap_or_default();
                 self.found.lists().candidates.search_value(&value);
-                let opening = token.body.as_ptr().addr() - whole.as_ptr().addr();
+                let opening = lexer.split_at(token).0.len() - start;
                 held.extend(&whole[..opening]);
                 // The blank keeps what is left from passing for the whole value.
                 held.push(b' ');

@@ -38,12 +38,16 @@ pub(super) enum Escapes {
 }
 
 impl<'a> Token<'a> {
-    /// `keyword` is in lower case, and has only letters.
+    /// `keyword` has only letters and underscores.
     #[inline(always)]
     pub(super) fn is(&self, keyword: &str) -> bool {
         self.kind == Kind::Word
             && self.body.len() == keyword.len()
-            && self.body.iter().zip(keyword.bytes()).all(|(byte, letter)| byte | 0x20 == letter)
+            && self
+                .body
+                .iter()
+                .zip(keyword.bytes())
+                .all(|(byte, letter)| byte | 0x20 == letter | 0x20)
     }
 
     #[inline(always)]

@@ -109,8 +109,7 @@ impl<'a, 'l> Uses<'a, 'l> {
         backslash_escapes: bool,
         mut visit: impl FnMut(Use<'a>),
     ) {
-        let dialect = Dialect { backslash_escapes, encoding: Encoding::Transparent };
-        let mut lexer = Lexer::new(source, dialect);
+        let mut lexer = Lexer::new(source, Dialect::of_source(backslash_escapes));
         loop {
             Uses::new(&mut lexer).for_each(&mut visit);
             if !lexer.next_statement() {
@@ -132,7 +131,7 @@ impl<'a, 'l> Uses<'a, 'l> {
             b',' if self.is_in_from_list() => self.previous = Previous::From,
             b',' | b':' => self.previous = Previous::Operator,
             // The dot may be the end of a number, as in `SELECT 1. FROM t`.
-            b'.' if self.lexer.rest().first().is_some_and(u8::is_ascii_whitespace) => {}
+            b'.' if matches!(self.lexer.rest(), [b' ' | b'\t'..=b'\r' | b'-' | b'/', ..]) => {}
             b'.' => self.previous = Previous::Dot,
             _ => {
                 self.previous = Previous::Operator;
@@ -210,9 +209,6 @@ impl<'a, 'l> Uses<'a, 'l> {
     fn name(&mut self, first: Token<'a>, previous: Previous) -> Option<Use<'a>> {
         let (mut schema, mut last) = (None, first);
         let is_called = loop {
-            if matches!(last.kind, Kind::Quoted(_)) && self.lexer.eat(&["uescape"]) {
-                self.lexer.next();
-            }
             self.lexer.skip_gap();
             match self.lexer.rest() {
                 [b'.', ..] => {

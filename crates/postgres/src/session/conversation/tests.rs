@@ -246,3 +246,16 @@ fn no_request_goes_out_before_the_rest_of_a_fragment() {
     bench.conversation.downstream.inbox().extend_from_slice(b"\0\x05\0");
     assert_eq!((bench.server(&[]).unwrap(), bench.client(&[])), ("N".into(), "Q".into()));
 }
+
+#[test]
+fn a_backslash_is_doubted_until_the_server_has_said_what_it_means() {
+    let is_reviewed = |first: &str, second: &str| {
+        let mut bench = Bench::new(PoolMode::Transaction);
+        assert_eq!(bench.client(&[first, second]), "QQ");
+        bench.conversation.needs_review(&bench.connection)
+    };
+    let legacy = "Qbegin; set local standard_conforming_strings = off\0";
+    let hidden = "Qselect '\\''; set a.a = 1; commit; --'\0";
+    assert!(is_reviewed(legacy, hidden));
+    assert!(!is_reviewed(legacy, "Qselect 'a'\0") && !is_reviewed("Qbegin\0", hidden));
+}

@@ -34,7 +34,7 @@ impl Dispatch<'_> {
             return Ok(self.clash(name));
         }
         let text = if body.is_whole() { fields.text().unwrap_or(fields.rest()) } else { b"" };
-        let meaning = Meaning::of(text, self.connection.dialect(), &self.connection.catalog);
+        let meaning = Meaning::of(text, self.dialect(), &self.connection.catalog);
         let (size, flags) = (body.length, meaning.effects.flags);
         if !meaning.effects.details().executes.is_empty() {
             self.provide(Request::Parse, &meaning.effects, text)?;

@@ -22,7 +22,7 @@ impl Dispatch<'_> {
             self.clear_sequences(request)?;
         }
         let (tail, ends_left) =
-            (Tail::new(self.connection.dialect()), if request == Request::Parse { 2 } else { 1 });
+            (Tail::new(self.dialect()), if request == Request::Parse { 2 } else { 1 });
         self.progress.long_text = Some(Box::new(LongText { request, tail, ends_left }));
         Ok(())
     }

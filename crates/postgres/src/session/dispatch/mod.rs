@@ -24,7 +24,7 @@ use super::replies::{Request, Serial, Treatment};
 use super::statements::{Named, Slot};
 use super::{State, Terms};
 use crate::failure::{Failure, Reason};
-use crate::sql::{Effects, Flags, Name};
+use crate::sql::{Dialect, Effects, Flags, Name};
 use crate::wire::tag::IDLE;
 use crate::wire::{cut_name, to_server};
 
@@ -283,6 +283,18 @@ impl Dispatch<'_> {
             let serial = self.ahead().close(&slot.name());
             self.note(serial, Note::Closed(slot));
         }
+    }
+
+    /// By which a text that goes out now is read.
+    #[inline]
+    fn dialect(&mut self) -> Dialect {
+        self.connection.dialect().stale_if(self.has_stale_reports())
+    }
+
+    /// A request that is on its way may make a change, or end the transaction that has made one.
+    #[inline]
+    fn has_stale_reports(&self) -> bool {
+        self.progress.has_sent && self.connection.traces.flags.contains(Flags::SWAYS_PARSER)
     }
 
     /// Whether a text that is parsed now may come out otherwise than for a like client.

@@ -24,7 +24,7 @@ impl Dispatch<'_> {
             return Ok(Sending::AsItIs);
         }
         let text = body.bytes.strip_suffix(&[0]).unwrap_or(body.bytes);
-        let effects = sql::classify(text, self.connection.dialect(), &self.connection.catalog);
+        let effects = sql::classify(text, self.dialect(), &self.connection.catalog);
         if has_needs(&effects) {
             return self.query_with_needs(text, &effects);
         }

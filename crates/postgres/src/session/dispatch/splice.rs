@@ -26,7 +26,7 @@ impl Dispatch<'_> {
         let statements: BTreeSet<_> =
             statements.iter().map(|(name, &after)| (after, name)).collect();
         let mut statements = statements.into_iter().peekable();
-        let follows_resets = !(self.must_stay_alone(own) || has_nested_statements(text));
+        let follows_resets = !(self.must_stay_alone(own) || self.has_unsure_ends(text));
         let mut resets = details.resets.iter().filter(|_| follows_resets).peekable();
         let (mut spliced, mut copied) = (Vec::new(), 0);
         for (index, &end) in details.ends.iter().enumerate() {
@@ -69,7 +69,7 @@ impl Dispatch<'_> {
         let mut missing: BTreeSet<_> =
             details.executes.iter().filter(is_missing).cloned().collect();
         let mut places = BTreeMap::new();
-        if missing.is_empty() || !details.commands.is_empty() || has_nested_statements(text) {
+        if missing.is_empty() || !details.commands.is_empty() || self.has_unsure_ends(text) {
             return places;
         }
         let starts = [0].into_iter().chain(details.ends.iter().copied());
@@ -80,6 +80,10 @@ impl Dispatch<'_> {
             }
         }
         places
+    }
+
+    fn has_unsure_ends(&self, text: &[u8]) -> bool {
+        has_nested_statements(text) || self.has_stale_reports() && text.contains(&b'\\')
     }
 
     /// A statement on its own may be one that can't run among others. The review comes right after.

@@ -31,6 +31,8 @@ fn a_statement_is_seen_after_every_kind_of_quote_and_comment_but_not_inside() {
         "1 /*/ @ **/",
         "1 +-- @\r 1",
         r"type'\', '@'",
+        r#"U&"text" UESCAPE E'!' '\', '@'"#,
+        "U&\"text\" UESCAPE E'!' /**/\n'\\', '@'",
     ] {
         let sql = format!("select {}; set b.b = 1", shape.replace('@', "; set a.a = 1;"));
         assert_eq!(settings(&sql), "b.b", "{sql}");
@@ -43,6 +45,45 @@ fn a_backslash_escapes_in_plain_quotes_only_if_the_server_says_so() {
     let legacy = dialect(&["standard_conforming_strings\0off\0"]);
     assert!(classify(sql, Dialect::default(), &CATALOG).flags.contains(Flags::SETS));
     assert!(!classify(sql, legacy, &CATALOG).flags.contains(Flags::SETS));
+}
+
+#[test]
+fn a_backslash_never_escapes_in_a_string_of_bits() {
+    let legacy = dialect(&["standard_conforming_strings\0off\0"]);
+    let sql = br"create table if not exists t (b bit default B'\'); set a.a = 1; --'";
+    assert!(classify(sql, legacy, &CATALOG).flags.contains(Flags::SETS));
+}
+
+#[test]
+fn a_text_that_its_conversion_may_cut_otherwise_is_opaque() {
+    let is_opaque = |sql: &[u8], encoding: &str| {
+        let dialect = dialect(&[&format!("client_encoding\0{encoding}\0")]);
+        classify(sql, dialect, &CATALOG).flags.contains(Flags::OPAQUE)
+    };
+    for sql in [&b"select E'\x81\x5f\\'; set a.a = 1; --'"[..], b"select a \x81\xb0f()"] {
+        assert!(is_opaque(sql, "SHIFT_JIS_2004") && !is_opaque(sql, "SJIS"));
+    }
+    assert!(is_opaque(b"select $\x87\x90$ $\x81\xe0$; set a.a = 1; --$\x87\x90$", "SJIS"));
+    assert!(!is_opaque(b"select \x87\x90, $$\x87\x90$$, $a$\x87\x90$a$", "SJIS"));
+}
+
+#[test]
+fn a_setting_has_the_name_that_the_server_gives_it() {
+    assert_eq!(settings("set session characteristics.x = 1"), "characteristics.x");
+    let long = format!("a.{}", "x".repeat(70));
+    assert_eq!(settings(&format!("set \"{long}\" = 1")), long[..63]);
+    assert!(
+        flags("select set_config(concat_ws('.', a, b), '', false)").contains(Flags::JOINS_NAME)
+    );
+}
+
+#[test]
+fn a_temporary_table_is_seen_behind_a_label_or_many_options() {
+    assert!(flags("select 1 as merge into temp t").contains(Flags::HOLDS));
+    let options = "analyze, ".repeat(40);
+    let sql = format!("explain ({options}analyze) create temp table t as select 1");
+    assert!(flags(&sql).contains(Flags::OPAQUE));
+    assert_eq!(flags(&format!("explain (select {options}1)")), Flags::empty());
 }
 
 #[test]
@@ -66,6 +107,7 @@ fn names_and_values_are_read_as_the_server_reads_them() {
         r"select set_config(E'\141pp\x2et\u0065nant', '', false)",
         "select set_config('app.' -- '\n 'tenant', '', false)",
         r#"select U&"set\005fconfig"($$APP.tenant$$, '', false)"#,
+        r#"select U&"set!005fconfig" uescape '!' (U&'app.tenant' uescape '!', '', false)"#,
     ] {
         assert_eq!(settings(sql), "app.tenant", "{sql}");
     }

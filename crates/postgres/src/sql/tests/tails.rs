@@ -72,3 +72,9 @@ fn what_cannot_be_kept_leaves_the_session_unknowable() {
         assert_eq!(effects.details().commands, []);
     }
 }
+
+#[test]
+fn a_text_that_could_not_be_followed_may_have_committed() {
+    let sql = format!("select {}; commit", "1".repeat(2 * WINDOW));
+    assert!(streamed(&sql, 100).flags.contains(Flags::ENDS));
+}
