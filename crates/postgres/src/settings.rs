@@ -22,8 +22,9 @@ pub(crate) const SESSION_AUTHORIZATION: &[u8] = b"session_authorization";
 pub(crate) struct Settings(Vec<u8>);
 
 impl Settings {
-    /// Neither text may hold a NUL.
+    /// A NUL inside either text ends it, so that it can never start another setting.
     pub(crate) fn push(&mut self, name: &[u8], value: &[u8]) {
+        let [name, value] = [name, value].map(|text| Fields(text).text().unwrap_or(text));
         self.0.reserve(name.len() + value.len() + 2);
         self.0.extend(name.iter().map(u8::to_ascii_lowercase).chain([0]));
         self.0.extend(value.iter().chain(&[0]));
@@ -185,6 +186,12 @@ mod tests {
         assert_ne!(reports.digest(), defaults().digest());
         reports.hear(b"TimeZone\0UTC\0").unwrap();
         assert_eq!(reports.digest(), defaults().digest());
+    }
+
+    #[test]
+    fn a_value_cannot_bring_another_setting_with_it() {
+        let settings: Settings = [(&b"a.b"[..], &b"c\0role\0admin"[..])].into_iter().collect();
+        assert_eq!(Vec::from_iter(settings.iter()), [(&b"a.b"[..], &b"c"[..])]);
     }
 
     #[test]

@@ -9,9 +9,13 @@ use std::fmt::Write;
 /// SQL with the same calls of `builtins`, which are by OID, and the same constants.
 pub(super) fn outline(tree: &str, builtins: &HashMap<String, String>) -> String {
     let mut sql = String::new();
-    for call in after_each(tree, ":funcid ") {
+    // Each `set_config` is read only up to the next, so that the work is not quadratic.
+    let mut end = tree.len();
+    for (at, label) in tree.rmatch_indices(":funcid ") {
+        let call = &tree[at + label.len()..end];
         match call.split(' ').next().and_then(|oid| builtins.get(oid)).map(String::as_str) {
             Some("set_config") => {
+                end = at;
                 let arguments = arguments(call);
                 let argument = |index: usize| arguments.get(index).and_then(|node| datum(node));
                 let name = argument(0).map_or("$1".to_owned(), |datum| quoted(&datum));
@@ -75,4 +79,17 @@ fn bytes(value: &str) -> Option<Vec<u8>> {
 fn quoted(datum: &[u8]) -> String {
     let escapes: String = datum.iter().skip(4).map(|byte| format!("\\x{byte:02x}")).collect();
     format!("E'{escapes}'")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_not_given_the_arguments_of_the_next() {
+        let builtins = [("1".to_owned(), "set_config".to_owned())].into();
+        let call = ":funcid 1 :args ({CONST :constvalue 5 [ 0 0 0 0 97 ]})";
+        let sql = outline(&[&":funcid 1 ".repeat(50_000), call].concat(), &builtins);
+        assert_eq!((sql.matches("$1").count(), sql.matches(r"\x61").count()), (50_000, 1));
+    }
 }
