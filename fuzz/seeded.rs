@@ -22,6 +22,10 @@ macro_rules! targets {
 
 targets! {
     stillwell_net::proxy_header,
+    stillwell_postgres::postgres_client,
+    stillwell_postgres::postgres_server,
+    stillwell_postgres::scram,
+    stillwell_postgres::sql,
 }
 
 fn survives_damage(name: &str, target: fn(&[u8])) {

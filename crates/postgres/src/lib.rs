@@ -12,6 +12,8 @@ mod console;
 mod deployment;
 mod failover;
 mod failure;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod listen;
 mod listener;
 mod login;

@@ -2,6 +2,8 @@
 
 mod builtins;
 mod facts;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod graph;
 mod queries;
 mod refresh;

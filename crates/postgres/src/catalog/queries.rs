@@ -174,7 +174,7 @@ impl Contents {
 }
 
 /// The values in a DataRow. A null is empty.
-fn columns(row: &[u8]) -> Result<Vec<&[u8]>, Malformed> {
+pub(super) fn columns(row: &[u8]) -> Result<Vec<&[u8]>, Malformed> {
     let mut fields = Fields(row);
     (0..fields.u16()?).map(|_| Ok(fields.value()?.unwrap_or_default())).collect()
 }

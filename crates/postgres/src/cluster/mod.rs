@@ -6,6 +6,8 @@
 
 mod changes;
 mod confirm;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod history;
 mod machine;
 mod rounds;

@@ -4,6 +4,8 @@
 //! are carried out on the control thread, so that a long list holds up no client's traffic.
 
 mod dialogue;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod layout;
 mod orders;
 mod pgbouncer;

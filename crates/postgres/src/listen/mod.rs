@@ -5,6 +5,8 @@
 
 mod board;
 mod encoding;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod handover;
 mod hub;
 mod inbox;

@@ -5,6 +5,8 @@ mod challenge;
 mod console;
 mod credential;
 mod dialer;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod gate;
 mod hold;
 mod lookup;

@@ -12,6 +12,8 @@ mod checkout;
 mod driver;
 mod edition;
 mod follow;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod identity;
 mod oversight;
 mod pool;

@@ -13,6 +13,8 @@ mod conversation;
 mod deferral;
 mod dispatch;
 pub(crate) mod errands;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod inventory;
 mod lore;
 mod loss;

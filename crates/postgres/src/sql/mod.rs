@@ -12,6 +12,8 @@ mod dialect;
 mod effects;
 mod findings;
 mod fingerprint;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod head;
 mod lexer;
 mod parameters;

@@ -4,6 +4,8 @@
 //! login waits for a lookup that begins after it has arrived, and like logins share one. What is
 //! remembered is used only when the lookup fails or is slow.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod line;
 mod query;
 

@@ -1,6 +1,8 @@
 //! SCRAM-SHA-256 (RFC 5802 and 7677), both ends, with `tls-server-end-point` channel binding.
 
 mod acceptor;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod prover;
 
 use std::borrow::Cow;

@@ -6,6 +6,8 @@
 
 mod attempts;
 mod block;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 pub(super) mod lot;
 mod search;
 mod survey;
