@@ -9,6 +9,7 @@ use crate::support::postgres_wire::{SSL_REQUEST, message};
 
 /// More than the memory cap.
 const FLOOD: usize = 320 << 20;
+const CANCEL_REQUEST: [u8; 4] = 80_877_102u32.to_be_bytes();
 
 /// The start of a message of 2 GiB, with enough of it for the proxy to act on.
 pub(crate) fn huge(tag: u8) -> Vec<u8> {
@@ -21,6 +22,9 @@ pub(crate) fn play(socket: TcpStream) -> io::Result<()> {
     if startup == SSL_REQUEST {
         output.write_all(b"N")?;
         startup = packet(&mut input)?;
+    }
+    if startup.starts_with(&CANCEL_REQUEST) {
+        return Ok(());
     }
     let (welcome, ready) = (message(b'R', [0; 4]), message(b'Z', "I"));
     let user = startup[4..].split(|&byte| byte == 0).nth(1).unwrap_or_default();

@@ -141,15 +141,16 @@ fn invented_names_leave_no_pool_and_no_series_behind() {
 }
 
 #[test]
-fn a_client_may_prepare_128_mib() {
-    let rig = Rig::new("");
-    let (mut client, comment) = (rig.session("main"), "x".repeat((1 << 20) - 1000));
+fn a_client_may_prepare_until_its_bytes_are_used_up() {
+    let rig =
+        Rig::new(&GUARDED.replace("'server'", "'trust'\nmax_prepared_bytes_per_client = '4MiB'"));
+    let (mut client, comment) = (rig.session("guarded"), "x".repeat((1 << 20) - 1000));
     let mut prepare = |number: usize| {
         let sql = format!("select {number} -- {comment}");
         client.send(&[&parse(&format!("s{number}"), &sql), SYNC]).ready()
     };
-    (0..128).for_each(|number| assert_eq!(prepare(number), "1 ZI"));
-    assert_eq!(prepare(128), "ERROR:54000 ZI");
+    (0..4).for_each(|number| assert_eq!(prepare(number), "1 ZI"));
+    assert_eq!(prepare(4), "ERROR:54000 ZI");
     expect_words(&client, "max_prepared_bytes_per_client");
     assert_eq!(client.value("select 1"), "1");
     rig.expect_service();

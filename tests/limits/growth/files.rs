@@ -8,7 +8,7 @@ const WEB: &str = "[http.listener.web]\naddress = '127.0.0.1:0'\nbackend = 'app'
                    [http.backend.app]\nservers = 'unix:app.sock'\n";
 const POSTGRES: &str = "[postgres.backend.db]\nservers = 'unix:db.sock'\n\
                         [postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\n";
-const SITE: &str = "defaults\nmode http\nfrontend web\nbind unix@web.sock\n";
+const SITE: &str = "defaults\nmode http\nfrontend site\nbind unix@web.sock\n";
 
 pub(super) const CASES: &[Case] = &[
     ("TOML: servers of one backend", 1000, |count| {
@@ -57,7 +57,7 @@ pub(super) const CASES: &[Case] = &[
         foreign(&start, &numbered(count / 2, |it| format!("max_pool = 4\nname{it} = 1\n")), true)
     }),
     ("HAProxy: servers of one backend", 1000, |count| {
-        let start = format!("{SITE}default_backend app\nbackend app\n");
+        let start = format!("{SITE}default_backend many\nbackend many\n");
         foreign(&start, &numbered(count, |it| format!("server s{it} unix@{it}.sock\n")), true)
     }),
     ("HAProxy: backends, each with an ACL and a route", 500, |count| {

@@ -107,3 +107,16 @@ pub(super) fn ip(address: &Address) -> Option<IpAddr> {
         Address::Host { .. } | Address::Unix(_) => None,
     }
 }
+
+/// What two addresses must have in common to overlap.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Berth {
+    Port(u16),
+    Whole(Address),
+}
+
+impl Berth {
+    pub(super) fn of(address: &Address) -> Self {
+        address.port().map_or_else(|| Self::Whole(address.clone()), Self::Port)
+    }
+}

@@ -5,7 +5,7 @@ mod violation;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use self::addresses::{Claim, Paths, ip, overlap};
+use self::addresses::{Berth, Claim, Paths, ip, overlap};
 pub use self::violation::{KeyPath, Violation};
 use crate::{
     Address, Config, Listening, Pooling, balance, cluster, failover, health, login_rules, policy,
@@ -93,8 +93,8 @@ impl Config {
 
 #[derive(Default)]
 struct Rules<'a> {
-    /// By their ports. Backends are checked after these are all known.
-    claimed: HashMap<Option<u16>, Vec<Claim<'a>>>,
+    /// Backends are checked after these are all known.
+    claimed: HashMap<Berth, Vec<Claim<'a>>>,
     paths: Paths<'a>,
     broken: Vec<Violation>,
 }
@@ -141,7 +141,7 @@ impl<'a> Rules<'a> {
     }
 
     fn claim(&mut self, claim: Claim<'a>) {
-        let rivals = self.claimed.entry(claim.address.port()).or_default();
+        let rivals = self.claimed.entry(Berth::of(claim.address)).or_default();
         if let Some(taken) = rivals.iter().find(|taken| taken.collides_with(&claim)) {
             let (address, owner) = (claim.address, &taken.table);
             let message =
@@ -213,7 +213,7 @@ impl<'a> Rules<'a> {
     }
 
     fn listener_at(&self, address: &Address) -> Option<&KeyPath> {
-        let claimed = self.claimed.get(&address.port())?;
+        let claimed = self.claimed.get(&Berth::of(address))?;
         let exact = claimed.iter().find(|own| own.address == address);
         let wider = || claimed.iter().find(|own| address.is_local() && own.covers(address));
         exact.or_else(wider).map(|claim| &claim.table)

@@ -1,6 +1,6 @@
 //! What backends with the same servers share, so that a migration through one reaches the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -15,9 +15,12 @@ use crate::login::Verifier;
 /// A server waits five seconds for a database to be left, and then keeps newcomers out itself.
 const VACANCY: Duration = Duration::from_secs(6);
 
-/// By their servers' addresses.
 #[derive(Default)]
-pub(crate) struct Sites(Vec<(Vec<Address>, Arc<Site>)>);
+pub(crate) struct Sites {
+    by_servers: HashMap<Vec<Address>, Arc<Site>>,
+    /// Where those are in memory.
+    taken: HashSet<usize>,
+}
 
 #[derive(Default)]
 pub(crate) struct Site {
@@ -33,20 +36,22 @@ impl Sites {
             (self::addresses(&edition.config) == addresses)
                 .then(|| (addresses, Arc::clone(&edition.site)))
         });
-        Self(kept.collect())
+        let mut sites = Self::default();
+        for (addresses, site) in kept {
+            sites.taken.insert(Arc::as_ptr(&site).addr());
+            sites.by_servers.entry(addresses).or_insert(site);
+        }
+        sites
     }
 
     /// A backend with other servers than `before` takes its site along, unless another has that.
     pub(crate) fn of(&mut self, backend: &config::Backend, before: Option<&Servers>) -> Arc<Site> {
-        let addresses = addresses(backend);
-        if let Some((_, site)) = self.0.iter().find(|(known, _)| *known == addresses) {
-            return Arc::clone(site);
-        }
-        let is_free = |own: &Arc<Site>| !self.0.iter().any(|(_, site)| Arc::ptr_eq(site, own));
-        let own = before.map(|servers| Arc::clone(&servers.edition().site));
-        let site = own.filter(is_free).unwrap_or_default();
-        self.0.push((addresses, Arc::clone(&site)));
-        site
+        let site = self.by_servers.entry(addresses(backend)).or_insert_with(|| {
+            let own = before.map(|servers| Arc::clone(&servers.edition().site));
+            own.filter(|own| !self.taken.contains(&Arc::as_ptr(own).addr())).unwrap_or_default()
+        });
+        self.taken.insert(Arc::as_ptr(site).addr());
+        Arc::clone(site)
     }
 }
 

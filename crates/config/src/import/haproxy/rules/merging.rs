@@ -3,6 +3,9 @@
 use super::logic::When;
 use crate::import::draft::{Item, Table, Value};
 
+/// Each further edit is compared with all that a rule has.
+const MOST_EDITS: usize = 32;
+
 /// Has `rule` do what `next` does too, if both only delete, set and add headers, under the same
 /// `when`, and the order makes no difference.
 pub(super) fn absorb(rule: &mut Table, when: &When, next: &Table) -> bool {
@@ -20,7 +23,8 @@ pub(super) fn absorb(rule: &mut Table, when: &When, next: &Table) -> bool {
     let is_independent = |(name, value): &(&str, &str)| {
         !reads_header(value) && known.iter().all(|it| fold(it.0) != fold(name))
     };
-    if rule.get("only_from_servers") != next.get("only_from_servers")
+    if known.len() >= MOST_EDITS
+        || rule.get("only_from_servers") != next.get("only_from_servers")
         || next.get("label").is_some()
         || !when.leaves().iter().all(has_no_header)
         || !more.iter().all(is_independent)
