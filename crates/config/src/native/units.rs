@@ -145,7 +145,7 @@ impl Form for Time {
         let help = "write a duration such as \"500ms\", \"30s\", \"5m\", \"1h\" or \"7d\"";
         let text = text_with_unit(node, context, "a duration", help)?;
         // To humantime, `M` is a month. Whoever writes "5M" here means minutes.
-        let duration = humantime::parse_duration(&text).ok().filter(|_| !text.contains('M'));
+        let duration = sum_of_terms(&text).filter(|_| !text.contains('M'));
         let duration = duration.ok_or_else(|| node.problem("is not a duration").help(help))?;
         Ok(within(node, duration, &self.0, Self::show)?)
     }
@@ -158,6 +158,21 @@ impl Form for Time {
         const UNIT: &str = "[nuµm]s(ec)?|nanos|millis|s(ec(ond)?s?)?|m(in(ute)?s?)?|[hH]|h(ou)?rs?|\
                             d(ays?)?|w((ee)?ks?)?|months?|y((ea)?rs?)?";
         schema::matching(&format!("([0-9][0-9. ]*({UNIT}) *)+"))
+    }
+}
+
+/// Such as `1h 30m`. humantime gets one term at a time, since its own sum panics on some overflows.
+fn sum_of_terms(mut text: &str) -> Option<Duration> {
+    let mut sum = Duration::ZERO;
+    loop {
+        let unit = text.find(char::is_alphabetic)?;
+        let next = text[unit..].find(|it: char| it.is_ascii_digit());
+        let term;
+        (term, text) = text.split_at(next.map_or(text.len(), |next| unit + next));
+        sum = sum.checked_add(humantime::parse_duration(term).ok()?)?;
+        if text.is_empty() {
+            return Some(sum);
+        }
     }
 }
 

@@ -182,3 +182,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_duration_whose_terms_overflow_by_a_nanosecond_is_refused() {
+    let line = "queue_timeout = '18446744073709551615s 1000000000ns'";
+    expect_problem(parse(format!("{POSTGRES}{line}")), 6, "is not a duration");
+}
