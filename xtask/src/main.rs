@@ -2,6 +2,7 @@
 
 mod debian;
 mod drivers;
+mod fuzz;
 mod packages;
 mod plant;
 
@@ -17,6 +18,8 @@ Usage: cargo xtask COMMAND
 Commands:
   test [ARGUMENT...]  Install what the tests need, then run all of them and the loom models.
                       Arguments go to `cargo test --workspace`, and leave the models out.
+  fuzz [--seconds N] [--jobs N] [TARGET...]
+                      Run fuzz targets: all of them, for 600 s each, one on each core.
   setup               Only install what the tests need.
   plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
   typecheck           Check the types of the dashboard's JavaScript.
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let outcome = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
+        Some(("fuzz", rest)) => fuzz::fuzz(rest),
         Some(("setup", [])) => set_up(),
         Some(("plant", names)) => plant::plant(names),
         Some(("typecheck", [])) => typecheck(),
