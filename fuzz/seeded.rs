@@ -21,6 +21,14 @@ macro_rules! targets {
 }
 
 targets! {
+    stillwell_admin::side_inputs,
+    stillwell_config::config_haproxy,
+    stillwell_config::config_pgbouncer,
+    stillwell_config::config_pgpool,
+    stillwell_config::config_toml,
+    stillwell_http::http_request,
+    stillwell_http::http_response,
+    stillwell_net::client_hello,
     stillwell_net::proxy_header,
     stillwell_postgres::postgres_client,
     stillwell_postgres::postgres_server,

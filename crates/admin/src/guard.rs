@@ -34,7 +34,7 @@ pub(crate) struct Caller {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Denial {
+pub(crate) enum Denial {
     OtherOrigin,
     OtherHost,
     TokenNeeded,
@@ -64,7 +64,7 @@ pub(crate) async fn guard(
     response
 }
 
-fn judge(request: &Request, way: Way, token: Option<&Secret>) -> Result<(), Denial> {
+pub(crate) fn judge(request: &Request, way: Way, token: Option<&Secret>) -> Result<(), Denial> {
     let (headers, path) = (request.headers(), request.uri().path());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
     if is_read && matches!(path, "/healthz" | "/readyz") {

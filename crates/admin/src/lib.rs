@@ -3,6 +3,8 @@
 mod api;
 mod connection;
 mod dashboard;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod guard;
 mod prometheus;
 mod server;

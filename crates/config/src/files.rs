@@ -1,4 +1,6 @@
 //! The files that a configuration was made from, and whether they have changed since.
+//!
+//! Loading looks at the file system only through here, so that fuzz targets can keep it from doing so.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,6 +17,16 @@ use rustix::fs::{Mode, OFlags};
 const WRITER_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
 /// How long a pipe or a device may take to come to its end.
 const END_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Returns what the stand-in for the file system has to say, while a fuzz target has set one up.
+macro_rules! unless_fuzzing {
+    ($question:ident($path:ident)) => {
+        #[cfg(feature = "fuzzing")]
+        if let Some(answer) = crate::fuzzing::Shelf::ask(|shelf| shelf.$question($path)) {
+            return answer;
+        }
+    };
+}
 
 thread_local! {
     static OPENED: RefCell<Option<Files>> = const { RefCell::new(None) };
@@ -54,6 +66,7 @@ impl Files {
 
 /// Reads no more than `most` bytes, and waits for no pipe or device for ever.
 pub(crate) fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    unless_fuzzing!(read(path));
     let (file, start, mut bytes) = (open(path)?, Instant::now(), Vec::new());
     let (mut rest, late) = ((&file).take(most), |why| io::Error::new(ErrorKind::TimedOut, why));
     while start.elapsed() < END_PATIENCE {
@@ -80,6 +93,36 @@ fn open(path: &Path) -> io::Result<File> {
     });
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// The paths of all that is in `directory`, in the order of their names' bytes.
+pub(crate) fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    unless_fuzzing!(list(directory));
+    let paths = fs::read_dir(directory)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The same for every way to name a file.
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    unless_fuzzing!(real_path(path));
+    path.canonicalize()
+}
+
+pub(crate) fn is_missing(path: &Path) -> bool {
+    unless_fuzzing!(is_missing(path));
+    matches!(path.try_exists(), Ok(false))
+}
+
+pub(crate) fn is_directory(path: &Path) -> bool {
+    unless_fuzzing!(is_directory(path));
+    path.is_dir()
+}
+
+pub(crate) fn is_file(path: &Path) -> bool {
+    unless_fuzzing!(is_file(path));
+    path.is_file()
 }
 
 /// A pipe has none: it can't be read again.

@@ -17,6 +17,8 @@ mod diagnostic;
 pub mod dns;
 pub mod failover;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 pub mod hba;
 pub mod health;
 pub mod http;

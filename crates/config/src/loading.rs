@@ -1,14 +1,14 @@
 //! From files in any of the four formats to one model.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use crate::import::{Environment, Import};
 use crate::text::Text;
 use crate::{
-    Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Process, Setting, Surroundings, merge,
-    native,
+    Config, Diagnostic, Diagnostics, Dialect, Flags, Notice, Process, Setting, Surroundings, files,
+    merge, native,
 };
 
 /// A configuration's text as it was at one moment.
@@ -205,16 +205,14 @@ impl Config {
 
 /// To HAProxy, a directory stands for the `.cfg` files in it.
 fn members(path: &Path, flags: &Flags) -> Result<Vec<PathBuf>, Diagnostics> {
-    if flags.dialect != Some(Dialect::Haproxy) || !path.is_dir() {
+    if flags.dialect != Some(Dialect::Haproxy) || !files::is_directory(path) {
         return Ok(vec![path.to_owned()]);
     }
-    let entries = fs::read_dir(path).and_then(|it| it.map(|it| Ok(it?.path())).collect());
-    let mut paths: Vec<_> = entries.map_err(|error| unreadable(path, error))?;
+    let mut paths = files::list(path).map_err(|error| unreadable(path, error))?;
     paths.retain(|path| {
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-        name.ends_with(b".cfg") && !name.starts_with(b".") && path.is_file()
+        name.ends_with(b".cfg") && !name.starts_with(b".") && files::is_file(path)
     });
-    paths.sort();
     Ok(paths)
 }
 

@@ -12,6 +12,8 @@ mod channel;
 mod check;
 mod exchange;
 mod failure;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod http2;
 mod idle_limit;
 mod keyed;

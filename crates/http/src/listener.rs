@@ -106,7 +106,7 @@ impl Listener {
             reporter: Reporter::new(name, &config.reporting, true, statistics),
             entrance: Entrance::for_http(runtime, name, config, entrance)?,
             connection_rules: TcpRules::new(runtime, venue, guards, old_guards),
-            rules: Rules::new(runtime, venue, config, &routes, rules),
+            rules: Rules::new(runtime.metrics(), venue, config, &routes, rules),
             backend: default.and_then(|name| routes.get(name)).map(|it| Arc::clone(&it.backend)),
             counters: ListenerCounters::new(runtime.metrics(), name),
             access_log: AccessLog::new(runtime.metrics(), PROTOCOL, name, &config.listening),

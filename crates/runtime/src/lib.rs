@@ -6,6 +6,8 @@
 mod backend;
 mod descriptors;
 mod expiries;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 pub mod health;
 mod lifecycle;
 mod listener;

@@ -42,7 +42,7 @@ pub(super) async fn submit(
     }
 }
 
-fn values(body: &[u8], name: &str) -> impl Iterator<Item = String> {
+pub(super) fn values(body: &[u8], name: &str) -> impl Iterator<Item = String> {
     let pairs = body.trim_ascii().split(|&byte| byte == b'&');
     let values =
         pairs.filter_map(move |pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="));

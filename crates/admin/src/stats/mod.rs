@@ -5,6 +5,8 @@
 
 mod exporter;
 mod form;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod info;
 mod orders;
 mod page;

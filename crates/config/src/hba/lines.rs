@@ -7,7 +7,7 @@ use std::{fmt, io, iter, mem};
 use crate::diagnostic::MAX_PROBLEMS;
 use crate::includes::Includes;
 use crate::text::Text;
-use crate::{Diagnostic, Diagnostics};
+use crate::{Diagnostic, Diagnostics, files};
 
 #[derive(Default)]
 pub(super) struct Word {
@@ -87,7 +87,7 @@ impl<T, F: Fn(Record) -> Result<T, String>> Reader<T, F> {
         {
             let named = path.with_file_name("").join(&name.text);
             match &*directive.text {
-                "include_if_exists" if matches!(named.try_exists(), Ok(false)) => return Ok(()),
+                "include_if_exists" if files::is_missing(&named) => return Ok(()),
                 "include" | "include_if_exists" => return self.include(&named),
                 "include_dir" if name.text.is_empty() => return Err("the name is empty".into()),
                 "include_dir" => {
@@ -105,7 +105,7 @@ impl<T, F: Fn(Record) -> Result<T, String>> Reader<T, F> {
     }
 
     fn include(&mut self, path: &Path) -> Result<(), String> {
-        let real = path.canonicalize().map_err(|error| cannot_read(path, error))?;
+        let real = files::real_path(path).map_err(|error| cannot_read(path, error))?;
         if self.open.contains(&real) {
             return Err(format!("{path:?} includes itself"));
         }
@@ -120,16 +120,12 @@ impl<T, F: Fn(Record) -> Result<T, String>> Reader<T, F> {
 
 /// Those that end in `.conf` and are not hidden, in the order of their names' bytes.
 fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in directory.read_dir()? {
-        let name = entry?.file_name();
-        let (bytes, path) = (name.as_encoded_bytes(), directory.join(&name));
-        if bytes.ends_with(b".conf") && !bytes.starts_with(b".") && !path.is_dir() {
-            files.push(path);
-        }
-    }
-    files.sort();
-    Ok(files)
+    let mut paths = files::list(directory)?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.ends_with(b".conf") && !name.starts_with(b".") && !files::is_directory(path)
+    });
+    Ok(paths)
 }
 
 fn cannot_read(path: &Path, error: impl fmt::Display) -> String {

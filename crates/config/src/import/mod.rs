@@ -207,7 +207,7 @@ impl Import {
     }
 
     /// A file in the directory where the original's relative paths start.
-    fn anchor(&self) -> PathBuf {
+    pub(crate) fn anchor(&self) -> PathBuf {
         match self.dialect {
             Dialect::Pgpool => self.file.clone(),
             Dialect::PgBouncer | Dialect::Haproxy => {

@@ -1,7 +1,6 @@
 //! The ways to name several certificates: files, directories and lists.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toml::de::DeValue;
 
@@ -13,7 +12,7 @@ use super::tls_keys::{Pem, no_file};
 use super::{reader, writer};
 use crate::text::Text;
 use crate::tls::{CertificateList, Identity, PemFile};
-use crate::{Diagnostic, Diagnostics, KeyPath};
+use crate::{Diagnostic, Diagnostics, KeyPath, files};
 
 /// What is kept beside certificates, and is none.
 const COMPANIONS: [&str; 4] = ["key", "issuer", "ocsp", "sctl"];
@@ -30,7 +29,7 @@ impl Form for Certificates {
                 return Ok(vec![reader::read_whole(node, context)?]);
             }
             let found = match node.path(context) {
-                Ok(path) if path.is_dir() => in_directory(&path),
+                Ok(path) if files::is_directory(&path) => in_directory(&path),
                 _ => with_key(Pem.read(node, context)?).map(|identity| vec![identity]),
             };
             found.map_err(|problems| cannot_use(node, &problems))
@@ -139,7 +138,7 @@ fn in_line(line: &str, start: &Path) -> Result<Vec<(Identity, Vec<String>)>, Str
     } else if names.iter().any(|name| name.starts_with('!') || name == "*") {
         return Err("`!` and a lone `*` are not supported here: list the names to serve".into());
     }
-    let found = match path.is_dir() {
+    let found = match files::is_directory(&path) {
         true => in_directory(&path),
         false => PemFile::load(&path).and_then(with_key).map(|identity| vec![identity]),
     };
@@ -150,18 +149,16 @@ fn in_line(line: &str, start: &Path) -> Result<Vec<(Identity, Vec<String>)>, Str
 /// In the order of their names.
 fn in_directory(directory: &Path) -> Result<Vec<Identity>, Diagnostics> {
     let fault = |message: String| Diagnostics::from(Diagnostic::new(directory, None, message));
-    let paths = fs::read_dir(directory).and_then(|all| all.map(|it| Ok(it?.path())).collect());
-    let mut paths: Vec<PathBuf> = paths.map_err(|it| fault(format!("cannot read it: {it}")))?;
+    let mut paths = files::list(directory).map_err(|it| fault(format!("cannot read it: {it}")))?;
     paths.retain(|path| {
         let is_hidden = path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
         let is_companion =
             path.extension().is_some_and(|it| COMPANIONS.iter().any(|one| it == *one));
-        path.is_file() && !is_hidden && !is_companion
+        files::is_file(path) && !is_hidden && !is_companion
     });
     if paths.is_empty() {
         return Err(fault("it has no certificate".into()));
     }
-    paths.sort();
     paths.iter().map(|path| PemFile::load(path).and_then(with_key)).collect()
 }
 
@@ -171,7 +168,7 @@ fn with_key(certificate: PemFile) -> Result<Identity, Diagnostics> {
     longer.push(".key");
     let beside = [longer.into(), certificate.path.with_extension("key")];
     let has_key = certificate.text.expose().contains("PRIVATE KEY-----");
-    let key = beside.iter().find(|path| !has_key && path.is_file());
+    let key = beside.iter().find(|path| !has_key && files::is_file(path));
     Ok(Identity { key: key.map(|path| PemFile::load(path)).transpose()?, certificate })
 }
 

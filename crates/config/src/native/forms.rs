@@ -15,7 +15,7 @@ pub(super) use self::matching::{Expression, HeaderName, Headers, Network, OneOrM
 use super::catalogue::schema::{self, Schema, json};
 use super::expand;
 use super::node::{Context, Failure, Node, Problem};
-use crate::{Address, suggest};
+use crate::{Address, files, suggest};
 
 /// How one kind of value is read and written. Reading what was written gives the same value.
 pub(super) trait Form {
@@ -220,7 +220,7 @@ impl Form for Socket {
             Address::Unix(path) => context.resolve(&path),
             address => return Ok(address),
         };
-        if path.is_dir() {
+        if files::is_directory(&path) {
             let help = "name the socket itself; PostgreSQL's is `DIRECTORY/.s.PGSQL.PORT`";
             return Err(node
                 .problem("names a directory, not a socket")

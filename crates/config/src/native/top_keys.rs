@@ -7,7 +7,7 @@ use super::forms::{Form, Name, OrOff, OrUnset, quote};
 use super::keys::{LIMIT, Table, Visitor};
 use super::node::{Context, Failure, Node};
 use super::units::{Time, Workers};
-use crate::{Config, Drain};
+use crate::{Config, Drain, files};
 
 impl Table for Config {
     fn blank() -> Self {
@@ -52,7 +52,7 @@ impl Form for OwnFile {
 
     fn read(&self, node: &Node<'_>, context: &mut Context<'_>) -> Result<PathBuf, Failure> {
         let path = context.resolve(Path::new(&node.string("a path in quotes", context)?));
-        if path.is_dir() {
+        if files::is_directory(&path) {
             return Err(node.problem("names a directory, not a file").circumstantial().into());
         }
         Ok(path)

@@ -3,6 +3,8 @@
 mod affinity;
 mod declining;
 mod driver;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod loss;
 mod overrun;
 mod settings;

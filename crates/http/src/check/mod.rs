@@ -1,6 +1,8 @@
 //! The active checks of HTTP and TCP backends. Each makes a connection of its own.
 
 mod dialogue;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod http;
 mod response;
 

@@ -5,6 +5,8 @@
 
 mod compression;
 mod download;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod upload;
 
 use std::task::{Context, Poll, ready};

@@ -6,6 +6,8 @@
 mod client;
 mod client_stream;
 mod fields;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod inflow;
 mod outflow;
 mod pipe;

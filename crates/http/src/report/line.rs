@@ -42,7 +42,7 @@ pub(super) fn render<'a>(
     }
 }
 
-fn write_value(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn write_value(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Result<()> {
     match value {
         Value::Absent if manner.is_quoted => line.write_all(b"\"\""),
         Value::Absent => line.write_all(b"-"),
@@ -89,7 +89,11 @@ fn write_value(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Res
     }
 }
 
-fn write_fetched(value: Value<'_>, manner: &Manner, line: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn write_fetched(
+    value: Value<'_>,
+    manner: &Manner,
+    line: &mut Vec<u8>,
+) -> io::Result<()> {
     let (mut text, mut converters) = (Vec::new(), &manner.converters[..]);
     match (value, converters) {
         (Value::Absent, _) => return write_value(Value::Absent, manner, line),

@@ -5,6 +5,8 @@
 
 mod account;
 mod figures;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod line;
 mod notes;
 mod termination;

@@ -10,6 +10,8 @@ mod condition;
 mod edits;
 mod facts;
 mod forwarded;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod passage;
 mod path;
 mod placeholders;
@@ -27,7 +29,7 @@ use std::sync::Arc;
 
 use stillwell_config::transport::Peers;
 use stillwell_config::{Section, http};
-use stillwell_runtime::{Counters, Metric, Runtime};
+use stillwell_runtime::{Counters, Metric, Metrics};
 use strum::{IntoStaticStr, VariantArray};
 
 pub(crate) use self::commons::{Commons, Venue};
@@ -109,7 +111,7 @@ enum Outcome {
 impl Rules {
     /// `None` if the listener and its backend have none.
     pub(crate) fn new(
-        runtime: &Runtime,
+        metrics: &Metrics,
         venue: &Venue,
         config: &http::Listener,
         routes: &BTreeMap<String, Route>,
@@ -138,7 +140,7 @@ impl Rules {
             book,
             routes: rules.iter().map(|it| it.backends().filter_map(named).collect()).collect(),
             default_route,
-            outcomes: runtime.metrics().counters(OUTCOMES, &labels, "outcome"),
+            outcomes: metrics.counters(OUTCOMES, &labels, "outcome"),
         })
     }
 }

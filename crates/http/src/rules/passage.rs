@@ -60,6 +60,10 @@ impl<'r> Passage<'r> {
     pub(crate) fn new(rules: &'r Rules, origin: &'r Origin, card: &Card) -> Self {
         let connection_tracks = card.kept::<RefCell<Tracks>>();
         connection_tracks.as_ref().inspect(|tracks| tracks.borrow().count(Counted::Requests));
+        Self { connection_tracks, ..Self::untracked(rules, origin) }
+    }
+
+    pub(super) fn untracked(rules: &'r Rules, origin: &'r Origin) -> Self {
         Self {
             rules,
             visitor: Visitor::new(origin, &rules.venue),
@@ -68,7 +72,7 @@ impl<'r> Passage<'r> {
             is_path_rewritten: false,
             has_own_id: false,
             tracks: Tracks::default(),
-            connection_tracks,
+            connection_tracks: None,
             compressor: None,
             server: None,
             ignores_sticky: false,

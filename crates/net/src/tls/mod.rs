@@ -12,6 +12,8 @@ mod der;
 mod expiry;
 mod fault;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod handshake;
 mod hello;
 mod name;

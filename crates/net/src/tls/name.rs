@@ -83,7 +83,7 @@ fn dotted(object_id: &[u8]) -> String {
     });
     let first_two = arcs.next().unwrap_or(0);
     let first = (first_two / 40).min(2);
-    arcs.fold(format!("{first}.{}", first_two - 40 * first), |all, arc| format!("{all}.{arc}"))
+    arcs.fold(format!("{first}.{}", first_two - 40 * first), |all, arc| all + &format!(".{arc}"))
 }
 
 fn text(value: Element<'_>) -> Option<String> {

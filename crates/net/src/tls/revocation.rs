@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use rustls::CertificateError;
-use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateRevocationListDer, UnixTime};
 use stillwell_config::tls::PemFile;
 
 use super::SetupError;
@@ -30,7 +30,7 @@ impl Revocations {
             .ok_or_else(|| SetupError::Revocations(file.path.clone()))
     }
 
-    fn add(&mut self, mut list: Reader<'_>) -> Option<()> {
+    pub(super) fn add(&mut self, mut list: Reader<'_>) -> Option<()> {
         let mut fields = list.enter(SEQUENCE)?.enter(SEQUENCE)?;
         let (_version, _algorithm) = (fields.element(INTEGER), fields.element(SEQUENCE)?);
         let serials = self.0.entry(fields.content(SEQUENCE)?.to_vec()).or_default();
@@ -58,12 +58,14 @@ impl Revocations {
 
 /// The earliest time, since 1970, by which the issuer of a list in `file` has promised another.
 pub(super) fn next_update(file: &PemFile) -> Option<Duration> {
-    let of_list = |der: CertificateRevocationListDer<'_>| {
-        let mut fields = Reader(&der).enter(SEQUENCE)?.enter(SEQUENCE)?;
-        let (_version, _algorithm) = (fields.element(INTEGER), fields.element(SEQUENCE)?);
-        let (_issuer, _this_update) = (fields.element(SEQUENCE)?, fields.any()?);
-        fields.any().and_then(time)
-    };
     let lists = CertificateRevocationListDer::pem_slice_iter(file.text.expose().as_bytes());
-    lists.flatten().filter_map(of_list).min().map(|time| Duration::from_secs(time.as_secs()))
+    let earliest = lists.flatten().filter_map(|der| next_update_of(Reader(&der))).min();
+    earliest.map(|time| Duration::from_secs(time.as_secs()))
+}
+
+pub(super) fn next_update_of(mut list: Reader<'_>) -> Option<UnixTime> {
+    let mut fields = list.enter(SEQUENCE)?.enter(SEQUENCE)?;
+    let (_version, _algorithm) = (fields.element(INTEGER), fields.element(SEQUENCE)?);
+    let (_issuer, _this_update) = (fields.element(SEQUENCE)?, fields.any()?);
+    fields.any().and_then(time)
 }

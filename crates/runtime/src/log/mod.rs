@@ -7,6 +7,8 @@ mod access;
 mod device;
 mod escape;
 mod events;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod line;
 mod sink;
 mod spool;

@@ -1,6 +1,8 @@
 //! Servers' names, kept resolved on the control thread so that no dial makes a lookup.
 
 mod dial;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod lookup;
 mod record;
 mod service;

@@ -100,7 +100,7 @@ impl Session {
     }
 }
 
-fn show_stat(proxies: &[Proxy<'_>], options: &[&str], level: Level) -> String {
+pub(in crate::stats) fn show_stat(proxies: &[Proxy<'_>], options: &[&str], level: Level) -> String {
     let mut options = options.strip_prefix(&["domain", "proxy"]).unwrap_or(options);
     let mut rows = rows::of(proxies, level >= Level::Operator);
     let is_option = |word: &str| matches!(word, "typed" | "json" | "desc" | "up" | "no-maint");
@@ -133,7 +133,7 @@ fn format(options: &[&str]) -> Format {
     }
 }
 
-fn seconds(text: &str) -> Option<Duration> {
+pub(in crate::stats) fn seconds(text: &str) -> Option<Duration> {
     let (digits, unit) =
         text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
     let (_, length) = [("", 1), ("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)]

@@ -1,6 +1,6 @@
 //! A socket that speaks HAProxy's runtime API: lines of commands, each answered up to an empty line.
 
-mod commands;
+pub(super) mod commands;
 mod servers;
 mod state;
 
@@ -114,7 +114,7 @@ impl Session {
 }
 
 /// A `;` parts commands and blanks part words, unless a backslash precedes them.
-fn commands(line: &str) -> Vec<Vec<String>> {
+pub(super) fn commands(line: &str) -> Vec<Vec<String>> {
     let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
     let mut characters = line.trim_end().trim_end_matches(';').chars().chain([';']);
     while let Some(character) = characters.next() {

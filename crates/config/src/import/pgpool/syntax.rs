@@ -5,11 +5,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::ConfigFile;
 use crate::import::draft::Place;
 use crate::import::report::{Fault, Report};
 use crate::includes::Includes;
 use crate::text::Text;
+use crate::{ConfigFile, files};
 
 pub(super) const INCLUDE: &str = "include";
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -40,7 +40,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read(&mut self, path: &Path, text: &Text) {
         let file: Arc<Path> = path.into();
-        self.open.push(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+        self.open.push(files::real_path(path).unwrap_or_else(|_| path.to_owned()));
         for (content, line) in text.content.lines().zip(1..) {
             if self.report.is_full() {
                 break;
@@ -70,7 +70,7 @@ impl Reader<'_> {
         let named = value.filter(|it| !it.is_empty());
         let path =
             place.file.with_file_name("").join(named.ok_or(Fault::new("`include` needs a file"))?);
-        if path.canonicalize().is_ok_and(|real| self.open.contains(&real)) {
+        if files::real_path(&path).is_ok_and(|real| self.open.contains(&real)) {
             return Err(Fault::new(format!("{path:?} includes itself")));
         }
         let text = self
