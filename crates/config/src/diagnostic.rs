@@ -39,11 +39,11 @@ impl Diagnostic {
     }
 
     fn render(&self, renderer: &Renderer) -> String {
-        let path = self.file.to_string_lossy();
-        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
+        let path = harmless(&self.file.to_string_lossy());
+        let mut group = Group::with_title(Level::ERROR.primary_title(harmless(&self.message)));
         group = match (self.line, &self.excerpt) {
             (Some(line), Some(excerpt)) => group.element(
-                Snippet::source(&excerpt.text)
+                Snippet::source(harmless(&excerpt.text))
                     .path(&*path)
                     .line_start(line)
                     .annotation(AnnotationKind::Primary.span(excerpt.marked.clone())),
@@ -52,10 +52,22 @@ impl Diagnostic {
             (None, _) => group.element(Origin::path(&*path)),
         };
         if let Some(help) = &self.help {
-            group = group.element(Level::HELP.message(help));
+            group = group.element(Level::HELP.message(harmless(help)));
         }
         renderer.render(&[group])
     }
+}
+
+/// Nothing from a file may steer a terminal. Each stand-in has as many bytes as what it replaces,
+/// so that marks keep their places.
+fn harmless(text: &str) -> String {
+    let shown = |next: char| match next {
+        '\n' | '\t' => next,
+        _ if next.is_ascii_control() => '?',
+        _ if next.is_control() => '¿',
+        _ => next,
+    };
+    text.chars().map(shown).collect()
 }
 
 /// The problems that were found, up to about a thousand: at least one, in the order of their lines.

@@ -188,3 +188,15 @@ fn a_duration_whose_terms_overflow_by_a_nanosecond_is_refused() {
     let line = "queue_timeout = '18446744073709551615s 1000000000ns'";
     expect_problem(parse(format!("{POSTGRES}{line}")), 6, "is not a duration");
 }
+
+#[test]
+fn a_report_passes_on_no_command_to_the_terminal() {
+    for content in [
+        "workers = '\u{9b}2J'",
+        "[http.listener.\"\\u009b\"]",
+        "[http.listener.a]\ntraffic_log = { format = \"%[\\u001b]\" }",
+    ] {
+        let report = parse_at(Path::new("/nowhere/\x1b[2J"), content).unwrap_err().to_string();
+        assert!(!report.contains(['\x1b', '\u{9b}']), "{report:?}");
+    }
+}
