@@ -147,6 +147,7 @@ fn logins(more: &str, count: usize, names: fn(&str) -> [(&str, &str); 2]) -> Cos
             assert_eq!(Wire::start(address, &names(&format!("n{number}"))).ready(), "R0 ZI");
         }
     });
-    assert!(rig.proxy.metric("stillwell_postgres_pools", &[]) <= 11_000);
+    // The limit, those made since it was last looked at, and those that have a connection.
+    assert!(rig.proxy.metric("stillwell_postgres_pools", &[]) <= 10_000 + 1000 + 8);
     cost
 }
