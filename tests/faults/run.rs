@@ -32,6 +32,7 @@ pub(crate) enum Event {
     ClientDropped,
     ClientFrozen,
     QueryCancelled,
+    QueryDeserted,
     OriginKilled,
     OriginFrozen,
     OriginSlowed,

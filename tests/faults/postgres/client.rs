@@ -2,8 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
@@ -11,7 +13,8 @@ use super::connection::Connection;
 use crate::invariants::ends_by_its_deadline;
 use crate::run::{Event, Run, milliseconds};
 use crate::site::Site;
-use crate::support::postgres_wire::{TERMINATE, packet};
+use crate::stage::config::POOL_SIZE;
+use crate::support::postgres_wire::{TERMINATE, packet, query};
 
 /// In milliseconds, between turns. It sets the pace of the traffic.
 const MOST_PAUSE: u64 = 60;
@@ -53,10 +56,32 @@ impl Client {
         }
     }
 
+    /// In place of [`Self::work`]: again and again, more clients than a pool has room for leave
+    /// while the server is busy for them.
+    pub(crate) async fn desert(mut self) {
+        while !self.run.is_over() {
+            sleep(milliseconds(&mut self.chance, 2000)).await;
+            let chances = [(); 2 * POOL_SIZE].map(|()| self.chance.fork());
+            let deserters = chances.map(async |mut chance| {
+                let mut connection = self.log_in(&mut chance).await?;
+                let batches = [query("begin"), query("select pg_sleep(1.8)")];
+                connection.ask(&batches.concat()).await.success()?;
+                self.run.count(Event::QueryDeserted);
+                Some(())
+            });
+            join_all(deserters).await;
+            sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    async fn log_in(&self, chance: &mut Rng) -> Option<Connection> {
+        let names = (self.user, format!("{}-{:x}", self.user, chance.u64(..)));
+        Connection::open(&self.run, &self.site, self.address, names, chance.u8(..4) == 0).await
+    }
+
     async fn visit(&self, mut chance: Rng) -> Option<()> {
-        let Self { run, site, address, user, .. } = self;
-        let names = (*user, format!("{user}-{:x}", chance.u64(..)));
-        let connection = Connection::open(run, site, *address, names, chance.u8(..4) == 0).await?;
+        let Self { run, user, .. } = self;
+        let connection = self.log_in(&mut chance).await?;
         let (chance_of_session, tenant) = (chance.fork(), String::new());
         let mut session = Session {
             connection,
@@ -69,8 +94,7 @@ impl Client {
         // This user is in session mode, and keeps others waiting.
         for _ in 0..chance.u8(1..if *user == "dan" { 8 } else { 80 }) {
             match chance.u8(..100) {
-                0 => return self.drop_during(session.sleep(1.2), &mut chance).await,
-                1..6 => self.drop_during(session.take_turn(), &mut chance).await?,
+                0..6 => self.drop_during(session.take_turn(), &mut chance).await?,
                 6..9 => self.cancel(&mut session, &mut chance).await?,
                 9 if chance.u8(..8) == 0 => session.sleep(3.0).await?,
                 _ => session.take_turn().await?,

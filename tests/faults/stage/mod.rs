@@ -63,10 +63,12 @@ impl Stage {
             self.traffic.spawn_on(client.work(), handle);
         }
         for (listener, (users, _)) in ["routed", "bare"].into_iter().zip(USERS) {
+            let client =
+                |user| postgres::Client::new(run, site, self.proxy.address(listener), user);
             for user in users.repeat(4) {
-                let client = postgres::Client::new(run, site, self.proxy.address(listener), user);
-                self.traffic.spawn_on(client.work(), handle);
+                self.traffic.spawn_on(client(user).work(), handle);
             }
+            self.traffic.spawn_on(client(users[0]).desert(), handle);
         }
     }
 

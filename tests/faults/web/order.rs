@@ -78,12 +78,15 @@ impl Order {
             0 => Conduct::Mute,
             1..12 => Conduct::Late(milliseconds(chance, 600)),
             12..18 => Conduct::Cut(0),
-            18..32 => Conduct::Cut(chance.usize(..download.len() + 120)),
-            32..40 => Conduct::Leave,
-            40..44 => Conduct::Decline,
+            18..24 => Conduct::Cut(chance.usize(..100)),
+            24..48 => Conduct::Cut(chance.usize(..download.len() + 30) + 70),
+            48..56 => Conduct::Leave,
+            56..60 => Conduct::Decline,
             _ => Conduct::Prompt,
         };
-        let framings = [Framing::Length, Framing::Chunked].repeat(3);
+        // A close costs a connection, so it is rare unless that is to be cut anyway.
+        let rarity = if matches!(conduct, Conduct::Cut(_)) { 1 } else { 4 };
+        let framings = [Framing::Length, Framing::Chunked].repeat(rarity);
         Self {
             id,
             seed,
@@ -91,7 +94,7 @@ impl Order {
             upload: if has_body { upload } else { &[] },
             upload_framing: if has_body { framings[chance.usize(..2)] } else { Framing::Length },
             download,
-            framing: framings.get(chance.usize(..=6)).copied().unwrap_or(Framing::Close),
+            framing: framings.get(chance.usize(..=2 * rarity)).copied().unwrap_or(Framing::Close),
             conduct,
         }
     }
