@@ -59,8 +59,9 @@ impl Ledger {
     /// All that the server has of the ids before `end` must have been applied here.
     pub(crate) fn audit(&self, run: &Run, end: usize) {
         let (entries, audited) = &mut *self.entries.lock().unwrap();
-        for id in std::mem::replace(audited, end)..end {
-            invariants::no_acknowledged_write_is_lost(run, self.kind, id, entries[id]);
+        let first = std::mem::replace(audited, end);
+        for (id, &entry) in (first..).zip(&entries[first..end]) {
+            invariants::no_acknowledged_write_is_lost(run, self.kind, id, entry);
         }
     }
 

@@ -128,7 +128,9 @@ impl Origin {
                 continue;
             }
             match order.conduct {
-                Conduct::Leave if id % 3 == 0 => connection.abrupt_shutdown(Reason::INTERNAL_ERROR),
+                Conduct::Leave if id.is_multiple_of(3) => {
+                    connection.abrupt_shutdown(Reason::INTERNAL_ERROR)
+                }
                 Conduct::Leave => connection.graceful_shutdown(),
                 _ => {}
             }
