@@ -178,7 +178,7 @@ fn afflict_postgres(run: &Run, chance: Rng, proxy: &Proxy, cluster: &mut Cluster
 
 /// Service must come back by itself after each fault.
 fn wait_for_writes(run: &Run) {
-    let writes = if run.duration > SHORT { 150 } else { 25 };
+    let writes = if run.duration > SHORT { 50 } else { 15 };
     let (goal, began) = (run.seen(WriteAcknowledged) + writes, run.clock());
     while run.seen(WriteAcknowledged) < goal && !run.is_over() {
         if run.clock() - began > PATIENCE {

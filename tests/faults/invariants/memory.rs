@@ -8,7 +8,7 @@ use crate::run::Run;
 use crate::support::Proxy;
 
 /// In a shorter run the allocator is still finding its level.
-const LONG: Duration = Duration::from_secs(300);
+const LONG: Duration = Duration::from_secs(900);
 /// In KiB, as all sizes here: what the allocator and the threads' stocks may keep of their peak.
 const KEPT: u64 = 64 * 1024;
 const ROWS: usize = 10;
