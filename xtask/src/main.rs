@@ -22,6 +22,7 @@ Commands:
                       Run fuzz targets: all of them, for 600 s each, one on each core.
   setup               Only install what the tests need.
   plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
+  overload            Measure useful throughput at ten times capacity, on a release build.
   typecheck           Check the types of the dashboard's JavaScript.
   package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         Some(("fuzz", rest)) => fuzz::fuzz(rest),
         Some(("setup", [])) => set_up(),
         Some(("plant", names)) => plant::plant(names),
+        Some(("overload", [])) => overload(),
         Some(("typecheck", [])) => typecheck(),
         Some(("package", [])) => debian::package(None),
         Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
@@ -74,6 +76,12 @@ fn loom() -> Result<()> {
     let mut command = cargo();
     command.args(["test", "--package", "stillwell-pool", "--test", "loom", "--target-dir"]);
     run(command.arg(Path::new(&target).join("loom")).env("RUSTFLAGS", flags))
+}
+
+fn overload() -> Result<()> {
+    packages::install_missing()?;
+    let test = ["test", "--release", "--test", "overload", "--", "--ignored", "--nocapture"];
+    run(cargo().args(test))
 }
 
 fn typecheck() -> Result<()> {

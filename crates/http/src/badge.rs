@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 use stillwell_runtime::operations::{ClientRow, Seconds};
@@ -151,6 +151,12 @@ pub(crate) struct StreamEntry {
 }
 
 impl StreamEntry {
+    /// For how long it has been waiting for a server connection, if it is.
+    pub(crate) fn waiting_for(&self) -> Option<Duration> {
+        let stream = &self.streams.all.borrow()[self.key];
+        stream.is_waiting.then(|| stream.since.elapsed())
+    }
+
     /// The card hears of it when its request [begins](Badge::begin).
     pub(crate) fn new(card: &Rc<Card>, streams: &Rc<Streams>) -> Self {
         let stream =

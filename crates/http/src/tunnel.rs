@@ -101,6 +101,8 @@ pub(crate) struct End<'a> {
     pipe: Option<Pipe>,
     flow: Flow,
     has_moved: bool,
+    /// It went before it had all that was meant for it.
+    pub(crate) has_gone: bool,
     /// Bytes that have been written to it, since its owner last took this count.
     pub(crate) written: u64,
 }
@@ -122,7 +124,13 @@ enum Flow {
 
 impl<'a> End<'a> {
     pub(crate) fn new(stream: &'a mut Stream, output: Buffer) -> Self {
-        Self { stream, output, pipe: None, flow: Flow::Copying, has_moved: false, written: 0 }
+        let flow = Flow::Copying;
+        Self { stream, output, pipe: None, flow, has_moved: false, has_gone: false, written: 0 }
+    }
+
+    /// Whether it has stopped sending, by a FIN or a reset.
+    pub(crate) fn has_ended(&mut self, context: &mut Context<'_>) -> bool {
+        self.stream.poll_eof(context).is_ready()
     }
 
     fn is_over(&self) -> bool {
@@ -179,6 +187,7 @@ impl<'a> End<'a> {
     fn stop(&mut self, flow: Flow) {
         self.output.clear();
         (self.pipe, self.flow, self.has_moved) = (None, flow, true);
+        self.has_gone |= flow != Flow::Ended;
     }
 
     fn poll_deliver(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -144,6 +144,11 @@ impl Stream {
         self.socket.registration.poll(Readiness::Broken, context)
     }
 
+    /// Why the connection has broken, unless a read or a write has told already.
+    pub fn take_error(&mut self) -> Option<io::Error> {
+        sockopt::socket_error(&self.socket.descriptor).ok()?.err().map(Into::into)
+    }
+
     /// Whether bytes have arrived that have not been read. Under TLS they may hold no data.
     pub fn has_unread(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.has_unread())

@@ -76,7 +76,7 @@ impl<T: Cargo> Key<T> {
 
     pub(crate) fn take_private(&self, want: &Want, worker: usize) -> Option<Lease<T::Connection>> {
         let entry = self.shards[worker].take_private(want.owner?)?;
-        Some(Lease { entry, source: Source::Private })
+        Some(Lease::new(entry, Source::Private))
     }
 
     /// Searches `worker`'s shard, then each sibling's. Every worker starts at its own neighbour,
@@ -96,7 +96,7 @@ impl<T: Cargo> Key<T> {
                 List::Idle => Source::OwnIdle,
                 List::Safe => Source::OwnSafe,
             };
-            Some(Lease { entry, source })
+            Some(Lease::new(entry, source))
         })
     }
 

@@ -3,8 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
-use crate::Source;
 use crate::lifetime::Lifetime;
+use crate::{Source, Turn};
 
 /// Boxed once, when it is dialled, so that lists and leases move only a pointer.
 pub(crate) struct Entry<C> {
@@ -37,9 +37,16 @@ impl<C> Entry<C> {
 pub struct Lease<C> {
     pub(crate) entry: Box<Entry<C>>,
     pub(crate) source: Source,
+    /// If its client has waited long for it.
+    pub turn: Option<Turn>,
 }
 
 impl<C> Lease<C> {
+    #[inline]
+    pub(crate) fn new(entry: Box<Entry<C>>, source: Source) -> Self {
+        Self { entry, source, turn: None }
+    }
+
     /// Unique among the pool's connections.
     pub fn id(&self) -> u64 {
         self.entry.id

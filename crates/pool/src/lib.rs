@@ -25,6 +25,7 @@ mod reason;
 mod settings;
 mod shard;
 mod sync;
+mod triage;
 mod want;
 
 pub use call::{Action, Call, Closed, Closing, Dial};
@@ -36,6 +37,7 @@ pub use pool::{Checkout, Polled, Pool, Ticket};
 pub use reach::Reach;
 pub use reason::{CloseReason, DialReason, Fault, Miss, Source, Wait};
 pub use settings::{Budget, KeyLimits, Settings, Terms};
+pub use triage::{Overload, Turn};
 pub use want::{Accept, Patience, Prefer, Want};
 
 /// The types that a pool carries without looking inside them.

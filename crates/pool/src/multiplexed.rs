@@ -42,7 +42,7 @@ impl<C> Multiplexed<C> {
         }
         self.lent += 1;
         let entry = Entry { connection: (self.copy_handle)(&self.entry.connection), ..*self.entry };
-        Some(Lease { entry: Box::new(entry), source: Source::Multiplexed })
+        Some(Lease::new(Box::new(entry), Source::Multiplexed))
     }
 
     /// Ends the lease that held `copy`.

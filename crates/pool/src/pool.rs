@@ -12,7 +12,7 @@ use crate::multiplexed::Multiplexed;
 use crate::sync::{Mutex, MutexGuard, Summons, lock};
 use crate::{
     Budget, BudgetName, Call, Cargo, Census, CloseReason, Closed, Dial, Fault, Group, GroupKind,
-    Key, KeyLimits, KeyReport, Lease, Miss, Settings, Source, Standing, Terms, Wait, Want,
+    Key, KeyLimits, KeyReport, Lease, Miss, Settings, Source, Standing, Terms, Turn, Wait, Want,
 };
 
 pub struct Pool<T: Cargo> {
@@ -187,6 +187,21 @@ impl<T: Cargo> Pool<T> {
     /// Leaves the queue. A lease that was granted meanwhile is the caller's to put back.
     pub fn leave(&self, call: &mut Call<T>, ticket: Ticket) -> Option<Lease<T::Connection>> {
         self.ledger().leave(call, ticket)
+    }
+
+    /// The client of a lease's [`Lease::turn`] did not give up, or not because of its wait.
+    pub fn note_unwasted(&self, key: &Key<T>, turn: Turn) {
+        self.ledger().note_unwasted(key.id, turn);
+    }
+
+    /// It did, after being served for that long. See [`Turn::is_wasted_after`].
+    pub fn note_wasted(&self, now: Instant, key: &Key<T>, turn: Turn, served_for: Duration) {
+        self.ledger().note_wasted(now, key.id, turn, served_for);
+    }
+
+    /// Whether any key has left the order of arrival because its clients give up.
+    pub fn is_overloaded(&self, now: Instant) -> bool {
+        self.ledger().is_overloaded(now)
     }
 
     /// Ends a lease whose exchange is complete.

@@ -98,6 +98,11 @@ impl Queue {
         heads.into_iter().flatten()
     }
 
+    /// The last to have joined the lane of `head`.
+    pub(crate) fn newest<T: Cargo>(&self, waiters: &Waiters<T>, head: usize) -> usize {
+        self.lanes[waiters[head].want.accept.kind()].everyone.last.unwrap_or(head)
+    }
+
     /// Whom to serve in place of `head`, when `worker` is the likeliest to have a connection.
     pub(crate) fn prefer_local<T: Cargo>(
         &self,

@@ -23,7 +23,7 @@ mod worker;
 pub use backend::balanced;
 pub use backend::{
     Backend, Checkout, CheckoutError, Connection, DialError, Driver, Engine, Greeted, Key, Lease,
-    Link, Multiplexed, Overseer, PoolName,
+    Link, Multiplexed, Overseer, PoolName, Waited,
 };
 pub use expiries::Expiries;
 pub use lifecycle::{Lifecycle, Phase};

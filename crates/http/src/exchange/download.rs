@@ -1,8 +1,11 @@
 //! The response's half of an exchange. Its owner does the reading and writing.
 
+use std::task::{Context, Poll};
+
 use stillwell_runtime::net::Buffer;
 
 use super::{Amend, Compressor, Upload};
+use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::wire::{Body, Final, HeadScan, Response, Text};
 
@@ -20,6 +23,8 @@ pub(crate) struct Download {
     /// `None` unless the response may be compressed.
     pub(crate) compressor: Option<Box<Compressor>>,
     interim_responses: u8,
+    /// The client has been sent the first byte of its answer ahead of the rest.
+    is_heralded: bool,
 }
 
 /// Bytes from and to the client, over all attempts.
@@ -41,6 +46,24 @@ pub(crate) enum Stage {
 }
 
 impl Download {
+    /// Sends the byte with which every answer begins, once. If the client has closed, rather than
+    /// half-closed, that draws a reset.
+    pub(crate) fn herald(&mut self, context: &mut Context<'_>, client: &mut Channel<'_>) {
+        if self.traffic.sent == 0 && matches!(client.poll_write(context, b"H"), Poll::Ready(Ok(1)))
+        {
+            (self.is_heralded, self.traffic.sent) = (true, 1);
+        }
+    }
+
+    /// Call before any of the output is sent.
+    #[inline]
+    pub(crate) fn skip_herald(&mut self) {
+        if self.is_heralded && !self.output.is_empty() {
+            self.output.consume(1);
+            self.is_heralded = false;
+        }
+    }
+
     #[inline]
     pub(crate) fn has_begun(&self) -> bool {
         self.status().is_some()

@@ -262,9 +262,11 @@ pub(crate) fn deliver<'a>(
 fn poll_deliver(
     context: &mut Context<'_>,
     client: &mut Channel<'_>,
-    Download { output, traffic, .. }: &mut Download,
+    download: &mut Download,
     moved: &mut bool,
 ) -> Poll<Result<(), Failure>> {
+    download.skip_herald();
+    let Download { output, traffic, .. } = download;
     let before = output.len();
     let result = client.poll_drain(context, output);
     *moved |= output.len() < before;

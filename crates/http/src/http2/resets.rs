@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 
 pub(super) const BURST: u32 = 1000;
 const ONE_MORE_EVERY: Duration = Duration::from_millis(10);
+/// A stream that has been queued for this long when it is reset doesn't count. It has cost no server
+/// anything, and `max_streams` bounds how many such there can be in a second.
+pub(super) const QUEUED_LONG: Duration = Duration::from_millis(20);
 
 pub(super) struct Resets {
     allowed: u32,

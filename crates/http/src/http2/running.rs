@@ -10,7 +10,7 @@ use stillwell_runtime::Origin;
 use stillwell_runtime::net::{Buffer, Deadline, contain};
 
 use super::client_stream::ClientStream;
-use super::resets::Resets;
+use super::resets::{QUEUED_LONG, Resets};
 use crate::backend::Affinity;
 use crate::badge::StreamEntry;
 use crate::channel::{Channel, Translated};
@@ -76,7 +76,9 @@ impl Drop for Running {
         let shared = &*self.shared;
         if !was_reset {
             shared.resets.borrow_mut().note_answer();
-        } else if !shared.resets.borrow_mut().note_reset(Instant::now()) {
+        } else if self.entry.waiting_for().is_none_or(|time| time < QUEUED_LONG)
+            && !shared.resets.borrow_mut().note_reset(Instant::now())
+        {
             shared.has_reset_too_many.set(true);
         }
         if self.entry.is_alone() || shared.has_reset_too_many.get() {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use arc_swap::ArcSwap;
@@ -30,6 +31,8 @@ pub(super) type Backends = Register<Backend>;
 pub(super) struct Backend {
     pub(super) members: Balanced<Servers>,
     pub(super) sources: SourceMemory,
+    /// A client that had waited has been answered, so its protocol is not one of silent servers.
+    pub(super) has_answered: AtomicBool,
     supervisor: Supervisor<Checker>,
 }
 
@@ -39,7 +42,7 @@ impl Lasting for Backend {
     fn new(runtime: &Runtime, name: &str, config: &tcp::Backend) -> Self {
         let members = Balanced::new(runtime, terms(name, config), Servers);
         let supervisor = Supervisor::new(runtime, members.roster());
-        Self { members, sources: SourceMemory::default(), supervisor }
+        Self { members, sources: SourceMemory::default(), has_answered: false.into(), supervisor }
     }
 
     fn apply(

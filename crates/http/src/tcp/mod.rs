@@ -6,6 +6,7 @@
 mod backend;
 mod ending;
 mod listener;
+mod patience;
 mod record;
 mod session;
 

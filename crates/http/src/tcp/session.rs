@@ -15,6 +15,7 @@ use stillwell_runtime::{Activity, Client, Departure, HalfClose, Order, Service};
 use super::backend::{Backend, Lease};
 use super::ending::Ending;
 use super::listener::{Direction, Listener};
+use super::patience::Patience;
 use super::record::Record;
 use crate::badge::BackendName;
 use crate::transport::Entrance;
@@ -63,6 +64,7 @@ struct Opened<'a> {
     backend: &'a Backend,
     lease: Lease<'a>,
     input: Buffer,
+    patience: Patience,
 }
 
 impl Session {
@@ -79,14 +81,7 @@ impl Session {
         };
         let ending = relay(&self.listener, &mut self.client, &mut opened, &mut self.record).await;
         self.ending = Some(ending);
-        opened.lease.close(match ending {
-            Ending::ServerReset => CloseReason::ServerLost,
-            _ => CloseReason::NotReusable,
-        });
-        self.record.iter_mut().for_each(|record| record.trail.let_go());
-        if matches!(ending, Ending::Closed | Ending::IdleTimeout) {
-            recycled(part(&mut self.client, ending)).await;
-        }
+        recycled(close(&mut self.client, opened, &mut self.record, ending)).await;
     }
 
     /// Gives what the client has sent beyond its handshake.
@@ -140,7 +135,16 @@ async fn open<'a>(
     let lease = connect(backend, client, &mut journey, &mut departure).await;
     let slot = lease.as_ref().ok().map(|lease| lease.key().server());
     record.iter_mut().for_each(|record| record.trail.note_journey(&journey, slot));
-    let lease = lease?;
+    let mut lease = lease.inspect_err(|&ending| {
+        if ending == Ending::Abandoned {
+            client.card.note_given_up();
+        }
+    })?;
+    if departure.has_closed_promptly() {
+        drop(lease.take_wait());
+    }
+    let has_waited = lease.has_waited() || client.card.has_waited();
+    let patience = if has_waited { Patience::Unanswered } else { Patience::Unquestioned };
     source.inspect(|&source| backend.sources.note(source, lease.key().server()));
     client.card.hold(lease.connection_id(), lease.since());
     client.card.begin(Activity::Tunnel, lease.since());
@@ -151,7 +155,7 @@ async fn open<'a>(
         }
         record.note_server(listener, &client.card);
     }
-    Ok(Opened { backend, lease, input })
+    Ok(Opened { backend, lease, input, patience })
 }
 
 async fn connect<'a>(
@@ -162,12 +166,27 @@ async fn connect<'a>(
 ) -> Result<Lease<'a>, Ending> {
     loop {
         let lease = {
+            let stands_aside = journey.stands_aside();
             let mut lease = pin!(backend.checkout(journey, &mut client.deadline));
             poll_fn(|context| match departure.poll(context, &mut client.stream) {
                 Poll::Ready(()) => Poll::Ready(Err(Ending::Abandoned)),
-                Poll::Pending => lease.as_mut().poll(context).map_err(Ending::from),
+                Poll::Pending
+                    if departure.is_doubtful()
+                        && !stands_aside
+                        && backend.members.is_overloaded() =>
+                {
+                    Poll::Ready(Ok(None))
+                }
+                Poll::Pending => lease.as_mut().poll(context).map_ok(Some).map_err(Ending::from),
             })
             .await?
+        };
+        let Some(lease) = lease else {
+            // One that has probably left must not keep others from being admitted.
+            if client.card.has_seats_to_spare() && backend.members.set_aside(journey) {
+                continue;
+            }
+            return Err(Ending::Abandoned);
         };
         if let Some(lease) = backend.introduce(lease, journey, client).await? {
             return Ok(lease);
@@ -181,7 +200,7 @@ fn relay<'a>(
     opened: &'a mut Opened<'_>,
     record: &'a mut Option<Box<Record>>,
 ) -> impl Future<Output = Ending> {
-    let Opened { backend, lease, input } = opened;
+    let Opened { backend, lease, input, patience } = opened;
     let mut cut_off = backend.members.roster().cut_off(lease.key().server());
     let to_server = End::new(&mut lease.stream, mem::take(input));
     let mut tunnel = Tunnel::new(End::new(&mut client.stream, Buffer::new()), to_server);
@@ -190,7 +209,9 @@ fn relay<'a>(
         if cut_off.as_mut().is_some_and(|cut_off| cut_off.as_mut().poll(context).is_ready()) {
             return Poll::Ready(Ending::ServerDown);
         }
+        patience.look(context, &mut tunnel.client);
         let ending = tunnel.poll(context, deadline, listener.timeouts);
+        patience.follow(backend, &tunnel.client);
         if let Some(record) = record {
             record.traffic.received += tunnel.server.written;
             record.traffic.sent += tunnel.client.written;
@@ -204,6 +225,24 @@ fn relay<'a>(
         }
         ending.map(Ending::from)
     })
+}
+
+async fn close(
+    client: &mut Client,
+    Opened { backend, mut lease, patience, .. }: Opened<'_>,
+    record: &mut Option<Box<Record>>,
+    ending: Ending,
+) {
+    let waited = (patience != Patience::Unquestioned).then(|| lease.take_wait()).flatten();
+    lease.close(match ending {
+        Ending::ServerReset => CloseReason::ServerLost,
+        _ => CloseReason::NotReusable,
+    });
+    record.iter_mut().for_each(|record| record.trail.let_go());
+    patience.report(backend, client, waited).await;
+    if matches!(ending, Ending::Closed | Ending::IdleTimeout) {
+        part(client, ending).await;
+    }
 }
 
 /// Closes so that the client gets what is on its way, even if it is still sending.

@@ -19,7 +19,7 @@ use crate::channel::Channel;
 use crate::exchange::{Amend, Decline, Exchange, Limits, Stage, Upload};
 use crate::failure::Failure;
 use crate::reuse::Demand;
-use crate::waiting::unless_gone;
+use crate::waiting::{note_if_given_up, unless_gone};
 use crate::wire::{Request, Text};
 
 /// As [`Amend`], and is told the slot of the member that has answered.
@@ -79,6 +79,10 @@ impl Transaction<'_> {
                 unless_cut(exchange, &mut cut).await
             };
             let needs_http1 = stream.is_some_and(|it| it.needs_http1());
+            let Caller { channel, badge, .. } = &mut self.caller;
+            if lease.has_waited() || badge.card.has_waited() {
+                note_if_given_up(&mut lease, channel, *badge, outcome.err());
+            }
             match outcome {
                 Ok(_) if matches!(self.download.stage, Stage::Switched) => {
                     roster.report(slot, || Some(Outcome::Answered(101)));
@@ -166,8 +170,7 @@ impl Transaction<'_> {
         let owner = (!affinity.is_empty()).then_some(*id);
         let mut lease = {
             let checkout = pin!(backend.checkout(leaning, demand, owner, deadline));
-            let received = &mut self.download.traffic.received;
-            unless_gone(checkout, channel, input, upload, received, *badge).await
+            unless_gone(checkout, backend, channel, input, upload, &mut self.download, *badge).await
         };
         if let Ok(lease) = &mut lease {
             badge.hold(lease.connection_id(), lease.since());

@@ -25,6 +25,7 @@ impl Transaction<'_> {
         cut: &mut Option<Pin<Box<impl Future>>>,
     ) -> Next {
         let Caller { channel, input, deadline, badge, .. } = &mut self.caller;
+        self.download.skip_herald();
         let Download { input: early, output, traffic, .. } = &mut self.download;
         let (Some(client), Some(server)) = (channel.socket(), lease.stream.socket()) else {
             return Next::Close;

@@ -6,6 +6,7 @@ use super::Ledger;
 use crate::gate::{Limit, Scope};
 use crate::lease::Entry;
 use crate::queue::{State, Waiter};
+use crate::triage::Pick;
 use crate::{Call, Cargo, CloseReason, DialReason, Reach, Wait, Want};
 
 /// When a budget doesn't divide evenly among its keys, the odd connection changes keys this often.
@@ -151,10 +152,17 @@ impl<T: Cargo> Ledger<T> {
     }
 
     /// Serves `head`, or a waiter nearly as old on the calling worker, if a connection suits it.
+    /// Under overload it may serve the newest of that lane instead.
     fn lend(&mut self, call: &mut Call<T>, key: usize, head: usize) -> bool {
         let account = &mut self.keys[key];
-        let local = account.queue.prefer_local(&self.waiters, head, call.worker);
-        let candidates = [Some(local), (head != local).then_some(head)];
+        let newest = account.queue.newest(&self.waiters, head);
+        let pick =
+            account.triage.pick(call.now, self.waiters[head].since, self.waiters[newest].since);
+        let favourite = match pick {
+            Pick::Newest => newest,
+            _ => account.queue.prefer_local(&self.waiters, head, call.worker),
+        };
+        let candidates = [Some(favourite), (head != favourite).then_some(head)];
         let found = candidates.into_iter().flatten().find_map(|index| {
             let (want, worker) = (&self.waiters[index].want, self.waiters[index].worker);
             let lease = (account.key.take_private(want, worker))
@@ -162,7 +170,10 @@ impl<T: Cargo> Ledger<T> {
                 .or_else(|| account.key.take(want, worker, call.now))?;
             Some((index, lease))
         });
-        let Some((index, lease)) = found else { return false };
+        let Some((index, mut lease)) = found else { return false };
+        let pick = if index == favourite { pick } else { Pick::InOrder };
+        let (since, is_last) = (self.waiters[index].since, account.queue.len() == 1);
+        lease.turn = account.triage.grant(call.now, pick, since, is_last);
         self.answer(call, index, State::Granted(lease));
         true
     }

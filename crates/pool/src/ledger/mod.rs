@@ -27,6 +27,7 @@ use crate::multiplexed::Multiplexed;
 use crate::queue::{Queue, Waiters};
 use crate::reach::SharedReach;
 use crate::sync::Summons;
+use crate::triage::Triage;
 use crate::{Budget, Cargo, Group, GroupKind, Key, KeyLimits, Settings};
 
 pub(crate) struct Ledger<T: Cargo> {
@@ -105,6 +106,7 @@ struct KeyAccount<T: Cargo> {
     rests_until: Option<Instant>,
     generation: u64,
     queue: Queue,
+    triage: Triage,
     /// The line that this key stands in; never more than one.
     line: Option<Limit>,
     /// Connections that are established and not closing.
@@ -217,6 +219,7 @@ impl<T: Cargo> Ledger<T> {
             rests_until: None,
             generation: 0,
             queue: Queue::new(workers),
+            triage: Triage::default(),
             line: None,
             open: 0,
             dials: 0,

@@ -146,7 +146,7 @@ impl<T: Cargo> Ledger<T> {
         &mut self,
         call: &mut Call<T>,
         key: usize,
-        Lease { entry, source }: Lease<T::Connection>,
+        Lease { entry, source, .. }: Lease<T::Connection>,
         verdict: Option<CloseReason>,
     ) {
         if source == Source::Multiplexed {

@@ -1,10 +1,11 @@
 //! A waiter's life: joining the queue, getting an answer, and leaving.
 
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use super::Ledger;
 use crate::queue::{State, Waiter};
-use crate::{Action, Call, Cargo, Checkout, Lease, Miss, Polled, Ticket, Wait, Want};
+use crate::{Action, Call, Cargo, Checkout, Lease, Miss, Polled, Ticket, Turn, Wait, Want};
 
 impl<T: Cargo> Ledger<T> {
     pub(crate) fn enqueue(
@@ -56,11 +57,26 @@ impl<T: Cargo> Ledger<T> {
         call: &mut Call<T>,
         ticket: Ticket,
     ) -> Option<Lease<T::Connection>> {
+        let key = self.waiters[ticket.0].key;
         let answer = self.take_answer(ticket.0, Waker::noop());
         if answer.is_none() {
             self.dequeue(call, ticket.0);
         }
-        answer?.ok()
+        let mut lease = answer?.ok()?;
+        lease.turn.take().inspect(|&turn| self.note_unwasted(key, turn));
+        Some(lease)
+    }
+
+    pub(crate) fn note_unwasted(&mut self, key: usize, turn: Turn) {
+        self.keys[key].triage.note_unwasted(turn);
+    }
+
+    pub(crate) fn note_wasted(&mut self, now: Instant, key: usize, turn: Turn, served: Duration) {
+        self.keys[key].triage.note_wasted(now, turn, served);
+    }
+
+    pub(crate) fn is_overloaded(&self, now: Instant) -> bool {
+        self.keys.iter().any(|(_, account)| account.triage.is_on(now))
     }
 
     /// Takes the waiter out of the queue, to collect `answer` when it next runs.
@@ -95,6 +111,7 @@ impl<T: Cargo> Ledger<T> {
         let key = self.waiters[index].key;
         self.keys[key].queue.remove(&mut self.waiters, index);
         self.waiters.remove(index);
+        self.keys[key].triage.note_departure(call.now);
         self.settle(call, key);
     }
 }

@@ -3,7 +3,9 @@
 
 mod changes;
 mod choosing;
+mod crowd;
 mod invariants;
+mod overload;
 mod scenarios;
 mod seating;
 mod simulation;

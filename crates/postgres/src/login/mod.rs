@@ -139,6 +139,7 @@ pub(crate) async fn run(
             recycled(listener.dismiss(client, failure)).await;
         }
         Err(Halt::Quietly) => {
+            client.card.note_given_up();
             visit?.note_end();
             listener.logins.count(Outcome::Abandoned);
         }

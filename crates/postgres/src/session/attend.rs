@@ -164,6 +164,7 @@ pub(super) fn queue<T>(
             return Poll::Ready(Queued::Answered(Buffer::new()));
         }
         if stream.poll_eof(context).is_ready() {
+            session.visit.card().note_given_up();
             return Poll::Ready(Queued::Gone);
         }
         if let Some(request) = session.cancels.take_request() {
@@ -185,6 +186,9 @@ pub(super) async fn break_off(listener: &Listener, mut relay: Relay<'_>, mut cau
         && failure.reason() == Reason::ServerLost
     {
         *failure = relay.loss().explain(failure);
+    }
+    if matches!(cause, Break::ClientGone) {
+        relay.note_given_up();
     }
     let (client, visit, mut remains) = relay.break_up();
     let downstream = &mut remains.conversation.downstream;

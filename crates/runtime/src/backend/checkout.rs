@@ -84,7 +84,10 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                 .backend
                 .visit_at(now, |pool, call| pool.poll(call, ticket, context.waker()))
             {
-                Polled::Ready(lease) => (WaitEnd::Served, Ok(lease)),
+                Polled::Ready(lease) => {
+                    self.backend.stats.note_turn(lease.turn);
+                    (WaitEnd::Served, Ok(lease))
+                }
                 Polled::DialFailed(error) => (WaitEnd::DialFailed, Err(CheckoutError::Dial(error))),
                 Polled::TimedOut(waiting_for, last_error) => {
                     (WaitEnd::TimedOut, Err(CheckoutError::TimedOut { waiting_for, last_error }))

@@ -3,10 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::time::Instant;
 
-use stillwell_pool::{self as pool, CloseReason, Source};
+use stillwell_pool::{self as pool, CloseReason, Source, Turn};
 
 use super::balanced::Seat;
-use super::{Backend, Connection, Driver, Key};
+use super::{Backend, Connection, Driver, Key, Waited};
 
 /// Dropping a lease closes its connection as [`CloseReason::Abandoned`]: only a protocol that has
 /// seen an exchange end may let another client have it. A multiplexed connection stays open, since
@@ -63,6 +63,31 @@ impl<'a, D: Driver> Lease<'a, D> {
         self.held().idle_since()
     }
 
+    /// Whether its client has waited so long that its queue wants to hear if it gives up.
+    #[inline]
+    pub fn has_waited(&self) -> bool {
+        self.held().turn.is_some()
+    }
+
+    /// Its client has given up without its answer.
+    pub fn note_given_up(&mut self) {
+        self.take_wait().into_iter().for_each(Waited::note_given_up);
+    }
+
+    /// For a protocol that learns only after the lease whether its client had given up.
+    #[inline]
+    pub fn take_wait(&mut self) -> Option<Waited<'a, D>> {
+        let turn = Some(self.held.as_mut()?.turn.take()?);
+        Some(Waited { backend: self.backend, key: self.key, turn, served_since: self.since })
+    }
+
+    /// The wait at the desk counts in place of any for the connection.
+    #[cold]
+    pub(super) fn set_turn(&mut self, turn: Turn) {
+        drop(self.take_wait());
+        self.held.iter_mut().for_each(|held| held.turn = Some(turn.marked()));
+    }
+
     /// The exchange is complete, and nothing more is owed in either direction. Gives the time, which
     /// it has had to read.
     #[inline]
@@ -83,6 +108,7 @@ impl<'a, D: Driver> Lease<'a, D> {
 
     /// Nothing was sent on the connection.
     pub fn put_back(mut self) {
+        drop(self.take_wait());
         if let Some(held) = self.watched() {
             self.backend.visit(|pool, call| pool.put_back(call, self.key, held));
         }
@@ -94,7 +120,8 @@ impl<'a, D: Driver> Lease<'a, D> {
     }
 
     #[inline]
-    fn note_end(&self) -> Instant {
+    fn note_end(&mut self) -> Instant {
+        drop(self.take_wait());
         let now = Instant::now();
         self.backend.stats.service_time.record(now.saturating_duration_since(self.since));
         now

@@ -9,6 +9,7 @@ mod multiplexed;
 mod oversight;
 mod stats;
 mod steering;
+mod waited;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,7 @@ use stillwell_net::{Deadline, sleep_until};
 use stillwell_pool::{
     Action, Budget, Call, Census, Group, GroupKind, KeyLimits, Pool, Settings, Terms, Want,
 };
+pub use waited::Waited;
 
 use self::balanced::Roster;
 use self::driver::Carried;

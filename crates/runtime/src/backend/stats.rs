@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillwell_pool::{CloseReason, DialReason, Fault, Miss, Source, Wait};
+use stillwell_pool::{CloseReason, DialReason, Fault, Miss, Overload, Source, Turn, Wait};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{Backend, Driver};
@@ -18,6 +18,10 @@ const MISSES: Metric =
 const WAITS: Metric =
     Metric::new("stillwell_pool_waits_total", "Waits begun, by what stood in the way");
 const WAIT_ENDS: Metric = Metric::new("stillwell_pool_wait_ends_total", "Waits ended, by how");
+const OVERLOAD: Metric = Metric::new(
+    "stillwell_pool_overload_total",
+    "Work wasted on clients that gave up, and what the queue did about it",
+);
 const DIALS: Metric = Metric::new("stillwell_pool_dials_total", "Server connections attempted");
 const DIAL_FAILURES: Metric =
     Metric::new("stillwell_pool_dial_failures_total", "Attempts to connect that failed");
@@ -50,6 +54,7 @@ pub(super) struct Stats {
     pub(super) waits: Counters<Wait>,
     wait_ends: Counters<WaitEnd>,
     wait_time: Histogram,
+    pub(super) overload: Counters<Overload>,
     pub(super) service_time: Histogram,
     pub(super) dials: Counters<DialReason>,
     pub(super) dial_failures: Counters<Fault>,
@@ -65,11 +70,16 @@ impl Stats {
             waits: metrics.counters(WAITS, labels, "reason"),
             wait_ends: metrics.counters(WAIT_ENDS, labels, "outcome"),
             wait_time: metrics.histogram(WAIT_TIME, labels),
+            overload: metrics.counters(OVERLOAD, labels, "reason"),
             service_time: metrics.histogram(SERVICE_TIME, labels),
             dials: metrics.counters(DIALS, labels, "reason"),
             dial_failures: metrics.counters(DIAL_FAILURES, labels, "reason"),
             closes: metrics.counters(CLOSES, labels, "reason"),
         }
+    }
+
+    pub(super) fn note_turn(&self, turn: Option<Turn>) {
+        turn.and_then(Turn::reason).inspect(|&reason| self.overload.count(reason));
     }
 
     pub(super) fn note_wait(&self, end: WaitEnd, time: Duration) {

@@ -1,15 +1,13 @@
 //! `max_clients`: who is let in, who waits and who is refused.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, Guard};
 use stillwell_config::{Listening, WhenFull};
 use stillwell_net::{Deadline, Stream, recycled};
+use stillwell_pool::Overload;
 use strum::{IntoStaticStr, VariantArray};
 
 use super::accept::Pause;
@@ -17,7 +15,7 @@ use super::client::Presence;
 use super::proxied::Reception;
 use super::seats::Seats;
 use super::throttle::Throttle;
-use super::{Activity, Card, Departure, HalfClose, Host, Service};
+use super::{Activity, Card, HalfClose, Host, Service};
 use crate::Runtime;
 use crate::log::AccessLog;
 use crate::metrics::{Counter, Counters, Figures, Labels, Metric, Metrics};
@@ -32,6 +30,10 @@ const PAUSES: Metric = Metric::new(
 );
 const ADMISSIONS: Metric =
     Metric::new("stillwell_listener_admissions_total", "Clients by how max_clients treated them");
+const OVERLOAD: Metric = Metric::new(
+    "stillwell_listener_overload_total",
+    "Seats wasted on clients that gave up, and what the queue did about it",
+);
 const CLIENTS: Metric =
     Metric::new("stillwell_listener_clients", "Clients within max_clients, and waiting to be");
 const SHED: Metric = Metric::new(
@@ -63,10 +65,11 @@ enum Outcome {
 pub(crate) struct Door {
     pub(super) shared: Arc<Shared>,
     terms: ArcSwap<Terms>,
-    seats: Seats,
-    waiting: AtomicU64,
+    pub(super) seats: Seats,
+    pub(super) waiting: AtomicU64,
     is_closed: AtomicBool,
     admissions: Counters<Outcome>,
+    pub(super) overload: Counters<Overload>,
     pub(super) accepts: Counter,
     pub(super) pauses: Counters<Pause>,
     pub(super) shed: Counter,
@@ -86,7 +89,7 @@ pub(super) struct Terms {
     pub(super) reception: Option<Reception>,
     pub(super) access_log: Option<AccessLog>,
     when_full: WhenFull,
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Terms {
@@ -122,6 +125,7 @@ impl Door {
             waiting: AtomicU64::new(0),
             is_closed: AtomicBool::new(false),
             admissions: metrics.counters(ADMISSIONS, labels, "outcome"),
+            overload: metrics.counters(OVERLOAD, labels, "reason"),
             accepts: metrics.counter(ACCEPTS, labels),
             pauses: metrics.counters(PAUSES, labels, "reason"),
             figures: Figures::new(runtime.workers()),
@@ -216,8 +220,7 @@ impl Door {
         let result = match when_full {
             WhenFull::Refuse => Err(NotAdmitted::Refused),
             WhenFull::Wait => {
-                let seating = self.seat(&card.presence, common);
-                recycled(self.wait(seating, stream, deadline, half_close)).await
+                recycled(self.wait(&card.presence, common, stream, deadline, half_close)).await
             }
         };
         if result.is_err() && is_seated.replace(false) {
@@ -233,44 +236,6 @@ impl Door {
         result
     }
 
-    async fn seat(&self, presence: &Presence, common: Option<&Seats>) {
-        if !presence.is_seated.get() {
-            self.seats.take().await;
-            presence.is_seated.set(true);
-        }
-        if let Some(common) = common {
-            common.take().await;
-            presence.has_common_seat.set(true);
-        }
-    }
-
-    async fn wait(
-        &self,
-        seating: impl Future<Output = ()>,
-        stream: &mut Stream,
-        deadline: &mut Deadline,
-        half_close: HalfClose,
-    ) -> Result<(), NotAdmitted> {
-        let (_counted, now) = (Waiting::new(&self.waiting), Instant::now());
-        deadline.set_after(now, self.terms().timeout);
-        let (mut seat, mut departure) = (pin!(seating), Departure::new(half_close, now));
-        poll_fn(|context| {
-            // Nothing has been read yet where half-closing is allowed, so no bytes means no request.
-            if departure.poll(context, stream).is_ready()
-                || half_close == HalfClose::Allowed
-                    && departure.is_half_closed()
-                    && !stream.has_unread()
-            {
-                return Poll::Ready(Err(NotAdmitted::Gone));
-            }
-            match seat.as_mut().poll(context) {
-                Poll::Ready(()) => Poll::Ready(Ok(())),
-                Poll::Pending => deadline.poll(context).map(|()| Err(NotAdmitted::TimedOut)),
-            }
-        })
-        .await
-    }
-
     pub(super) fn vacate(&self) {
         self.seats.give_back();
     }
@@ -278,20 +243,4 @@ impl Door {
 
 pub(super) fn labels(protocol: &str, listener: &str) -> Labels {
     vec![("protocol", protocol.to_owned()), ("listener", listener.to_owned())]
-}
-
-/// Counts one waiter for as long as it lives.
-struct Waiting<'a>(&'a AtomicU64);
-
-impl<'a> Waiting<'a> {
-    fn new(count: &'a AtomicU64) -> Self {
-        count.fetch_add(1, Ordering::Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
 }

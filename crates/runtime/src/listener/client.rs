@@ -11,6 +11,7 @@ use std::time::Instant;
 use std::{fmt, io};
 
 use stillwell_net::{Accepted, Deadline, Peer, Stream, Task};
+use stillwell_pool::Turn;
 
 use super::admission::Door;
 use super::cards::Filed;
@@ -147,9 +148,12 @@ impl Drop for Client {
 /// What a client is counted in, from the moment that it is accepted.
 pub(super) struct Presence {
     pub(super) door: Arc<Door>,
-    worker: u32,
+    worker: u16,
     pub(super) is_seated: Cell<bool>,
     pub(super) has_common_seat: Cell<bool>,
+    /// Of a long wait for one of those, until its queue has heard what came of it. That for a
+    /// common seat is marked.
+    pub(super) turn: Cell<Option<Turn>>,
 }
 
 impl Presence {
@@ -157,7 +161,8 @@ impl Presence {
         if door.clients_hold_servers {
             SERVERS_HELD.fetch_add(1, Ordering::Relaxed);
         }
-        Self { door, worker: worker as u32, is_seated: false.into(), has_common_seat: false.into() }
+        let (is_seated, has_common_seat, turn) = Default::default();
+        Self { door, worker: worker as u16, is_seated, has_common_seat, turn }
     }
 
     /// How many descriptors all clients have, or are sure to need.
@@ -172,6 +177,7 @@ impl Drop for Presence {
         if self.door.clients_hold_servers {
             SERVERS_HELD.fetch_sub(1, Ordering::Relaxed);
         }
+        self.end_turn();
         if self.is_seated.get() {
             self.door.vacate();
         }

@@ -8,6 +8,8 @@ use stillwell_net::Stream;
 /// A FIN doesn't say whether its sender still listens. A client that half-closes does so right after
 /// its request, and one that gives up does so later.
 const HALF_CLOSE_WITHIN: Duration = Duration::from_millis(100);
+/// The same, when so many clients give up that a FIN is likelier to mean that.
+const PROMPTLY: Duration = Duration::from_millis(20);
 
 /// Whether a protocol lets a client stop sending and still expect an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +24,11 @@ pub enum HalfClose {
 
 /// Watches a waiting client, without reading what it sends.
 #[derive(Debug)]
-pub struct Departure(State);
+pub struct Departure {
+    state: State,
+    /// `None` while it may still send.
+    was_prompt: Option<bool>,
+}
 
 #[derive(Debug)]
 enum State {
@@ -33,7 +39,6 @@ enum State {
     Streaming {
         grace: Instant,
         has_sent: bool,
-        is_half_closed: bool,
     },
     /// It has gone without waiting, and what it has sent is still to be delivered.
     Posted,
@@ -42,34 +47,37 @@ enum State {
 impl Departure {
     /// For a client whose request arrived at `since`.
     pub fn new(half_close: HalfClose, since: Instant) -> Self {
-        Self(match half_close {
+        let state = match half_close {
             HalfClose::Allowed => State::Sending(Some(since + HALF_CLOSE_WITHIN)),
             HalfClose::AnyTime => return Self::of_stream(since, false),
             HalfClose::MeansGone => State::Sending(None),
-        })
+        };
+        Self { state, was_prompt: None }
     }
 
     /// With [`HalfClose::AnyTime`]. `has_sent` tells of bytes that have been read already.
     pub fn of_stream(since: Instant, has_sent: bool) -> Self {
-        Self(State::Streaming { grace: since + HALF_CLOSE_WITHIN, has_sent, is_half_closed: false })
+        let state = State::Streaming { grace: since + HALF_CLOSE_WITHIN, has_sent };
+        Self { state, was_prompt: None }
     }
 
     /// Ready once the client has gone.
     pub fn poll(&mut self, context: &mut Context<'_>, stream: &mut Stream) -> Poll<()> {
-        match &mut self.0 {
+        match &mut self.state {
             State::Sending(grace) => {
                 ready!(stream.poll_eof(context));
-                if grace.is_none_or(|grace| Instant::now() > grace) {
+                let Some(grace) = grace.filter(|&grace| Instant::now() <= grace) else {
                     return Poll::Ready(());
-                }
-                self.0 = State::HalfClosed;
+                };
+                (self.state, self.was_prompt) = (State::HalfClosed, Some(is_prompt(grace)));
                 stream.poll_broken(context)
             }
             State::HalfClosed => stream.poll_broken(context),
-            State::Streaming { grace, has_sent, is_half_closed } => {
-                if !*is_half_closed {
+            State::Streaming { grace, has_sent } => {
+                if self.was_prompt.is_none() {
                     ready!(stream.poll_eof(context));
-                    (*is_half_closed, *has_sent) = (true, *has_sent || stream.has_unread());
+                    self.was_prompt = Some(is_prompt(*grace));
+                    *has_sent = *has_sent || stream.has_unread();
                     if !*has_sent && Instant::now() > *grace {
                         return Poll::Ready(());
                     }
@@ -78,14 +86,28 @@ impl Departure {
                 if !*has_sent || Instant::now() > *grace {
                     return Poll::Ready(());
                 }
-                self.0 = State::Posted;
+                self.state = State::Posted;
                 Poll::Pending
             }
             State::Posted => Poll::Pending,
         }
     }
 
-    pub(super) fn is_half_closed(&self) -> bool {
-        matches!(self.0, State::HalfClosed)
+    /// Whether it stopped sending at once, so that its FIN says nothing of its patience.
+    pub fn has_closed_promptly(&self) -> bool {
+        self.was_prompt == Some(true)
     }
+
+    /// Whether it stopped sending later than that, and has been given the benefit of the doubt.
+    pub fn is_doubtful(&self) -> bool {
+        self.was_prompt == Some(false)
+    }
+
+    pub(super) fn is_half_closed(&self) -> bool {
+        matches!(self.state, State::HalfClosed)
+    }
+}
+
+fn is_prompt(grace: Instant) -> bool {
+    Instant::now() + (HALF_CLOSE_WITHIN - PROMPTLY) <= grace
 }

@@ -13,6 +13,7 @@ mod seats;
 mod sockets;
 pub(crate) mod tally;
 mod throttle;
+mod waiting;
 
 use std::any::Any;
 use std::sync::Arc;

@@ -1,16 +1,25 @@
 //! The seats under a listener's `max_clients`.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use stillwell_config::Config;
-use tokio::sync::Semaphore;
+use stillwell_pool::balance::{
+    Candidate, Capacity, Desk, Entered, Method, Picker, Place, Plan, Visit, Wish,
+};
+use stillwell_pool::{Reach, Turn, Wait};
 
-/// Given out in order of arrival.
+use crate::runtime::lock;
+
+/// The listener is the one member of its desk.
+const SLOT: usize = 0;
+
+/// Given out by a desk, and so in order of arrival unless clients give up.
 pub(super) struct Seats {
-    free: Semaphore,
+    desk: Mutex<Desk>,
     count: AtomicU32,
-    /// Seats that were taken when their number was lowered, and go when they are given back.
-    excess: AtomicU32,
 }
 
 /// Those under `max_http_tcp_clients`. A client that came while there was no limit has none.
@@ -37,35 +46,38 @@ impl CommonSeats {
 
 impl Seats {
     pub(super) fn new(count: u32) -> Self {
-        Self { free: Semaphore::new(count as usize), count: count.into(), excess: 0.into() }
+        let (slot, tokens) = (SLOT, [0; 2]);
+        let member = Candidate { slot, weight: 1, tier: 0, is_pending: false, identity: 0, tokens };
+        let plan = Arc::new(Plan::new(Method::First, &[member], &[]));
+        let desk = Desk::new(Picker::new(plan, 0, 1, 0)).with_clock(Instant::now);
+        let seats = Self { desk: desk.into(), count: count.into() };
+        seats.resize(count);
+        seats
     }
 
+    /// Nobody waits beside a free seat, so this passes nobody.
     pub(super) fn try_take(&self) -> bool {
-        self.free.try_acquire().map(|seat| seat.forget()).is_ok()
+        let mut desk = lock(&self.desk);
+        let is_free = desk.load(SLOT) < self.count();
+        desk.adjust_load(SLOT, is_free.into());
+        is_free
     }
 
-    pub(super) async fn take(&self) {
-        self.free.acquire().await.expect("the semaphore is never closed").forget();
+    /// It joins the queue when it is first polled.
+    pub(super) fn claim(&self) -> Claim<'_> {
+        Claim { seats: self, place: None, stands_aside: false }
     }
 
     pub(super) fn give_back(&self) {
-        self.add(1);
+        self.at_desk(|desk, visit| desk.vacate(visit, SLOT));
     }
 
-    /// Only one thread may call it.
+    /// Seats beyond a lowered count go as they are given back.
     pub(super) fn resize(&self, count: u32) {
-        let before = self.count.swap(count, Relaxed);
-        if count >= before {
-            return self.add(count - before);
-        }
-        self.excess.fetch_add(before - count, Relaxed);
-        self.add(self.free.forget_permits((before - count) as usize) as u32);
-    }
-
-    fn add(&self, seats: u32) {
-        let lessen = |excess: u32| (excess > 0).then(|| excess.saturating_sub(seats));
-        let excess = self.excess.fetch_update(Relaxed, Relaxed, lessen).unwrap_or(0);
-        self.free.add_permits(seats.saturating_sub(excess) as usize);
+        self.at_desk(|desk, visit| {
+            self.count.store(count, Relaxed);
+            desk.set_capacity(visit, SLOT, Some(Capacity::new(Wait::ServerLeaseLimit, count)));
+        });
     }
 
     pub(super) fn count(&self) -> u32 {
@@ -73,8 +85,68 @@ impl Seats {
     }
 
     pub(super) fn taken(&self) -> u64 {
-        let all = u64::from(self.count()) + u64::from(self.excess.load(Relaxed));
-        all.saturating_sub(self.free.available_permits() as u64)
+        lock(&self.desk).load(SLOT).into()
+    }
+
+    pub(super) fn at_desk<R>(&self, call: impl FnOnce(&mut Desk, &mut Visit<'_>) -> R) -> R {
+        let mut visit = Visit { reach: &|_| Reach::Good, woken: Default::default() };
+        let result = call(&mut lock(&self.desk), &mut visit);
+        visit.woken.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+/// A wait for a seat. Dropping it leaves the queue.
+pub(super) struct Claim<'a> {
+    seats: &'a Seats,
+    place: Option<Place>,
+    pub(super) stands_aside: bool,
+}
+
+impl Claim<'_> {
+    /// Once it is ready, the seat is the caller's to give back.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Option<Turn>> {
+        self.seats.at_desk(|desk, visit| {
+            let (turn, entered) = match self.place.take() {
+                Some(place) => (desk.turn(&place), desk.poll(place, context.waker())),
+                None => {
+                    let entered = desk.enter(visit, &Wish::default(), context.waker());
+                    if let Entered::Waiting(place, _) = &entered {
+                        desk.stamp(place, Instant::now());
+                        if self.stands_aside {
+                            desk.set_aside(place);
+                        }
+                    }
+                    (None, entered)
+                }
+            };
+            let Entered::Waiting(place, _) = entered else { return Poll::Ready(turn) };
+            self.place = Some(place);
+            Poll::Pending
+        })
+    }
+
+    pub(super) fn is_overloaded(&self) -> bool {
+        lock(&self.seats.desk).is_overloaded()
+    }
+
+    /// Gives up its place for one behind all others, and tells whether there is room for that.
+    pub(super) fn stand_aside(&mut self) -> bool {
+        self.leave();
+        self.stands_aside = lock(&self.seats.desk).has_room_aside();
+        self.stands_aside
+    }
+
+    fn leave(&mut self) {
+        if let Some(place) = self.place.take() {
+            self.seats.at_desk(|desk, visit| desk.leave(visit, place));
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.leave();
     }
 }
 

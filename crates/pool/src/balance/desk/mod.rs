@@ -4,6 +4,7 @@
 //! member only when that has a seat for it, so nobody waits for a slow one while another has room.
 //! Between calls, no waiter could be seated.
 
+mod overload;
 mod oversight;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,9 +15,11 @@ pub use oversight::{Backlog, Limits};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use self::overload::{ASIDE, Clock};
 use super::seats::Seats;
 use super::{Choice, Picker, View, Wish};
-use crate::{Reach, Wait};
+use crate::triage::{Pick, Triage};
+use crate::{Reach, Turn, Wait};
 
 /// One call on a desk. The caller wakes [`Self::woken`] afterwards, when no lock is held.
 pub struct Visit<'a> {
@@ -47,6 +50,10 @@ pub struct Desk {
     /// Lines that may move. Between calls, only the backend's own limit holds them up.
     hopeful: BTreeSet<Line>,
     arrivals: u64,
+    triage: Triage,
+    clock: Option<Clock>,
+    /// How many of the waiters [stand aside](Self::set_aside).
+    aside: usize,
 }
 
 /// The waiters of a line wait for the same thing, so if the first can't move, none can.
@@ -64,6 +71,7 @@ struct Waiter {
     since: Option<Instant>,
     waker: Waker,
     state: State,
+    turn: Option<Turn>,
 }
 
 #[derive(Clone)]
@@ -101,6 +109,9 @@ impl Desk {
             lines: BTreeMap::new(),
             hopeful: BTreeSet::new(),
             arrivals: 0,
+            triage: Triage::default(),
+            clock: None,
+            aside: 0,
         }
     }
 
@@ -117,7 +128,8 @@ impl Desk {
             State::Standing(line, wait) => {
                 self.arrivals += 1;
                 let (wish, waker, arrival) = (wish.clone(), waker.clone(), self.arrivals);
-                let waiter = Waiter { wish, arrival, since: None, waker, state: State::Refused };
+                let state = State::Refused;
+                let waiter = Waiter { wish, arrival, since: None, waker, state, turn: None };
                 let index = self.waiters.insert(waiter);
                 self.stand(index, line, wait);
                 Entered::Waiting(Place(index), wait)
@@ -139,6 +151,7 @@ impl Desk {
 
     /// A seat that it was given meanwhile goes to the next.
     pub fn leave(&mut self, visit: &mut Visit<'_>, place: Place) {
+        self.note_leaving(place.0);
         self.step_out(place.0);
         if let State::Seated(slot) = self.waiters.remove(place.0).state {
             self.vacate(visit, slot);
@@ -163,7 +176,8 @@ impl Desk {
         let is_simple = is_open && self.lines.len() == 1 && self.picker.plan().is_in_front(slot);
         let Some((_, first)) = self.first_in(&line).filter(|_| is_simple) else { return false };
         self.seats.count(slot, 1);
-        self.move_to(visit, first, State::Seated(slot));
+        let (next, pick) = self.next_in(&line, first);
+        self.move_to(visit, next, State::Seated(slot), pick);
         true
     }
 
@@ -172,10 +186,10 @@ impl Desk {
         let mut waiting: Vec<_> =
             self.lines.values().flatten().map(|(&at, &it)| (at, it)).collect();
         waiting.sort_unstable();
-        waiting.into_iter().for_each(|(_, index)| self.reconsider(visit, index));
+        waiting.into_iter().for_each(|(_, index)| self.reconsider(visit, index, Pick::InOrder));
     }
 
-    /// Serves the hopeful lines, always the longest waiting first.
+    /// Serves the hopeful lines, always that of the longest waiting first.
     fn settle(&mut self, visit: &mut Visit<'_>) {
         self.hopeful.retain(|line| self.lines.contains_key(line));
         while self.seats.backend.obstacle().is_none() {
@@ -183,17 +197,18 @@ impl Desk {
             let Some((first, line)) = heads.min().map(|(first, line)| (first, line.clone())) else {
                 return self.hopeful.clear();
             };
-            self.reconsider(visit, first.1);
-            if self.first_in(&line) == Some(first) {
+            let (next, pick) = self.next_in(&line, first.1);
+            self.reconsider(visit, next, pick);
+            if matches!(&self.waiters[next].state, State::Standing(own, _) if *own == line) {
                 self.hopeful.remove(&line);
             }
         }
     }
 
-    fn reconsider(&mut self, visit: &mut Visit<'_>, index: usize) {
+    fn reconsider(&mut self, visit: &mut Visit<'_>, index: usize, pick: Pick) {
         let wish = &self.waiters[index].wish;
         let state = Self::decide(&mut self.picker, &mut self.seats, visit, wish);
-        self.move_to(visit, index, state);
+        self.move_to(visit, index, state, pick);
     }
 
     fn decide(picker: &mut Picker, seats: &mut Seats, visit: &Visit<'_>, wish: &Wish) -> State {
@@ -215,13 +230,14 @@ impl Desk {
         }
     }
 
-    fn move_to(&mut self, visit: &mut Visit<'_>, index: usize, state: State) {
+    fn move_to(&mut self, visit: &mut Visit<'_>, index: usize, state: State, pick: Pick) {
         self.step_out(index);
         if let State::Standing(line, wait) = state {
             return self.stand(index, line, wait);
         }
+        let turn = if let State::Seated(_) = state { self.grant(index, pick) } else { None };
         let waiter = &mut self.waiters[index];
-        waiter.state = state;
+        (waiter.state, waiter.turn) = (state, turn);
         visit.woken.push(std::mem::replace(&mut waiter.waker, Waker::noop().clone()));
     }
 
@@ -232,13 +248,14 @@ impl Desk {
         let waiter = &mut self.waiters[index];
         self.lines.entry(line.clone()).or_default().insert(waiter.arrival, index);
         waiter.state = State::Standing(line, wait);
+        self.aside += usize::from(waiter.arrival >= ASIDE);
     }
 
     fn step_out(&mut self, index: usize) {
         if let Waiter { state: State::Standing(line, _), arrival, .. } = &self.waiters[index]
             && let Some(waiting) = self.lines.get_mut(line)
         {
-            waiting.remove(arrival);
+            self.aside -= usize::from(waiting.remove(arrival).is_some() && *arrival >= ASIDE);
             if waiting.is_empty() {
                 self.lines.remove(line);
             }

@@ -48,7 +48,8 @@ impl Desk {
         }
     }
 
-    /// Begins or ceases to count requests that are in flight. Call it only while there are no limits.
+    /// Begins or ceases to count requests that are in flight. It heeds no limit and seats nobody, so
+    /// under a limit it may only take a seat that is free.
     pub fn adjust_load(&mut self, slot: usize, change: i32) {
         self.seats.count(slot, change);
     }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use super::Relay;
 use crate::cancel;
+use crate::wire::tag::IDLE;
 
 /// A cancel request that has been passed to the server.
 pub(in crate::session) enum Cancel<'a> {
@@ -23,11 +24,21 @@ impl Relay<'_> {
         }
         let Some(request) = self.session.cancels.take_request() else { return false };
         if self.lease.state.replies.is_waiting() {
+            self.note_given_up();
             self.start_cancel(context, Some(request));
         } else {
             request.answer(cancel::Outcome::Idle);
         }
         true
+    }
+
+    /// The client has left or cancelled. If it had work under way, the queues hear of it.
+    #[cold]
+    pub(in crate::session) fn note_given_up(&mut self) {
+        if self.lease.state.replies.is_waiting() || self.lease.state.status != IDLE {
+            self.lease.note_given_up();
+            self.client.card.note_given_up();
+        }
     }
 
     #[cold]

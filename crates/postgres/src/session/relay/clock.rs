@@ -35,6 +35,7 @@ impl Relay<'_> {
     pub(super) fn start_grace(&mut self) {
         if !mem::replace(&mut self.leaving, true) {
             self.client.deadline.set_after(Instant::now(), GRACE);
+            self.note_given_up();
         }
     }
 

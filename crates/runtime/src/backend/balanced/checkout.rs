@@ -20,6 +20,8 @@ pub struct Journey {
     pub(super) farewells: u8,
     /// Its last dial got no answer.
     pub(super) has_met_silence: bool,
+    /// See [`Balanced::set_aside`].
+    pub(super) stands_aside: bool,
     /// When it last left the queue for a member.
     seated: Option<Instant>,
     /// When it began to wait for a dial beyond `queue_timeout`.
@@ -50,6 +52,10 @@ impl Journey {
 
     pub fn has_met_silence(&self) -> bool {
         self.has_met_silence
+    }
+
+    pub fn stands_aside(&self) -> bool {
+        self.stands_aside
     }
 
     /// `None` unless it has had to wait for a member.
@@ -86,11 +92,13 @@ impl<D: Driver> Balanced<D> {
         want: impl Fn(&D::Identity) -> Want,
         deadline: &mut Deadline,
     ) -> Result<Lease<'_, D>, Unserved> {
-        let mut had_waited = false;
+        let mut had_waited = journey.stands_aside;
         loop {
-            let Seated { seat, mut has_waited } = match self.choose(&journey.wish) {
-                Some(slot) => Seated { seat: self.roster.sit(slot), has_waited: had_waited },
-                None => match recycled(self.seat(&journey.wish, deadline, had_waited)).await {
+            let Seated { seat, mut has_waited, turn } = match self.choose(&journey.wish) {
+                Some(slot) => {
+                    Seated { seat: self.roster.sit(slot), has_waited: had_waited, turn: None }
+                }
+                None => match recycled(self.seat(journey, deadline, had_waited)).await {
                     Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
                         Err(Unserved::Unreachable)
                     }
@@ -107,6 +115,7 @@ impl<D: Driver> Balanced<D> {
                 match self.backend.checkout(key, want, deadline).after_waiting(has_waited).await {
                     Ok(mut lease) => {
                         lease.seat = Some(seat);
+                        turn.inspect(|&turn| lease.set_turn(turn));
                         return Ok(lease);
                     }
                     Err(CheckoutError::TimedOut { waiting_for, .. }) => {

@@ -52,7 +52,8 @@ impl Roster {
     ) -> Arc<Self> {
         let book = Book::new();
         let plan = Arc::new(book.plan());
-        let desk = Desk::new(Picker::new(Arc::clone(&plan), 0, 1, fastrand::u64(..)));
+        let picker = Picker::new(Arc::clone(&plan), 0, 1, fastrand::u64(..));
+        let desk = Desk::new(picker).with_clock(std::time::Instant::now);
         Arc::new(Self {
             is_observed: AtomicBool::new(false),
             may_cut_off: AtomicBool::new(false),

@@ -5,10 +5,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use stillwell_net::Deadline;
-use stillwell_pool::balance::{Desk, Entered, Place, Visit, Wish};
-use stillwell_pool::{Miss, Wait};
+use stillwell_pool::balance::{Desk, Entered, Place, Visit};
+use stillwell_pool::{Miss, Overload, Turn, Wait};
 
-use super::{Balanced, Roster, Seat, Unserved};
+use super::{Balanced, Journey, Roster, Seat, Unserved};
 use crate::backend::Driver;
 use crate::backend::stats::{Stats, WaitEnd};
 use crate::runtime::lock;
@@ -27,7 +27,10 @@ impl Roster {
         lock(&self.desk).load(slot)
     }
 
-    pub(super) fn at_desk<R>(&self, call: impl FnOnce(&mut Desk, &mut Visit<'_>) -> R) -> R {
+    pub(in crate::backend) fn at_desk<R>(
+        &self,
+        call: impl FnOnce(&mut Desk, &mut Visit<'_>) -> R,
+    ) -> R {
         let reach = |slot| self.connections.reach(slot);
         let mut visit = Visit { reach: &reach, woken: Default::default() };
         let result = call(&mut lock(&self.desk), &mut visit);
@@ -39,28 +42,47 @@ impl Roster {
 pub(super) struct Seated<'a> {
     pub(super) seat: Seat<'a>,
     pub(super) has_waited: bool,
+    pub(super) turn: Option<Turn>,
 }
 
 impl<D: Driver> Balanced<D> {
+    /// Whether one of its queues has left the order of arrival because its clients give up.
+    #[cold]
+    pub fn is_overloaded(&self) -> bool {
+        let is_at_desk = lock(&self.roster.desk).is_overloaded();
+        is_at_desk || self.backend.pool.is_overloaded(Instant::now())
+    }
+
+    /// For a client that may have left, and whose checkout has been dropped. Tells whether there is
+    /// room for its next to wait behind all others, until the deadline that it has.
+    pub fn set_aside(&self, journey: &mut Journey) -> bool {
+        journey.stands_aside = lock(&self.roster.desk).has_room_aside();
+        self.backend.stats.overload.add(Overload::SetAside, journey.stands_aside.into());
+        journey.stands_aside
+    }
+
     /// If it has to wait, it moves `deadline` to the end of `queue_timeout`, unless it `has_waited`.
     pub(super) async fn seat(
         &self,
-        wish: &Wish,
+        journey: &Journey,
         deadline: &mut Deadline,
         mut has_waited: bool,
     ) -> Result<Seated<'_>, Unserved> {
         let (roster, stats) = (&*self.roster, &self.backend.stats);
         let entered = poll_fn(|context| {
             Poll::Ready(roster.at_desk(|desk, visit| {
-                let entered = desk.enter(visit, wish, context.waker());
+                let entered = desk.enter(visit, &journey.wish, context.waker());
                 if let Entered::Waiting(place, _) = &entered {
                     desk.stamp(place, Instant::now());
+                    if journey.stands_aside {
+                        desk.set_aside(place);
+                    }
                 }
                 entered
             }))
         });
-        let slot = match entered.await {
-            Entered::Seated(slot) => slot,
+        let (slot, turn) = match entered.await {
+            Entered::Seated(slot) => (slot, None),
             Entered::Refused => return Err(Unserved::NoServer),
             Entered::Waiting(place, wait) => {
                 let mut waiting =
@@ -75,7 +97,7 @@ impl<D: Driver> Balanced<D> {
                 poll_fn(|context| waiting.poll(context, deadline)).await?
             }
         };
-        Ok(Seated { seat: roster.sit_as_told(slot), has_waited })
+        Ok(Seated { seat: roster.sit_as_told(slot), has_waited, turn })
     }
 }
 
@@ -92,11 +114,15 @@ impl Waiting<'_> {
         &mut self,
         context: &mut Context<'_>,
         deadline: &mut Deadline,
-    ) -> Poll<Result<usize, Unserved>> {
+    ) -> Poll<Result<(usize, Option<Turn>), Unserved>> {
         let Some(place) = self.place.take() else { return Poll::Pending };
-        let entered = lock(&self.roster.desk).poll(place, context.waker());
+        let (turn, entered) = {
+            let mut desk = lock(&self.roster.desk);
+            (desk.turn(&place), desk.poll(place, context.waker()))
+        };
+        self.stats.note_turn(turn);
         let (end, result) = match entered {
-            Entered::Seated(slot) => (WaitEnd::Served, Ok(slot)),
+            Entered::Seated(slot) => (WaitEnd::Served, Ok((slot, turn))),
             Entered::Refused => (WaitEnd::NoServer, Err(Unserved::NoServer)),
             Entered::Waiting(place, _) => {
                 self.place = Some(place);

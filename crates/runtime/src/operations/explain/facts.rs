@@ -15,6 +15,8 @@ pub(super) const ADMISSIONS: &str = "stillwell_listener_admissions_total";
 pub(super) const CLOSES: &str = "stillwell_pool_closes_total";
 pub(super) const DIAL_FAILURES: &str = "stillwell_pool_dial_failures_total";
 pub(super) const DROPPED_LINES: &str = "stillwell_log_dropped_lines_total";
+pub(super) const LISTENER_OVERLOAD: &str = "stillwell_listener_overload_total";
+pub(super) const POOL_OVERLOAD: &str = "stillwell_pool_overload_total";
 pub(super) const POSTGRES_ERRORS: &str = "stillwell_postgres_errors_total";
 pub(super) const OVERFLOWS: &str = "stillwell_listener_backlog_overflows_total";
 pub(super) const WAIT_ENDS: &str = "stillwell_pool_wait_ends_total";
@@ -71,7 +73,9 @@ impl Totals {
             CLOSES,
             DIAL_FAILURES,
             DROPPED_LINES,
+            LISTENER_OVERLOAD,
             OVERFLOWS,
+            POOL_OVERLOAD,
             POSTGRES_ERRORS,
             WAIT_ENDS,
         ];

@@ -36,6 +36,7 @@ pub enum DiagnosisKind {
     LongQueries,
     EarlierProcess,
     Load,
+    Overload,
     DialLimit,
     SlowConnect,
     MaxClients,

@@ -6,6 +6,7 @@
 mod facts;
 mod finding;
 mod holders;
+mod overload;
 mod process;
 mod queues;
 mod servers;
@@ -88,6 +89,7 @@ impl Operations {
 fn diagnose(facts: &Facts) -> Vec<Finding> {
     let mut findings = servers::findings(facts);
     findings.extend(queues::findings(facts));
+    findings.extend(overload::findings(facts));
     findings.extend(process::findings(facts));
     findings
 }
