@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand, value_parser};
-use stillwell_config::Server;
+use stillwell_config::{Server, parse_duration};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -69,7 +69,7 @@ pub(super) enum Action {
         #[command(flatten)]
         pools: Pools,
         /// When to give up, and name the clients that are in the way
-        #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", default_value = "10s", value_parser = time)]
         timeout: Duration,
     },
     /// End a pause
@@ -191,8 +191,13 @@ pub(super) struct Wait {
     #[arg(long)]
     pub(super) wait: bool,
     /// When to stop waiting, and name the clients that are in the way
-    #[arg(long, requires = "wait", value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, requires = "wait", value_name = "TIME", default_value = "5m", value_parser = time)]
     pub(super) timeout: Duration,
 }
 
 const PROTOCOLS: [&str; 3] = ["postgres", "http", "tcp"];
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let none = (text == "0").then_some(Duration::ZERO);
+    none.or(parse_duration(text)).ok_or("write a duration such as 500ms, 30s, 5m or 1h")
+}

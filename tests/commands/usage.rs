@@ -33,6 +33,7 @@ fn a_command_line_that_cannot_be_parsed_ends_with_status_2() {
         ("postgres localhost --pool-size 0", "--pool-size"),
         ("postgres localhost --users-file users", "--auth"),
         ("http localhost --workers 0", "--workers"),
+        ("ctl pause --timeout 18446744073709551615s1000000000ns", "a duration such as"),
         ("demo --seconds soon", "--seconds"),
     ] {
         let finished = finish(stillwell().args(arguments.split_whitespace()));

@@ -5,7 +5,6 @@
 //! |---|---|
 //! | `STILLWELL_SEEDS=first..end` | A run for each of these seeds. |
 //! | `STILLWELL_DURATION=20m` | How long each lasts at least. From 15 minutes, memory must be flat. |
-//! | `STILLWELL_BINARY=PATH` | The proxy to run, in place of the one that was built with the test. |
 //!
 //! A seed fixes what each client and each source of faults does, but not how they interleave.
 

@@ -60,7 +60,7 @@ pub(crate) fn play(socket: TcpStream) -> io::Result<()> {
             (b"S", _) => {
                 let block = std::mem::take(&mut before_next_sync).repeat(16);
                 (0..FLOOD / block.len()).try_for_each(|_| output.write_all(&block))?;
-                Vec::new()
+                done
             }
             (b"X", _) => return Ok(()),
             _ => continue,

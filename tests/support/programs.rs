@@ -6,9 +6,10 @@ use std::process::{Command, ExitStatus};
 
 use super::Process;
 
-/// The built binary.
+/// The built binary, or the one that `STILLWELL_BINARY` names.
 pub fn stillwell() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_stillwell"))
+    let built = env!("CARGO_BIN_EXE_stillwell");
+    Command::new(std::env::var_os("STILLWELL_BINARY").unwrap_or(built.into()))
 }
 
 /// The built binary, under a limit on descriptors that it cannot raise.

@@ -18,7 +18,7 @@ const HOME: &str = "target/fuzz";
 
 /// The parsers are safe code, so a sanitizer would find nothing, and stable Rust will do.
 const BUILD: &str = "fuzz build --fuzz-dir fuzz/.package --target-dir target/fuzz --sanitizer none \
-                     --debug-assertions --release --codegen-units 16 --strip-dead-code";
+                     --debug-assertions --release --codegen-units 16";
 const PROFILE: [(&str, &str); 3] = [
     ("CARGO_PROFILE_RELEASE_LTO", "off"),
     ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),

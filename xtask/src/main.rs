@@ -18,11 +18,13 @@ Usage: cargo xtask COMMAND
 Commands:
   test [ARGUMENT...]  Install what the tests need, then run all of them and the loom models.
                       Arguments go to `cargo test --workspace`, and leave the models out.
+  setup               Only install what the tests need.
   fuzz [--seconds N] [--jobs N] [TARGET...]
                       Run fuzz targets: all of them, for 600 s each, one on each core.
-  setup               Only install what the tests need.
+  faults [DURATION]   Run the harness of faults on a release build, for 20m.
   plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
   overload            Measure useful throughput at ten times capacity, on a release build.
+  growth              Measure time and memory for inputs of two sizes, on a release build.
   typecheck           Check the types of the dashboard's JavaScript.
   package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
@@ -33,7 +35,10 @@ fn main() -> ExitCode {
         Some(("fuzz", rest)) => fuzz::fuzz(rest),
         Some(("setup", [])) => set_up(),
         Some(("plant", names)) => plant::plant(names),
-        Some(("overload", [])) => overload(),
+        Some(("faults", [])) => faults("20m"),
+        Some(("faults", [duration])) => faults(duration),
+        Some(("overload", [])) => table("overload"),
+        Some(("growth", [])) => table("limits"),
         Some(("typecheck", [])) => typecheck(),
         Some(("package", [])) => debian::package(None),
         Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
@@ -78,10 +83,25 @@ fn loom() -> Result<()> {
     run(command.arg(Path::new(&target).join("loom")).env("RUSTFLAGS", flags))
 }
 
-fn overload() -> Result<()> {
+fn faults(duration: &str) -> Result<()> {
+    run(measurement("faults")?.arg("nothing_is_lost").env("STILLWELL_DURATION", duration))
+}
+
+/// Runs an ignored test, which prints a table.
+fn table(test: &str) -> Result<()> {
+    run(measurement(test)?.arg("--ignored"))
+}
+
+/// The command that runs a test binary against a release build, or against `STILLWELL_BINARY`.
+fn measurement(test: &str) -> Result<Command> {
     packages::install_missing()?;
-    let test = ["test", "--release", "--test", "overload", "--", "--ignored", "--nocapture"];
-    run(cargo().args(test))
+    let mut command = cargo();
+    if env::var_os("STILLWELL_BINARY").is_none() {
+        run(cargo().args(["build", "--release"]))?;
+        command.env("STILLWELL_BINARY", build_directory()?.join("release/stillwell"));
+    }
+    command.args(["test", "--workspace", "--test", test, "--", "--nocapture"]);
+    Ok(command)
 }
 
 fn typecheck() -> Result<()> {

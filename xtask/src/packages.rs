@@ -23,7 +23,6 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("haproxy", "haproxy"),
     ("pgbouncer", "pgbouncer"),
     ("pgpool", "pgpool2"),
-    ("pgpool", "pgpool2"),
     // Its service starts only where there is a configuration for it, and the package brings none.
     ("patroni", "patroni"),
     ("promtool", "prometheus"),

@@ -54,7 +54,7 @@ pub use import::{Dialect, Flags, Notice, Setting};
 pub use loading::{ConfigFile, ConfigFiles, Conversion};
 pub use log::{Log, LogLevel};
 pub use model::{Config, Section};
-pub use native::Surroundings;
+pub use native::{Surroundings, parse_duration};
 pub use process::{Drain, Process};
 pub use rules::{KeyPath, Violation};
 pub use secret::Secret;

@@ -2,8 +2,6 @@
 
 pub(crate) mod config;
 
-use std::env;
-use std::process::Command;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -44,11 +42,7 @@ impl Stage {
             .flat_map(|backend| [0, 1].map(|number| web::start_origin(run, backend, number)))
             .collect();
         let cluster = Cluster::start(run);
-        let mut builder = Proxy::builder(&config::config(&origins, &cluster.relays, false));
-        if let Some(binary) = env::var_os("STILLWELL_BINARY") {
-            builder = builder.command(Command::new(binary));
-        }
-        let proxy = builder.start();
+        let proxy = Proxy::start(&config::config(&origins, &cluster.relays, false));
         proxy.wait_for_metric("stillwell_postgres_server_monitored", &[], 2);
         let (clients, traffic) = (Site::new(run, "clients"), JoinSet::new());
         drop(entered);

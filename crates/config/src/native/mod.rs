@@ -40,6 +40,7 @@ use std::path::Path;
 use self::node::{Context, Problem};
 use self::rendering::Reach;
 pub(crate) use self::rendering::{Rendering, Unplaced};
+pub use self::units::parse_duration;
 use crate::diagnostic::MAX_PROBLEMS;
 use crate::text::Text;
 use crate::{Config, Diagnostics, Violation};

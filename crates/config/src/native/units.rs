@@ -145,7 +145,7 @@ impl Form for Time {
         let help = "write a duration such as \"500ms\", \"30s\", \"5m\", \"1h\" or \"7d\"";
         let text = text_with_unit(node, context, "a duration", help)?;
         // To humantime, `M` is a month. Whoever writes "5M" here means minutes.
-        let duration = sum_of_terms(&text).filter(|_| !text.contains('M'));
+        let duration = parse_duration(&text).filter(|_| !text.contains('M'));
         let duration = duration.ok_or_else(|| node.problem("is not a duration").help(help))?;
         Ok(within(node, duration, &self.0, Self::show)?)
     }
@@ -162,7 +162,7 @@ impl Form for Time {
 }
 
 /// Such as `1h 30m`. humantime gets one term at a time, since its own sum panics on some overflows.
-fn sum_of_terms(mut text: &str) -> Option<Duration> {
+pub fn parse_duration(mut text: &str) -> Option<Duration> {
     let mut sum = Duration::ZERO;
     loop {
         let unit = text.find(char::is_alphabetic)?;
