@@ -78,7 +78,9 @@ fn only_one_package_has_a_binary_so_that_cargo_install_needs_no_name() {
         cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline", "--manifest-path"]);
         let metadata = finish(cargo.arg(in_repository(manifest))).success();
         let metadata: Value = serde_json::from_str(&metadata).unwrap();
-        let packages = metadata["packages"].as_array().unwrap().iter();
+        // Cargo does not search hidden directories.
+        let is_found = |it: &&Value| !it["manifest_path"].as_str().unwrap().contains("/.package/");
+        let packages = metadata["packages"].as_array().unwrap().iter().filter(is_found);
         let targets = packages.flat_map(|package| package["targets"].as_array().unwrap());
         binaries.extend(targets.filter(|it| it["kind"][0] == "bin").map(|it| it["name"].clone()));
     }
