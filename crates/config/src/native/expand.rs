@@ -54,6 +54,13 @@ pub(super) fn escape(text: &str) -> String {
     text.replace("${", "$${")
 }
 
+/// The same for text that a variable may follow. A `$` at its end would escape that variable, so it
+/// is written as the default of one that nobody sets.
+pub(super) fn escape_beside_variable(text: &str) -> String {
+    let start = text.trim_end_matches('$');
+    escape(start) + &"${LITERAL_DOLLAR-$}".repeat(text.len() - start.len())
+}
+
 fn is_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')

@@ -217,7 +217,9 @@ fn on_one_line(value: &Value, pattern: &KeyPath) -> String {
 
 /// On one line, and in single quotes if that spares escapes.
 fn quoted(text: &str) -> String {
-    let text = draft::with_variables_shown(text, expand::escape);
+    let escape =
+        if draft::has_variable(text) { expand::escape_beside_variable } else { expand::escape };
+    let text = draft::with_variables_shown(text, escape);
     let string = TomlStringBuilder::new(&text);
     let literal = string.as_literal().filter(|_| text.contains(['\\', '"']));
     literal.unwrap_or_else(|| string.as_basic()).to_toml_value()

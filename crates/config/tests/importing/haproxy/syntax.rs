@@ -82,6 +82,15 @@ fn variables_are_expanded_to_run_and_stay_when_converting() {
 }
 
 #[test]
+fn a_dollar_before_a_variable_does_not_escape_it_when_converting() {
+    let text = "listen app\n mode http\n bind :80\n server a db:5\n\
+                http-request set-header Price 'US$'\"${PRICE}\"\n";
+    let sample = Sample::new(text).variable("PRICE", "7");
+    sample.load();
+    assert!(sample.convert().contains("US${LITERAL_DOLLAR-$}${PRICE}"), "{}", sample.convert());
+}
+
+#[test]
 fn only_the_branch_that_holds_is_read() {
     let lines = ".if 0 || !version_atleast(2.4)\n nonsense\n .if 1\n nonsense\n .endif\n\
                  .elif streq(a,a) && (feature(OPENSSL))\n retries 7\n.else\n nonsense\n.endif\nserver a a:1";
