@@ -130,6 +130,20 @@ fn a_flush_with_a_body_fails_no_other_clients_query() {
 }
 
 #[test]
+fn a_sync_with_a_body_is_the_clients_fault_even_after_a_failed_copy() {
+    let rig = Rig::single();
+    let mut client = rig.connect();
+    client.sql("create table numbers (n int)");
+    let (row, sync) = (message(b'd', "bad\n"), message(b'S', "x"));
+    client.send(&[&query("copy numbers from stdin"), &row, &sync, &row]);
+    let answer = client.ready();
+    assert!(answer.ends_with("FATAL:08P01 closed"), "{answer}");
+    let of_server = [("reason", "server_protocol")];
+    assert_eq!(rig.proxy.metric("stillwell_postgres_errors_total", &of_server), 0);
+    assert_eq!(rig.connect().value("select count(*) from numbers"), "0");
+}
+
+#[test]
 fn a_close_that_the_server_refuses_leaves_the_statement_with_its_client_alone() {
     let rig = Rig::single();
     let (mut client, mut other) = (rig.connect(), rig.connect());

@@ -39,7 +39,8 @@ impl Conversation<'_> {
                 (Some(Request::CopyEnd), _) if header.length > SMALL_REQUEST => {
                     return Err(Break::ClientFault(bad_length()));
                 }
-                (None, client::FLUSH) if header.length != 0 => {
+                // Nor is it known whether a Sync that follows a failed COPY will get one.
+                (_, client::FLUSH | client::SYNC) if header.length != 0 => {
                     return Err(Break::ClientFault(bad_length()));
                 }
                 (Some(request), _) => request,
@@ -88,7 +89,7 @@ impl Conversation<'_> {
             (None, Request::Query | Request::Parse) if header.length <= WHOLE => {
                 return Ok(Some(Pause::NeedsBody));
             }
-            (None, Request::Describe | Request::Execute | Request::Close | Request::Sync) => {
+            (None, Request::Describe | Request::Execute | Request::Close) => {
                 let is_small = header.length <= SMALL_REQUEST;
                 return is_small
                     .then_some(Some(Pause::NeedsBody))
