@@ -144,6 +144,18 @@ fn a_sync_with_a_body_is_the_clients_fault_even_after_a_failed_copy() {
 }
 
 #[test]
+fn a_failed_batch_is_skipped_to_its_sync_although_a_query_in_it_needed_a_statement() {
+    let rig = Rig::single();
+    let mut client = rig.connect();
+    client.sql("create table skipped (n int)");
+    assert_eq!(client.send(&[&parse("own", "select 1"), SYNC]).ready(), "1 ZI");
+    let (failing, insert) = (message(b'D', "Pnone\0"), query("insert into skipped values (1)"));
+    client.send(&[&failing, &query("execute own"), &message(b'c', ""), &insert, SYNC]);
+    assert_eq!(client.ready(), "ERROR:34000 ZI");
+    assert_eq!(client.value("select count(*) from skipped"), "0");
+}
+
+#[test]
 fn a_close_that_the_server_refuses_leaves_the_statement_with_its_client_alone() {
     let rig = Rig::single();
     let (mut client, mut other) = (rig.connect(), rig.connect());

@@ -183,7 +183,8 @@ impl Dispatch<'_> {
     /// Notes that the client's request goes out now.
     #[inline]
     fn pass(&mut self, request: Request) -> Serial {
-        if mem::take(&mut self.progress.way_needs_sync) {
+        // After an error in the client's own batch, only its own Sync may end the skipping.
+        if mem::take(&mut self.progress.way_needs_sync) && !self.connection.replies.is_skipping() {
             self.ahead().sync();
         }
         self.progress.has_sent = true;
