@@ -49,9 +49,7 @@ fn a_result_that_is_not_read_stays_with_the_server_and_its_client_is_named() {
     other.send(&[&query("select 1")]);
     let peer = slow.socket.get_ref().local_addr().unwrap().to_string();
     assert!(diagnosis(&proxy, "long_queries").contains(&peer));
-    let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
-    let own = status.lines().find_map(|it| it.strip_prefix("RssAnon:")?.strip_suffix("kB"));
-    assert!(own.unwrap().trim().parse::<u32>().unwrap() < 64 << 10, "{status}");
+    assert!(proxy.memory("RssAnon") < 64 << 10);
     drop(slow);
     assert_eq!(other.ready(), "T [1] C ZI");
 }

@@ -118,6 +118,15 @@ impl Proxy {
         self.process.id()
     }
 
+    /// A field of `/proc/PID/status`, such as `RssAnon` or `VmHWM`, in KiB.
+    #[track_caller]
+    pub fn memory(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let size = size.expect("the proxy has ended, or there is no such field");
+        size.trim_end_matches("kB").trim().parse().unwrap()
+    }
+
     /// To the process that serves, which after an upgrade is not the one that was started.
     pub fn signal(&self, signal: Signal) {
         match self.successors().pop() {

@@ -1,6 +1,5 @@
 //! The proxy's memory is flat through a long run, and back at rest after any.
 
-use std::fs;
 use std::time::Duration;
 
 use super::Invariant;
@@ -57,7 +56,5 @@ fn spread(samples: &[(Duration, u64)]) -> [u64; 3] {
 
 /// Without the program's own pages, which come and go as the kernel likes.
 fn resident(proxy: &Proxy) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
-    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-    size.expect("the proxy has ended").trim_end_matches("kB").trim().parse().unwrap()
+    proxy.memory("RssAnon")
 }

@@ -43,9 +43,7 @@ fn measure(proxy: &Proxy, work: impl FnOnce()) -> Cost {
     let before = nanoseconds();
     work();
     let milliseconds = (nanoseconds() - before) / 1e6;
-    let status = fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
-    let peak = first_number(status.split_once("VmHWM:").unwrap().1);
-    Cost { milliseconds, peak_mebibytes: peak / 1024.0 }
+    Cost { milliseconds, peak_mebibytes: proxy.memory("VmHWM") as f64 / 1024.0 }
 }
 
 fn first_number(text: &str) -> f64 {
