@@ -76,14 +76,49 @@ fn a_query_pipelined_behind_a_failing_copy_gets_its_own_replies() {
 }
 
 #[test]
-fn a_client_that_omits_the_sync_after_a_failed_copy_misleads_no_other() {
+fn a_sync_behind_a_bad_row_is_answered() {
+    let seen = Rig::single().same_as_direct(|client| {
+        vec![
+            client.send(&[&run(COPY_IN), SYNC]).until('G'),
+            client.send(&[&data("bad\n"), SYNC]).ready(),
+            client.send(&[&query(COPY_IN)]).until('G'),
+            client.send(&[&data("1\n"), SYNC, &data("bad\n"), SYNC, COPY_DONE]).ready(),
+            client.ready(),
+        ]
+    });
+    assert_eq!(seen, "1 2 G ERROR:22P02 ZI G ERROR:22P02 ZI ZI");
+}
+
+#[test]
+fn requests_behind_a_failed_copy_are_skipped_only_if_it_has_read_every_sync() {
     let rig = Rig::single();
-    let (mut client, mut other) = (rig.connect(), rig.connect());
-    client.send(&[&run(COPY_IN), SYNC, &data("bad\n"), &run("select 1"), SYNC]);
-    assert_eq!(client.ready(), "1 2 G ERROR:22P02 ZI");
-    other.send(&[&query("select 2")]);
-    assert_eq!(client.sql("select 3"), "FATAL:08P01 closed");
-    assert_eq!(other.ready(), "T [2] C ZI");
+    rig.sql("create view v as select 1 as x");
+    let insert = "insert into t values (1)";
+    let behind = [&data("bad\n"), COPY_DONE, &query(insert), &run(insert), SYNC].concat();
+    for (table, readies, expected) in [
+        ("t", 1, "1 2 G ERROR:22P02 ZI T [0] C ZI"),
+        ("v", 3, "1 2 G ERROR:42809 ZI C ZI 1 2 C ZI T [2] C ZI"),
+    ] {
+        let seen = rig.same_as_direct(|client| {
+            client.sql("truncate t");
+            client.send(&[&run(&format!("copy {table} from stdin")), SYNC, &behind]);
+            client.send(&[&query("select count(*) from t")]);
+            (0..=readies).map(|_| client.ready()).collect()
+        });
+        assert_eq!(seen, expected);
+    }
+}
+
+#[test]
+fn failing_copies_in_a_pipeline_each_get_their_own_replies() {
+    let failing = [&run(COPY_IN), SYNC, &data("bad\n"), COPY_DONE, SYNC].concat();
+    let seen = Rig::single().same_as_direct(|client| {
+        client.send(&[&failing, &failing, &run("nonsense"), &run("select 1"), SYNC]);
+        client.send(&[&query("begin"), &failing, SYNC, &query("rollback")]);
+        (0..7).map(|_| client.ready()).collect()
+    });
+    let failed = "1 2 G ERROR:22P02";
+    assert_eq!(seen, format!("{failed} ZI {failed} ZI ERROR:42601 ZI C ZT {failed} ZE ZE C ZI"));
 }
 
 #[test]

@@ -71,7 +71,7 @@ pub(crate) struct Cuts {
 impl Cuts {
     pub(crate) const NONE: Self = Self { state: 0, longest: usize::MAX };
 
-    fn new(seed: u8) -> Self {
+    pub(crate) fn new(seed: u8) -> Self {
         let longest = if seed % 8 == 7 { usize::MAX } else { 2 << (seed % 8) };
         Self { state: seed.into(), longest }
     }

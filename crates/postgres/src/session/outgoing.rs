@@ -53,10 +53,14 @@ impl Outgoing<'_> {
         self.owe(Request::CopyEnd);
     }
 
-    /// A request that does nothing, and is answered whatever state the session is in.
+    /// Finds out which Syncs a failed COPY has ignored. The Close does nothing, and is answered
+    /// whatever state the session is in.
+    #[cold]
     pub(super) fn fence(&mut self) {
+        to_server::sync(self.out);
         to_server::close(self.out, object::PORTAL, &Slot::ERRAND.name());
-        self.owe(Request::Close);
+        to_server::sync(self.out);
+        self.replies.note_fence();
     }
 
     #[inline]

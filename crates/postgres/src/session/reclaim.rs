@@ -76,7 +76,8 @@ impl Remains<'_> {
     async fn wind_down(&mut self) -> Option<()> {
         let (upstream, replies) = (&mut Lane::default(), &self.lease.state.replies);
         // Our own requests are worth a wait. A statement of the client's must not get to commit.
-        let is_running = replies.is_waiting() && !replies.is_copying_in();
+        let is_running =
+            replies.is_waiting() && !(replies.is_copying_in() || replies.is_in_doubt());
         let mut next_cancel =
             Deadline::after(if is_running { Duration::ZERO } else { CANCEL_AGAIN });
         loop {

@@ -1,12 +1,16 @@
 //! The replies that a server owes, in order. This is how the relay knows whose each message is, and
 //! when a connection can go to another client.
 
+mod copy_in;
+mod doubt;
 mod request;
 
 use std::collections::VecDeque;
 
 use stillwell_runtime::net::prefetch;
 
+use self::copy_in::CopyIn;
+use self::doubt::Doubt;
 pub(crate) use self::request::Request;
 use crate::wire::tag::server;
 
@@ -35,6 +39,12 @@ struct Entry {
     treatment: Treatment,
 }
 
+impl Entry {
+    fn is_clients_batch(&self) -> bool {
+        self.request.ends_batch() && self.treatment == Treatment::Forward
+    }
+}
+
 /// What to do with one message from the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reply {
@@ -49,16 +59,6 @@ pub(crate) struct Reply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Unexpected;
 
-/// The state of a COPY FROM STDIN by the first entry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum CopyIn {
-    #[default]
-    None,
-    /// The server is reading data, and the client has not ended it.
-    Open,
-    Ended,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Progress {
     /// The last reply was ReadyForQuery.
@@ -68,7 +68,8 @@ enum Progress {
     Answering,
     /// An extended request has been answered, and no Sync since.
     Unsynced,
-    /// After an error, the server discards whatever it is sent now, up to a Sync.
+    /// After an error, all requests are skipped up to a Sync. None of them may be sent, since a
+    /// fence may have ended the server's own skipping.
     Skipping,
 }
 
@@ -80,10 +81,11 @@ pub(crate) struct Replies {
     /// The tag of the latest reply, other than CloseComplete.
     last: u8,
     copy: CopyIn,
-    /// How many Syncs were sent during a COPY that then failed. The server ignored those that it
-    /// had read by then and answers the others, and it doesn't say how far it got. The doubt ends
-    /// with the first reply to a later request.
-    doubtful_syncs: usize,
+    /// The Syncs that were sent while the COPY was open. They have no entries, being unlimited.
+    syncs_in_copy: usize,
+    /// The last message of a COPY that went out behind an unanswered Sync.
+    copy_after_sync: Serial,
+    doubt: Option<Box<Doubt>>,
     sent: Serial,
     last_batch_end: Serial,
 }
@@ -109,15 +111,9 @@ impl Replies {
         if request.ends_batch() {
             self.last_batch_end = entry.serial;
         }
-        if self.copy == CopyIn::Open && ends_copy(&entry) {
-            self.copy = CopyIn::Ended;
-        }
-        let needless = match (request, self.owed.back()) {
-            (Request::CopyData | Request::CopyEnd, None) => true,
-            (Request::CopyData, Some(last)) => last.request == Request::CopyData,
-            _ => false,
-        };
-        if !needless {
+        if request.is_copy() || self.is_copying_in() {
+            self.push_for_copy(entry);
+        } else {
             self.owed.push_back(entry);
         }
         entry.serial
@@ -130,12 +126,12 @@ impl Replies {
         if tag != server::CLOSE_COMPLETE {
             self.last = tag;
         }
-        if self.doubtful_syncs != 0 && self.answers_doubtful_sync(tag) {
-            return Ok(Reply { forward: true, serial: 0, follows_ready });
+        if self.is_in_doubt() {
+            return Ok(Reply { forward: self.hear_in_doubt(tag)?, serial: 0, follows_ready });
         }
         let entry = *self.owed.front().ok_or(Unexpected)?;
         if tag == server::ERROR {
-            self.fail(entry.request);
+            self.fail(entry.request)?;
             return Ok(Reply { forward: true, serial: entry.serial, follows_ready });
         }
         let completed = entry.request.is_completed_by(tag).ok_or(Unexpected)?;
@@ -143,7 +139,7 @@ impl Replies {
             return Err(Unexpected);
         }
         if tag == server::COPY_IN {
-            self.copy = if self.copy_end().is_some() { CopyIn::Ended } else { CopyIn::Open };
+            self.begin_copy();
         } else if self.copy != CopyIn::None {
             self.finish_copy()?;
         }
@@ -189,7 +185,7 @@ impl Replies {
         self.owed.front().is_some_and(|entry| entry.treatment == Treatment::Swallow)
     }
 
-    /// The server would ignore all but a Sync now.
+    /// All but a Sync is to be ignored now.
     #[inline]
     pub(crate) fn is_skipping(&self) -> bool {
         self.progress == Progress::Skipping
@@ -198,18 +194,7 @@ impl Replies {
     /// Nothing is owed and nothing is unsynced.
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
-        self.owed.is_empty() && self.progress == Progress::Ready && self.doubtful_syncs == 0
-    }
-
-    /// Only a further request can tell whether the server has more to say.
-    #[inline]
-    pub(crate) fn needs_fence(&self) -> bool {
-        self.doubtful_syncs != 0 && self.owed.is_empty() && self.progress == Progress::Ready
-    }
-
-    /// The last thing that the server did was to fail a COPY.
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.doubtful_syncs != 0
+        self.owed.is_empty() && self.progress == Progress::Ready
     }
 
     /// The server may be running something.
@@ -237,13 +222,7 @@ impl Replies {
         };
         let answered =
             self.owed.front().into_iter().chain(self.owed.iter().skip(read_by_copy.max(1)));
-        answered.filter(|it| it.request.ends_batch() && it.treatment == Treatment::Forward).count()
-    }
-
-    /// The server would ignore a Sync now.
-    #[inline]
-    pub(crate) fn is_copying_in(&self) -> bool {
-        self.copy == CopyIn::Open
+        answered.filter(|entry| entry.is_clients_batch()).count()
     }
 
     #[inline]
@@ -260,62 +239,18 @@ impl Replies {
     }
 
     #[cold]
-    fn answers_doubtful_sync(&mut self, tag: u8) -> bool {
-        if tag != server::READY {
-            self.doubtful_syncs = 0;
-            return false;
-        }
-        let is_sync = |entry: &Entry| entry.request == Request::Sync;
-        if self.progress == Progress::Answering || self.owed.front().is_some_and(is_sync) {
-            return false;
-        }
-        self.doubtful_syncs -= 1;
-        self.progress = Progress::Ready;
-        true
-    }
-
-    #[cold]
-    fn fail(&mut self, request: Request) {
+    fn fail(&mut self, request: Request) -> Result<(), Unexpected> {
         if self.copy != CopyIn::None {
-            self.fail_copy();
+            self.fail_copy()?;
         }
-        if request.ends_batch() {
+        if request.ends_batch() || self.is_in_doubt() {
             self.progress = Progress::Answering;
-            return;
+            return Ok(());
         }
-        self.pop();
-        self.progress = Progress::Unsynced;
-        // A doubtful Sync may have ended the skipping. Expecting too much is the safe mistake: it
-        // keeps the connection from other clients.
-        if self.doubtful_syncs == 0 {
-            let sync = self.owed.iter().position(|entry| entry.request == Request::Sync);
-            self.owed.drain(..sync.unwrap_or(self.owed.len()));
-            if sync.is_none() {
-                self.progress = Progress::Skipping;
-            }
-        }
-    }
-
-    /// The server has read everything up to the end of the data, and ignored the Syncs in it.
-    fn finish_copy(&mut self) -> Result<(), Unexpected> {
-        let end = self.copy_end().filter(|&end| self.owed[end].request == Request::CopyEnd);
-        self.owed.drain(1..=end.ok_or(Unexpected)?);
-        self.copy = CopyIn::None;
+        let sync = self.owed.iter().position(|entry| entry.request == Request::Sync);
+        self.owed.drain(..sync.unwrap_or(self.owed.len()));
+        self.progress = if sync.is_some() { Progress::Unsynced } else { Progress::Skipping };
         Ok(())
-    }
-
-    /// A server that has ignored a Sync reads on, so it has read none after the last data sent.
-    fn fail_copy(&mut self) {
-        let end = self.copy_end().map_or(self.owed.len(), |end| end + 1);
-        if let Some(last) = self.owed.range(..end).rposition(|entry| entry.request.is_copy()) {
-            let sent = self.owed.drain(1..=last);
-            self.doubtful_syncs = sent.filter(|entry| entry.request == Request::Sync).count();
-        }
-        self.copy = CopyIn::None;
-    }
-
-    fn copy_end(&self) -> Option<usize> {
-        self.owed.iter().skip(1).position(ends_copy).map(|position| position + 1)
     }
 
     #[inline]
@@ -323,10 +258,6 @@ impl Replies {
         self.owed.pop_front();
         while self.owed.pop_front_if(|entry| entry.request.is_copy()).is_some() {}
     }
-}
-
-fn ends_copy(entry: &Entry) -> bool {
-    !matches!(entry.request, Request::CopyData | Request::Sync)
 }
 
 #[cfg(test)]

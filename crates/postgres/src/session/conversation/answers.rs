@@ -53,9 +53,7 @@ impl Conversation<'_> {
         }
         let replies = &mut sides.connection.replies;
         if replies.needs_fence() && sides.upstream.is_between_messages() {
-            let mut out = Outgoing { out: sides.upstream.insert(), replies };
-            out.fence();
-            out.sync();
+            Outgoing { out: sides.upstream.insert(), replies }.fence();
         }
         Ok(())
     }
@@ -256,8 +254,7 @@ fn vet(Header { tag, length }: Header) -> Result<(), Break> {
 #[inline(never)]
 fn vet_beginning(bytes: &[u8], replies: &Replies) -> Result<(), Break> {
     let &[tag, ..] = bytes else { return Ok(()) };
-    let is_unasked = !(replies.is_waiting() || replies.is_in_doubt());
-    if is_unasked && !(server::is_asynchronous(tag) || tag == server::ERROR) {
+    if !(replies.is_waiting() || server::is_asynchronous(tag) || tag == server::ERROR) {
         return Err(unexpected(tag));
     }
     vet(Header::parse(bytes).map_err(malformed)?.unwrap_or(Header { tag, length: 0 }))

@@ -81,6 +81,7 @@ impl Conversation<'_> {
         let Sides { upstream, state, connection } = sides;
         if !request.is_copy() && self.is_too_early(state, connection)
             || !connection.replies.has_room()
+            || connection.replies.is_in_doubt()
         {
             return Ok(Some(Pause::NeedsReplies));
         }

@@ -201,11 +201,13 @@ fn an_abandoned_copy_is_failed_and_fenced() {
     let mut bench = Bench::new(PoolMode::Transaction);
     bench.client(&["P\0\0", "B\0\0", "E", "S"]);
     bench.server(&["1", NO_TYPES, "n", "2", "G"]).unwrap();
-    assert_eq!(bench.client(&["d", "S", "d"]), "dd");
-    assert_eq!(bench.wind_down(), "fS");
-    bench.server(&[ERROR, "ZI"]).unwrap();
-    assert_eq!(bench.wind_down(), "CS");
-    bench.server(&["3", "ZI"]).unwrap();
+    assert_eq!(bench.client(&["d", "S", "d"]), "dSd");
+    assert_eq!(bench.wind_down(), "f");
+    bench.server(&[ERROR]).unwrap();
+    assert_eq!(bench.wind_down(), "SCS");
+    bench.server(&["ZI", "3", "ZI"]).unwrap();
+    assert_eq!(bench.wind_down(), "S");
+    bench.server(&["ZI"]).unwrap();
     assert!(bench.is_at_rest());
 }
 

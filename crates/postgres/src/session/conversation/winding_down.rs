@@ -18,16 +18,17 @@ impl Conversation<'_> {
             Outgoing { out: sides.upstream.insert(), replies: &mut sides.connection.replies };
         if out.replies.is_copying_in() {
             out.copy_fail("the client has gone");
+        } else if out.replies.needs_fence() {
+            out.fence();
         } else if out.replies.is_waiting() {
             if !out.replies.awaits_ready() && !has_output {
                 to_server::flush(out.out);
             }
-            return;
-        } else if is_idle {
-            return;
-        } else if !out.replies.is_in_doubt() {
-            out.query("ROLLBACK");
+        } else if !is_idle {
+            if !out.replies.is_skipping() {
+                out.query("ROLLBACK");
+            }
+            out.sync();
         }
-        out.sync();
     }
 }

@@ -111,21 +111,18 @@ pub(super) struct Dispatch<'a> {
 impl Dispatch<'_> {
     #[inline]
     pub(super) fn decide(&mut self, request: Request, body: Body<'_>) -> Decision {
-        let replies = &self.connection.replies;
         if request.is_copy() {
             self.pass(request);
             return Ok(Sending::AsItIs);
         }
-        if replies.is_copying_in() {
-            if request == Request::Sync {
-                return Ok(Sending::Replaced);
+        if request != Request::Sync {
+            if self.connection.replies.is_copying_in() {
+                self.ahead().copy_fail("the client sent a request in the middle of a COPY");
             }
-            self.ahead().copy_fail("the client sent a request in the middle of a COPY");
-        }
-        if self.connection.replies.oldest_owed() <= self.progress.barrier
-            && request != Request::Sync
-        {
-            return Err(Held);
+            let replies = &self.connection.replies;
+            if replies.oldest_owed() <= self.progress.barrier || replies.may_fall_in_doubt() {
+                return Err(Held);
+            }
         }
         let sending = self.route(request, body).inspect_err(|Held| self.put_off(request, body))?;
         (self.progress.way_from, self.progress.described_types) = (None, None);

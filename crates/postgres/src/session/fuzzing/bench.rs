@@ -120,7 +120,7 @@ impl<'a> Bench<'a> {
             Ok(Ends(())) => End::Silence,
             Err(Break::ClientFault(_)) => End::Fault,
             Err(Break::ServerFarewell) => return Ends(End::Fault),
-            Err(cause) if self.is_honest && !place.is_ambiguous() => {
+            Err(cause) if self.is_honest => {
                 panic!("a server that behaves has caused {cause:?}")
             }
             Err(_) => return Ends(End::Fault),
@@ -171,10 +171,10 @@ impl<'a> Bench<'a> {
                 continue;
             }
             if !place.has_news() && !place.speak_unasked(&mut self.mischief) {
-                assert!(
-                    !self.is_honest || place.is_ambiguous() || pause != Pause::NeedsReplies,
-                    "each waits for the other"
-                );
+                let is_owed = pause == Pause::NeedsReplies
+                    || place.connection.replies.awaits_ready()
+                        && self.upstream.is_between_messages();
+                assert!(!(self.is_honest && is_owed), "each waits for the other");
                 return Ok(Ends(()));
             }
             place.read(&mut conversation.downstream, &mut self.cuts);

@@ -17,11 +17,12 @@ impl Model {
                 self.say(server::EMPTY_QUERY);
                 return Ok(());
             }
-            [b"copy", ..] => {
+            [b"copy", ref rest @ ..] => {
                 (self.is_copying, self.has_written) = (true, true);
                 self.say(server::COPY_IN);
                 self.flush();
-                return Ok(());
+                // As one into a view does, it fails before it has read anything.
+                return if rest == [b"view"] { Err(Failed) } else { Ok(()) };
             }
             [b"execute", name] => {
                 let (text, _) = self.statements.get(simple(name, text)?).ok_or(Failed)?.clone();

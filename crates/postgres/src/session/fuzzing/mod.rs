@@ -4,6 +4,8 @@ mod bench;
 mod commands;
 mod model;
 mod place;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -30,11 +30,7 @@ pub(super) struct Model {
     /// Of transactions that have written.
     pub(super) commits: usize,
     pub(super) has_unseen_state: bool,
-    /// A COPY has ignored a Sync and failed, and a request has then been skipped. No relay can tell
-    /// which Sync is answered next, so it may expect replies that never come.
-    pub(super) is_ambiguous: bool,
     pub(super) out: Buffer,
-    has_ignored_sync: bool,
     flushed: Vec<u8>,
     inbox: Buffer,
     told: Reports,
@@ -91,10 +87,7 @@ impl Model {
             _ if self.is_copying => return self.copy(tag, fields.rest()),
             client::SYNC => self.is_skipping = false,
             client::COPY_DATA | client::COPY_DONE | client::COPY_FAIL => return Ok(()),
-            _ if self.is_skipping => {
-                self.is_ambiguous |= self.has_ignored_sync && tag != client::FLUSH;
-                return Ok(());
-            }
+            _ if self.is_skipping => return Ok(()),
             _ => {}
         }
         self.is_unsynced |= tag != client::FLUSH;
@@ -185,11 +178,10 @@ impl Model {
     fn copy(&mut self, tag: u8, body: &[u8]) -> Done {
         match tag {
             client::COPY_DATA if body == b"bad" => return Err(Failed),
-            client::COPY_DATA | client::FLUSH => {}
-            client::SYNC => self.has_ignored_sync = true,
+            client::COPY_DATA | client::FLUSH | client::SYNC => {}
             client::COPY_FAIL => return Err(Failed),
             client::COPY_DONE => {
-                (self.is_copying, self.has_ignored_sync) = (false, false);
+                self.is_copying = false;
                 to_client::command_complete(&mut self.out, "COPY 0");
             }
             _ => {
@@ -232,7 +224,6 @@ impl Model {
         }
         self.reports.write_changes(&self.told, &mut self.out);
         (self.told, self.script, self.is_unsynced) = (self.reports.clone(), None, false);
-        self.has_ignored_sync = false;
         to_client::ready(&mut self.out, self.status);
         self.flush();
     }

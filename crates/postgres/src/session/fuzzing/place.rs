@@ -61,10 +61,6 @@ impl Place {
         mischief.pop_front().map(|step| self.replies.extend(step)).is_some()
     }
 
-    pub(super) fn is_ambiguous(&self) -> bool {
-        self.model.is_ambiguous
-    }
-
     pub(super) fn has_news(&self) -> bool {
         self.read < self.replies.len()
     }
@@ -129,10 +125,9 @@ impl Place {
             match conversation.hear_server(sides) {
                 Ok(()) => {}
                 Err(Break::ServerFarewell) => return,
-                Err(_) if self.is_ambiguous() => return,
                 Err(cause) => panic!("a server that behaves has caused {cause:?}"),
             }
         }
-        assert!(self.is_ambiguous(), "the connection does not come to rest");
+        panic!("the connection does not come to rest");
     }
 }

@@ -64,22 +64,38 @@ fn a_copy_that_fails_before_any_data_is_sent_answers_its_sync() {
 }
 
 #[test]
-fn a_sync_that_a_failed_copy_may_have_read_takes_a_fence_to_settle() {
-    for (before, after) in [("<Z", "<3Z"), ("<Z", "<Z3Z"), ("<ZZ", "<3Z")] {
+fn a_fence_shows_how_many_syncs_a_failed_copy_has_left_to_answer() {
+    for (answers, seen) in [("Z3Z", ""), ("ZZ3Z", "Z"), ("ZZZ3Z", "ZZ"), ("ZZZZ3Z", "ZZZ")] {
         let mut replies = Replies::default();
-        play(&mut replies, &format!(">PBES <12G >dcS <E {before}"));
-        assert_eq!(replies.needs_fence(), before == "<Z");
-        replies.push(Request::Close, Treatment::Swallow);
-        replies.push(Request::Sync, Treatment::Swallow);
-        assert_eq!(play(&mut replies, after), if after == "<Z3Z" { "Z" } else { "" });
-        assert!(replies.is_settled());
+        play(&mut replies, ">PBES <12G >dSdS");
+        assert!(replies.may_fall_in_doubt());
+        play(&mut replies, "<E");
+        assert!(replies.needs_fence());
+        replies.note_fence();
+        assert_eq!(play(&mut replies, &format!("<{answers}")), seen);
+        assert_eq!(
+            (replies.is_skipping(), replies.is_settled()),
+            (seen.is_empty(), !seen.is_empty())
+        );
     }
 }
 
 #[test]
-fn a_pipelined_request_ends_the_doubt_by_itself() {
-    settles_at_its_end(">BESdcSQ <2GEZCZ");
-    settles_at_its_end(">BESdcSQ <2GEZZCZ");
+fn more_answers_than_a_failed_copy_had_syncs_are_refused() {
+    let mut replies = Replies::default();
+    play(&mut replies, ">ESdc <GE");
+    replies.note_fence();
+    play(&mut replies, "<ZZ");
+    assert_eq!(replies.hear(b'Z'), Err(Unexpected));
+}
+
+#[test]
+fn syncs_in_a_copy_take_no_memory() {
+    let mut replies = Replies::default();
+    play(&mut replies, &format!(">Q <G >{}", "SdS".repeat(LIMIT)));
+    assert_eq!(replies.owed.len(), 2);
+    play(&mut replies, ">c <CZ");
+    assert!(replies.is_settled() && !replies.may_fall_in_doubt());
 }
 
 #[test]
