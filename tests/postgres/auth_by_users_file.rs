@@ -55,6 +55,19 @@ fn each_method_works_with_each_entry_and_server_that_it_can() {
 }
 
 #[test]
+fn a_password_is_normalized_just_where_the_server_does_that() {
+    // Unassigned in Unicode 3.2 and deprecated, but not once normalized; Hebrew only once normalized;
+    // and right to left to its end only until then.
+    let passwords = ["pass\u{1f21a}", "pa\u{341}ss", "pass\u{2135}", "\u{5d0}\u{fb1d}"];
+    let users = passwords.map(|password| role("scram", password));
+    let entries: Vec<_> = users.iter().map(String::as_str).zip(passwords).collect();
+    let proxy = proxy("scram-sha-256", &entries, "");
+    for (user, password) in entries {
+        assert_eq!(whoami(&proxy, user, password).success(), user);
+    }
+}
+
+#[test]
 fn an_unknown_user_looks_like_a_wrong_password() {
     let known = role("scram", "secret");
     for (auth, secret, first) in [

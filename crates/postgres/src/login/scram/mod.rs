@@ -4,8 +4,7 @@ mod acceptor;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod prover;
-
-use std::borrow::Cow;
+mod saslprep;
 
 pub(crate) use acceptor::{Acceptor, Hello};
 use base64::Engine;
@@ -129,11 +128,8 @@ impl Keys {
     }
 
     fn derive_here(password: &[u8], salting: Salting) -> Self {
-        // As on the server, a password that SASLprep can't take is used as it is.
-        let prepared =
-            str::from_utf8(password).ok().and_then(|text| stringprep::saslprep(text).ok());
-        let prepared = prepared.filter(|text| !text.is_empty());
-        let password = prepared.as_ref().map_or(password, |text: &Cow<'_, str>| text.as_bytes());
+        let prepared = saslprep::prepare(password);
+        let password = prepared.as_ref().map_or(password, String::as_bytes);
         let salted =
             pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password, &salting.salt, salting.iterations);
         Self {
