@@ -57,6 +57,17 @@ fn notices_and_reports_may_come_at_any_moment() {
 }
 
 #[test]
+fn the_version_may_be_lowered_after_authentication_too() {
+    let play = Play::new(TRUST, "");
+    for (minor, expected) in [(0, IN), (9, BROKEN)] {
+        let (mut client, mut server) = begin(&play);
+        let offer = message(b'v', [0, 3, 0, minor, 0, 0, 0, 0]);
+        server.send(&[&authentication(0, ""), &offer, READY]);
+        assert_eq!(client.ready(), expected);
+    }
+}
+
+#[test]
 fn an_iteration_count_out_of_bounds_is_refused_before_any_work() {
     let play = Play::new(TRUST, "password = 'secret'");
     for count in ["0", "-1", "1000001", "2147483647", "99999999999999999999"] {

@@ -84,10 +84,7 @@ impl<'a, S: Conduit> ServerLogin<'a, S> {
         to_server::startup(&mut self.channel.outbox, version, parameters);
         let mut message = self.receive().await?;
         if message.tag == server::NEGOTIATE_VERSION {
-            // Some servers give only the minor number. Every version up to ours is spoken alike.
-            if Version(Fields(&message.body).u32()?) > version {
-                return Err(Failure::server_protocol("it insists on a later version"));
-            }
+            check_version(&message.body, version)?;
             message = self.receive().await?;
         }
         challenge(&message)
@@ -162,6 +159,8 @@ impl<'a, S: Conduit> ServerLogin<'a, S> {
                     welcome.cancel_key.is_encrypted = self.channel.stream.is_tls();
                     welcome.cancel_key.issuer = self.channel.stream.peer_address().map(Box::new);
                 }
+                // The protocol allows it this late too.
+                server::NEGOTIATE_VERSION => check_version(&body, Version::LATEST)?,
                 server::READY if *body == [IDLE] => break,
                 _ => return Err(unexpected(tag)),
             }
@@ -232,6 +231,12 @@ impl<'a, S: Conduit> ServerLogin<'a, S> {
              A SCRAM secret works only if it is the server's own and the client uses SCRAM.",
         )
     }
+}
+
+/// Some servers give only the minor number. Every version up to ours is spoken alike.
+fn check_version(offer: &[u8], latest: Version) -> Result<(), Failure> {
+    let is_known = Version(Fields(offer).u32()?) <= latest;
+    is_known.then_some(()).ok_or_else(|| Failure::server_protocol("it insists on a later version"))
 }
 
 fn challenge(message: &Message) -> Result<Challenge, Failure> {
