@@ -201,7 +201,7 @@ fn a_script_that_ignores_errors_runs_nothing_outside_a_block_whose_begin_was_los
     let mut client = front.connect();
     front.write(&mut client, 0);
     cluster[0].freeze();
-    assert_eq!(client.sql("BEGIN;"), "C ZT");
+    assert_eq!(client.sql("/* script */ BEGIN;"), "C ZT");
     cluster[0].thaw();
     assert_eq!(client.sql("insert into t values (1)"), "ERROR:40001 ZE");
     assert_eq!(client.sql("insert into t values (2)"), "ERROR:25P02 ZE");

@@ -27,6 +27,20 @@ pub(crate) fn statements<'a>(
     }
 }
 
+/// The command tag of a text that only begins a transaction.
+pub(crate) fn lone_begin(text: &[u8], dialect: Dialect) -> Option<&'static str> {
+    // Other texts are read no further.
+    Lexer::new(text, dialect).next().filter(|first| first.is_any(&["begin", "start"]))?;
+    let (mut count, mut found) = (0, None);
+    statements(text, dialect, |statement| {
+        count += 1;
+        if let Verb::Begin { tag, .. } = statement.verb() {
+            found = Some(tag);
+        }
+    });
+    found.filter(|_| count == 1)
+}
+
 pub(crate) struct Statement<'a, 'l>(&'l mut Lexer<'a>);
 
 pub(crate) enum Verb<'a, 'l> {

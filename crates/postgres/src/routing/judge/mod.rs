@@ -14,7 +14,7 @@ use self::transaction::Transaction;
 use crate::catalog::{Catalog, Hazards};
 use crate::settings::{Reports, Settings};
 pub(crate) use crate::sql::fingerprint;
-use crate::sql::{Dialect, Uses, Verb, ends_in_comment, statements};
+use crate::sql::{Dialect, Uses, Verb, statements};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Asker<'a> {
@@ -64,9 +64,6 @@ pub(crate) struct Verdict {
     pub(crate) touch: Touch,
     /// Of the first statement that was heard.
     pub(crate) first: Option<Control>,
-    /// All that has been heard is one valid BEGIN or START TRANSACTION that a standby can run, whose
-    /// command tag this is.
-    pub(crate) lone_begin: Option<&'static str>,
     /// A read-only transaction is open after all that has been heard.
     pub(crate) is_read_only: bool,
 }
@@ -81,7 +78,6 @@ pub(crate) struct Judge<'a> {
     transaction: Transaction,
     /// A statement may have changed the defaults of transactions, which `asker` does not show.
     has_changed_session: bool,
-    has_run: bool,
     /// The highest touch of the queries that have no write in their text, up to `Touch::Reads`.
     read: Touch,
     verdict: Verdict,
@@ -103,7 +99,6 @@ impl<'a> Judge<'a> {
             dialect,
             transaction: if is_read_only { Transaction::ReadOnly } else { Transaction::Other },
             has_changed_session: false,
-            has_run: false,
             read: Touch::Nothing,
             verdict: Verdict::default(),
         }
@@ -116,42 +111,32 @@ impl<'a> Judge<'a> {
         statements(text, self.dialect, |statement| {
             let to = ruling.of(&statement);
             self.statement(statement.verb(), to);
-            (is_empty, self.has_run) = (false, true);
+            is_empty = false;
         });
         if is_empty {
             self.obey(ruling.of_text());
-            self.has_run = true;
         }
-        self.verdict.lone_begin.take_if(|_| is_empty || !is_surely_valid(text, self.dialect));
     }
 
     /// `text` is only parsed or described. That needs the server that would run it, but begins, ends
     /// and writes nothing: a read counts as `Touch::Reads` at most, and all else as `Touch::Nothing`.
     /// Any server will do for a BEGIN, which may yet be made read-only.
     pub(crate) fn prepare(&mut self, text: &[u8]) {
-        let mut trial = Self { has_run: false, ..self.clone() };
+        let mut trial = self.clone();
         trial.run(text);
         let verdict = &mut self.verdict;
         (verdict.primary, verdict.first) = (trial.verdict.primary, trial.verdict.first);
         verdict.wants_standby = trial.verdict.wants_standby;
         verdict.touch = verdict.touch.max(trial.read);
-        if trial.verdict.lone_begin.is_none() {
-            (verdict.lone_begin, self.has_run) = (None, true);
-        }
     }
 
     pub(crate) fn verdict(&self) -> Verdict {
         let mut judge = self.clone();
         judge.settle();
-        Verdict {
-            lone_begin: judge.verdict.lone_begin.filter(|_| judge.verdict.primary.is_none()),
-            is_read_only: judge.transaction == Transaction::ReadOnly,
-            ..judge.verdict
-        }
+        Verdict { is_read_only: judge.transaction == Transaction::ReadOnly, ..judge.verdict }
     }
 
     fn statement(&mut self, verb: Verb<'_, '_>, to: Option<Destination>) {
-        self.verdict.lone_begin = None;
         self.verdict.first.get_or_insert(match verb {
             Verb::Commit { .. } | Verb::PrepareTransaction => Control::Commit,
             Verb::Rollback { .. } => Control::Rollback,
@@ -173,7 +158,7 @@ impl<'a> Judge<'a> {
                 self.doubt_if(!is_inside);
             }
             Verb::Show { is_about_role } => self.doubt_if(is_about_role && !is_vouched_for),
-            Verb::Begin { tag, modes } => self.begin(tag, modes),
+            Verb::Begin { modes, .. } => self.begin(modes),
             Verb::SetTransaction(modes) => self.set_modes(modes),
             Verb::Commit { chains: true }
             | Verb::Rollback { chains: true }
@@ -262,10 +247,4 @@ impl<'a> Judge<'a> {
     fn touch(&mut self, touch: Touch) {
         self.verdict.touch = self.verdict.touch.max(touch);
     }
-}
-
-/// Whether no server would object to the spacing and the comments around valid words.
-fn is_surely_valid(text: &[u8], dialect: Dialect) -> bool {
-    text.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t' | b'\n' | b'\r'))
-        && !ends_in_comment(text, dialect)
 }

@@ -16,9 +16,8 @@ pub(super) enum Transaction {
 }
 
 impl Judge<'_> {
-    pub(super) fn begin(&mut self, tag: &'static str, modes: Modes) {
+    pub(super) fn begin(&mut self, modes: Modes) {
         if self.transaction == Transaction::Other {
-            self.verdict.lone_begin = Some(tag).filter(|_| !self.has_run);
             self.transaction = Transaction::Opening {
                 is_read_only: self.is_read_only_by_default(),
                 is_serializable: self.is_serializable_by_default(),

@@ -209,7 +209,8 @@ impl<'a> Request<'a> {
             && self.pool.mode == PoolMode::Transaction
             && self.roaming.block.is_none()
             && !state.listening.is_active();
-        let tag = survey.verdict.lone_begin.filter(|_| is_deferrable)?;
+        let dialect = is_deferrable.then(|| Dialect::of(&state.profile.told))?;
+        let tag = survey::plain_begin(upstream.waiting(), dialect)?;
         let header: Header = upstream.next().ok()??;
         self.roaming.block = Some(Block::Begun(upstream.body(header)?.to_vec()));
         Some(self.answer(header, tag, OPEN))

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::routing::{self, Judge, Touch, Verdict, Why};
 use crate::session::statements::{Origin, Statements};
-use crate::sql::{self, Dialect, Verb};
+use crate::sql::{self, Dialect};
 use crate::wire::tag::{client, object};
 use crate::wire::{Fields, Header, cut_name};
 
@@ -86,28 +86,28 @@ pub(super) fn fingerprint(bytes: &[u8], statements: &Statements, dialect: Dialec
 
 /// The command tag of the first message, if that is a Query which only begins a transaction.
 pub(super) fn lone_begin(bytes: &[u8], dialect: Dialect) -> Option<&'static str> {
-    let (tag, mut fields) = messages(bytes).next()?;
-    // Other queries are spared the lexer.
-    let may_begin = matches!(fields.0, [b'b' | b'B', ..] | [b's' | b'S', b't' | b'T', ..]);
-    let text = (tag == client::QUERY && may_begin).then(|| fields.text().ok())??;
-    let (mut count, mut found) = (0, None);
-    sql::statements(text, dialect, |statement| {
-        count += 1;
-        if let Verb::Begin { tag, .. } = statement.verb() {
-            found = Some(tag);
-        }
-    });
-    found.filter(|_| count == 1)
+    sql::lone_begin(first_query(bytes)?, dialect)
+}
+
+/// The same, if no server would object to the spacing and the comments around its words.
+pub(super) fn plain_begin(bytes: &[u8], dialect: Dialect) -> Option<&'static str> {
+    let (tag, text) = (lone_begin(bytes, dialect)?, first_query(bytes)?);
+    let is_plain = text.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t' | b'\n' | b'\r'));
+    (is_plain && !sql::ends_in_comment(text, dialect)).then_some(tag)
 }
 
 /// Whether the first message is a Query that only ends a transaction, in the one word that drivers use.
 pub(super) fn is_lone_end(bytes: &[u8]) -> bool {
-    let Some((client::QUERY, mut fields)) = messages(bytes).next() else { return false };
-    let text = fields.text().unwrap_or_default().trim_ascii();
+    let text = first_query(bytes).unwrap_or_default().trim_ascii();
     let word = text.strip_suffix(b";").unwrap_or(text);
     ["rollback", "abort", "commit", "end"]
         .iter()
         .any(|end| word.eq_ignore_ascii_case(end.as_bytes()))
+}
+
+fn first_query(bytes: &[u8]) -> Option<&[u8]> {
+    let Some((client::QUERY, mut fields)) = messages(bytes).next() else { return None };
+    fields.text().ok()
 }
 
 /// Forgets the statements that a batch may have made, so that it can be sent again.
@@ -238,6 +238,26 @@ mod tests {
     #[test]
     fn a_query_among_unsynced_requests_is_no_end() {
         assert_eq!(end(&batch(&["P\0x\0", "Qy\0", "S"]), 0), End::Obscure);
+    }
+
+    #[test]
+    fn a_lone_begin_is_found_behind_comments_and_is_plain_only_if_those_are() {
+        for (sql, tag, is_plain) in [
+            ("BEGIN", Some("BEGIN"), true),
+            (" /* a */ begin transaction read only, not deferrable;; -- b", Some("BEGIN"), true),
+            ("start transaction read only", Some("START TRANSACTION"), true),
+            ("begin /* open", Some("BEGIN"), false),
+            ("begin /* é */", Some("BEGIN"), false),
+            ("begin\x0bread only", Some("BEGIN"), false),
+            ("begin; select 1", None, false),
+            ("select 1; begin", None, false),
+            ("begin; begin", None, false),
+            ("start read only", None, false),
+        ] {
+            let (bytes, dialect) = (batch(&[&format!("Q{sql}\0")]), Dialect::default());
+            assert_eq!(lone_begin(&bytes, dialect), tag, "{sql}");
+            assert_eq!(plain_begin(&bytes, dialect), tag.filter(|_| is_plain), "{sql}");
+        }
     }
 
     proptest! {

@@ -110,27 +110,15 @@ fn the_first_statement_is_told() {
 }
 
 #[test]
-fn only_a_valid_begin_is_lone() {
-    for (sql, tag) in [
-        ("BEGIN READ ONLY", Some("BEGIN")),
-        ("/* a */ begin transaction read only, not deferrable;; -- b", Some("BEGIN")),
-        ("start transaction isolation level read committed read only", Some("START TRANSACTION")),
-        ("begin", None),
-        ("begin read only; select 1", None),
-        ("select 1; begin read only", None),
-        ("begin read only; begin read only", None),
-        ("begin; set transaction read only", None),
-        ("begin read only nonsense", None),
-        ("begin, read only", None),
-        ("begin read only isolation level", None),
-        ("begin read only /* open", None),
-        ("begin read only /* é */", None),
-        ("begin\x0bread only", None),
-        ("start read only", None),
+fn a_begin_that_a_server_may_refuse_is_left_to_the_primary() {
+    for sql in [
+        "begin read only nonsense",
+        "begin, read only",
+        "begin read only isolation level",
+        "start read only",
     ] {
-        assert_eq!(Client::new().runs(sql).lone_begin, tag, "{sql}");
+        assert_ne!(Client::new().runs(sql).primary, STANDBY, "{sql}");
     }
-    assert_eq!(Client::inside().runs("begin read only").lone_begin, None);
 }
 
 #[test]
@@ -164,8 +152,6 @@ fn a_batch_is_judged_across_its_texts() {
         }
         judge.verdict()
     };
-    assert_eq!(batch(&["BEGIN READ ONLY"]).lone_begin, Some("BEGIN"));
-    assert_eq!(batch(&["BEGIN READ ONLY", ""]).lone_begin, None);
     assert_eq!(batch(&["BEGIN", "SET TRANSACTION READ ONLY", "select random()"]).primary, STANDBY);
     assert_eq!(batch(&["BEGIN", "select 1"]).primary, WRITE);
 }
