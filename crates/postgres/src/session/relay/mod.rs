@@ -3,20 +3,22 @@
 mod cancels;
 mod clock;
 mod oversight;
+mod sockets;
 mod watched;
 
 use std::future::poll_fn;
+use std::mem;
 use std::task::{Context, Poll};
-use std::{io, mem};
 
 use stillwell_config::postgres::PoolMode;
 use stillwell_runtime::Client;
-use stillwell_runtime::net::{Buffer, Deadline, Stream, prefetch, recycled};
+use stillwell_runtime::net::{Buffer, Deadline, prefetch, recycled};
 use stillwell_runtime::pool::CloseReason;
 
 pub(super) use self::cancels::Cancel;
 use self::clock::Ends;
 pub(super) use self::clock::Phase;
+pub(super) use self::sockets::drain;
 use super::attempt::Attempt;
 use super::connection::Turn;
 use super::conversation::{Break, Conversation, Pause, Sides};
@@ -24,12 +26,10 @@ use super::pins::{Cause, Pins};
 use super::reclaim::Remains;
 use super::review::Review;
 use super::{Session, Terms};
-use crate::failure::Failure;
 use crate::listener::Listener;
 use crate::server::{Lease, Pool};
 use crate::sql::Flags;
 use crate::visit::{Figure, Visit};
-use crate::wire::Lane;
 use crate::wire::tag::IDLE;
 
 pub(super) struct Relay<'a> {
@@ -216,62 +216,6 @@ impl<'a> Relay<'a> {
     }
 
     #[inline]
-    fn write(&mut self, context: &mut Context<'_>) -> Result<(), Break> {
-        let is_held = self.conversation.is_held();
-        let (upstream, downstream) =
-            (&mut self.session.upstream, &mut self.conversation.downstream);
-        if upstream.has_output() {
-            // A server that has stopped listening may have said why, and the next read will tell.
-            let _ = drain(context, upstream, &mut self.lease.stream);
-        }
-        let is_gone = downstream.has_output()
-            && !is_held
-            && drain(context, downstream, &mut self.client.stream)
-                .map(|count| self.session.visit.add(Figure::Sent, count))
-                .is_err();
-        if is_gone && !self.leaving { Err(Break::ClientGone) } else { Ok(()) }
-    }
-
-    /// Tells whether anything came.
-    #[inline]
-    fn read_server(&mut self, context: &mut Context<'_>) -> Result<bool, Break> {
-        if self.conversation.downstream.has_output() && !self.conversation.is_held() {
-            return Ok(false);
-        }
-        match self.lease.stream.poll_read(context, self.conversation.downstream.inbox()) {
-            Poll::Pending => Ok(false),
-            Poll::Ready(Ok(1..)) => {
-                self.fragment_due = None;
-                self.hear_server().map(|()| true)
-            }
-            Poll::Ready(Ok(0)) => Err(Break::ServerFault(Failure::server_lost("it was closed"))),
-            Poll::Ready(Err(error)) => Err(Break::ServerFault(Failure::server_lost(error))),
-        }
-    }
-
-    #[inline]
-    fn read_client(&mut self, context: &mut Context<'_>, pause: Pause) -> Result<bool, Break> {
-        if !matches!(pause, Pause::NeedsBytes | Pause::NeedsBody)
-            || self.session.upstream.has_output()
-            || self.conversation.is_held()
-        {
-            // What is still unread may end with a goodbye.
-            if self.client.stream.poll_eof(context).is_ready() {
-                self.start_grace();
-            }
-            return Ok(false);
-        }
-        match self.client.stream.poll_read(context, self.session.upstream.inbox()) {
-            Poll::Pending => Ok(false),
-            Poll::Ready(Ok(count @ 1..)) => {
-                self.session.visit.add(Figure::Received, count);
-                Ok(true)
-            }
-            Poll::Ready(_) => Err(Break::ClientGone),
-        }
-    }
-
-    #[inline]
     fn is_still(&self) -> bool {
         self.conversation.is_at_rest(&self.session.upstream, &self.lease.state)
             && !matches!(self.cancel, Cancel::InFlight(_))
@@ -333,26 +277,4 @@ fn sides<'s>(session: &'s mut Session, lease: &'s mut Lease<'_>) -> Sides<'s> {
         state: &mut session.state,
         connection: &mut lease.state,
     }
-}
-
-/// Writes a lane's output for as long as the stream takes it, and tells how much that was. An error
-/// drops it.
-#[inline]
-pub(super) fn drain(
-    context: &mut Context<'_>,
-    lane: &mut Lane,
-    stream: &mut Stream,
-) -> io::Result<usize> {
-    let mut count = 0;
-    while lane.has_output() {
-        match stream.poll_write(context, lane.output()) {
-            Poll::Pending => break,
-            Poll::Ready(written) => {
-                let written = written.inspect_err(|_| lane.drop_output())?;
-                lane.written(written);
-                count += written;
-            }
-        }
-    }
-    Ok(count)
 }
