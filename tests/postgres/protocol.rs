@@ -90,19 +90,14 @@ fn a_long_pipeline_streams_in_both_directions_at_once() {
 
 #[test]
 fn a_64_megabyte_statement_and_row_pass_in_constant_memory() {
-    let peak_kilobytes = |rig: &Rig| -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", rig.proxy.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse().unwrap()
-    };
     let rig = Rig::single();
     let mut client = rig.connect();
     client.process();
-    let (before, text) = (peak_kilobytes(&rig), "0123456789abcdef".repeat(4 << 20));
+    let (before, text) = (rig.proxy.memory("VmHWM"), "0123456789abcdef".repeat(4 << 20));
     client.send(&[&query(&format!("select '{text}'"))]);
     rig.wait_for_processes("wait_event = 'ClientWrite'", 1);
     assert!(client.ready() == format!("T [{text}] C ZI"));
-    assert!(peak_kilobytes(&rig) - before < 8 << 10);
+    assert!(rig.proxy.memory("VmHWM") - before < 8 << 10);
     assert_eq!(rig.connect().value("select 1"), "1");
 }
 
