@@ -55,6 +55,8 @@ pub(crate) struct Ledger<T: Cargo> {
     last_giver: usize,
     /// The keys that have an open connection. There may be thousands that have none.
     holders: BTreeSet<usize>,
+    /// Every key whose triage is on, among others that have had a turn wasted.
+    triaged: BTreeSet<usize>,
     random: fastrand::Rng,
 }
 
@@ -158,6 +160,7 @@ impl<T: Cargo> Ledger<T> {
             next_id: 0,
             last_giver: 0,
             holders: BTreeSet::new(),
+            triaged: BTreeSet::new(),
             random: fastrand::Rng::with_seed(settings.seed),
             settings,
         }

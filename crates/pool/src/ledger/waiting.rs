@@ -73,10 +73,17 @@ impl<T: Cargo> Ledger<T> {
 
     pub(crate) fn note_wasted(&mut self, now: Instant, key: usize, turn: Turn, served: Duration) {
         self.keys[key].triage.note_wasted(now, turn, served);
+        self.triaged.insert(key);
     }
 
-    pub(crate) fn is_overloaded(&self, now: Instant) -> bool {
-        self.keys.iter().any(|(_, account)| account.triage.is_on(now))
+    pub(crate) fn is_overloaded(&mut self, now: Instant) -> bool {
+        while let Some(&key) = self.triaged.first() {
+            if self.keys.get(key).is_some_and(|account| account.triage.is_on(now)) {
+                return true;
+            }
+            self.triaged.pop_first();
+        }
+        false
     }
 
     /// Takes the waiter out of the queue, to collect `answer` when it next runs.

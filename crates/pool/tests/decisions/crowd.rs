@@ -214,6 +214,8 @@ impl Evening {
             Waiting::AtPool(ticket) => {
                 let polled = self.at_pool(|pool, call, _| pool.poll(call, ticket, Waker::noop()));
                 let Polled::Ready(lease) = polled else { panic!("woken without a lease") };
+                let has_passed = lease.turn.and_then(Turn::reason) == Some(Overload::PassedOver);
+                assert!(self.pool.is_overloaded(self.time()) || !has_passed);
                 self.serve(id, lease.turn, Some(lease));
             }
         }

@@ -4,10 +4,10 @@
 //! member only when that has a seat for it, so nobody waits for a slow one while another has room.
 //! Between calls, no waiter could be seated.
 
+mod lines;
 mod overload;
 mod oversight;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 use std::time::Instant;
 
@@ -15,7 +15,8 @@ pub use oversight::{Backlog, Limits};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use self::overload::{ASIDE, Clock};
+use self::lines::{Line, Lines};
+use self::overload::Clock;
 use super::seats::Seats;
 use super::{Choice, Picker, View, Wish};
 use crate::triage::{Pick, Triage};
@@ -45,24 +46,10 @@ pub struct Desk {
     picker: Picker,
     seats: Seats,
     waiters: Slab<Waiter>,
-    /// Each by order of arrival. None is empty.
-    lines: BTreeMap<Line, BTreeMap<u64, usize>>,
-    /// Lines that may move. Between calls, only the backend's own limit holds them up.
-    hopeful: BTreeSet<Line>,
+    lines: Lines,
     arrivals: u64,
     triage: Triage,
     clock: Option<Clock>,
-    /// How many of the waiters [stand aside](Self::set_aside).
-    aside: usize,
-}
-
-/// The waiters of a line wait for the same thing, so if the first can't move, none can.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Line {
-    /// For any member but these.
-    Any(SmallVec<[u32; 4]>),
-    Member(usize),
-    Plan,
 }
 
 struct Waiter {
@@ -106,18 +93,16 @@ impl Desk {
             picker,
             seats: Seats::default(),
             waiters: Slab::new(),
-            lines: BTreeMap::new(),
-            hopeful: BTreeSet::new(),
+            lines: Lines::default(),
             arrivals: 0,
             triage: Triage::default(),
             clock: None,
-            aside: 0,
         }
     }
 
     pub fn enter(&mut self, visit: &Visit<'_>, wish: &Wish, waker: &Waker) -> Entered {
         // Behind others who wait for any member, there is no need to look at each.
-        let ahead = self.first_in(&Line::Any(SmallVec::new())).filter(|_| wish.is_plain());
+        let ahead = self.lines.first_in(&Line::Any(SmallVec::new())).filter(|_| wish.is_plain());
         let choice = match ahead {
             Some((_, first)) => self.waiters[first].state.clone(),
             None => Self::decide(&mut self.picker, &mut self.seats, visit, wish),
@@ -161,11 +146,10 @@ impl Desk {
     pub fn vacate(&mut self, visit: &mut Visit<'_>, slot: usize) {
         let was_full = self.seats.backend.obstacle().is_some();
         self.seats.count(slot, -1);
-        if self.lines.is_empty() || !was_full && self.pass_on(visit, slot) {
+        if self.lines.waiting() == 0 || !was_full && self.pass_on(visit, slot) {
             return;
         }
-        let helped = self.lines.range(..Line::Member(0)).map(|(line, _)| line.clone());
-        self.hopeful.extend(helped.chain([Line::Member(slot)]));
+        self.lines.hope_for(slot);
         self.settle(visit);
     }
 
@@ -173,8 +157,11 @@ impl Desk {
     fn pass_on(&mut self, visit: &mut Visit<'_>, slot: usize) -> bool {
         let (view, line) = ((&self.seats, &*visit), Line::Any(SmallVec::new()));
         let is_open = view.reach(slot) == Reach::Good && view.has_room(slot);
-        let is_simple = is_open && self.lines.len() == 1 && self.picker.plan().is_in_front(slot);
-        let Some((_, first)) = self.first_in(&line).filter(|_| is_simple) else { return false };
+        let is_simple =
+            is_open && self.lines.all().len() == 1 && self.picker.plan().is_in_front(slot);
+        let Some((_, first)) = self.lines.first_in(&line).filter(|_| is_simple) else {
+            return false;
+        };
         self.seats.count(slot, 1);
         let (next, pick) = self.next_in(&line, first);
         self.move_to(visit, next, State::Seated(slot), pick);
@@ -184,23 +171,20 @@ impl Desk {
     /// Decides anew for every waiter, as is due after a member's [`Reach`] has changed.
     pub fn review(&mut self, visit: &mut Visit<'_>) {
         let mut waiting: Vec<_> =
-            self.lines.values().flatten().map(|(&at, &it)| (at, it)).collect();
+            self.lines.all().values().flatten().map(|(&at, &it)| (at, it)).collect();
         waiting.sort_unstable();
         waiting.into_iter().for_each(|(_, index)| self.reconsider(visit, index, Pick::InOrder));
     }
 
     /// Serves the hopeful lines, always that of the longest waiting first.
     fn settle(&mut self, visit: &mut Visit<'_>) {
-        self.hopeful.retain(|line| self.lines.contains_key(line));
-        while self.seats.backend.obstacle().is_none() {
-            let heads = self.hopeful.iter().filter_map(|line| Some((self.first_in(line)?, line)));
-            let Some((first, line)) = heads.min().map(|(first, line)| (first, line.clone())) else {
-                return self.hopeful.clear();
-            };
-            let (next, pick) = self.next_in(&line, first.1);
+        while self.seats.backend.obstacle().is_none()
+            && let Some((line, first)) = self.lines.most_hopeful()
+        {
+            let (next, pick) = self.next_in(&line, first);
             self.reconsider(visit, next, pick);
             if matches!(&self.waiters[next].state, State::Standing(own, _) if *own == line) {
-                self.hopeful.remove(&line);
+                self.lines.despair(&line);
             }
         }
     }
@@ -242,28 +226,15 @@ impl Desk {
     }
 
     fn stand(&mut self, index: usize, line: Line, wait: Wait) {
-        if line != Line::Plan && self.seats.backend.obstacle().is_some() {
-            self.hopeful.insert(line.clone());
-        }
+        let is_hopeful = line != Line::Plan && self.seats.backend.obstacle().is_some();
         let waiter = &mut self.waiters[index];
-        self.lines.entry(line.clone()).or_default().insert(waiter.arrival, index);
+        self.lines.join(&line, waiter.arrival, index, is_hopeful);
         waiter.state = State::Standing(line, wait);
-        self.aside += usize::from(waiter.arrival >= ASIDE);
     }
 
     fn step_out(&mut self, index: usize) {
-        if let Waiter { state: State::Standing(line, _), arrival, .. } = &self.waiters[index]
-            && let Some(waiting) = self.lines.get_mut(line)
-        {
-            self.aside -= usize::from(waiting.remove(arrival).is_some() && *arrival >= ASIDE);
-            if waiting.is_empty() {
-                self.lines.remove(line);
-            }
+        if let Waiter { state: State::Standing(line, _), arrival, .. } = &self.waiters[index] {
+            self.lines.leave(line, *arrival);
         }
-    }
-
-    /// Its arrival and its index.
-    fn first_in(&self, line: &Line) -> Option<(u64, usize)> {
-        self.lines.get(line)?.first_key_value().map(|(&arrival, &index)| (arrival, index))
     }
 }

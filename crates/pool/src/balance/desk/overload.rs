@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::lines::ASIDE;
 use super::{Desk, Line, Place, State};
 use crate::Turn;
 use crate::triage::Pick;
 
-/// In an arrival's number, puts it behind all that lack it.
-pub(super) const ASIDE: u64 = 1 << 63;
 /// Most of those who stand aside have left, and each keeps a socket until it is served.
 const MOST_ASIDE: usize = 256;
 
@@ -41,7 +40,7 @@ impl Desk {
     }
 
     pub fn has_room_aside(&self) -> bool {
-        self.aside < MOST_ASIDE
+        self.lines.aside() < MOST_ASIDE
     }
 
     /// From now on this waiter gets only a seat that no other in its line wants.
@@ -56,7 +55,7 @@ impl Desk {
     /// Whom to serve from `line`, whose oldest is `first`.
     pub(super) fn next_in(&self, line: &Line, first: usize) -> (usize, Pick) {
         let weigh = || {
-            let (_, &newest) = self.lines.get(line)?.range(..ASIDE).next_back()?;
+            let newest = self.lines.newest_in(line)?;
             let (earliest, latest) = (self.waiters[first].since?, self.waiters[newest].since?);
             let pick = self.triage.pick(self.now()?, earliest, latest);
             Some((if pick == Pick::Newest { newest } else { first }, pick))
@@ -68,7 +67,7 @@ impl Desk {
     pub(super) fn grant(&mut self, index: usize, pick: Pick) -> Option<Turn> {
         let waiter = &self.waiters[index];
         let since = waiter.since.filter(|_| waiter.arrival < ASIDE)?;
-        let is_last = self.lines.values().all(|line| line.range(..ASIDE).next().is_none());
+        let is_last = self.lines.waiting() == self.lines.aside();
         self.triage.grant(self.now()?, pick, since, is_last)
     }
 

@@ -1,6 +1,5 @@
 //! Changing a desk that is in use, and telling how things stand at it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -65,7 +64,7 @@ impl Desk {
     }
 
     pub fn waiting(&self) -> usize {
-        self.lines.values().map(BTreeMap::len).sum()
+        self.lines.waiting()
     }
 
     /// The waiters who could use a seat at the member in `slot`, or else at any.
@@ -75,12 +74,18 @@ impl Desk {
             Line::Member(own) => slot.is_none_or(|slot| slot == *own),
             Line::Plan => false,
         };
-        self.lines.iter().filter(|(line, _)| could_use(line)).map(|(_, it)| it.len() as u32).sum()
+        self.lines
+            .all()
+            .iter()
+            .filter(|(line, _)| could_use(line))
+            .map(|(_, it)| it.len() as u32)
+            .sum()
     }
 
     /// `None` if nobody waits.
     pub fn backlog(&self) -> Option<Backlog> {
-        let heads = self.lines.keys().filter_map(|line| Some((self.first_in(line)?, line)));
+        let heads =
+            self.lines.all().keys().filter_map(|line| Some((self.lines.first_in(line)?, line)));
         let ((_, first), line) = heads.min()?;
         let (plan, waiter) = (self.picker.plan(), &self.waiters[first]);
         let of_member = |slot| self.seats.of(slot).obstacle();
