@@ -10,6 +10,7 @@ use crate::support::{free_port, wait_until};
 
 const HEADER: usize = 12;
 const A: u8 = 1;
+const NS: u8 = 2;
 const CNAME: u8 = 5;
 const AAAA: u8 = 28;
 const SRV: u8 = 33;
@@ -22,6 +23,8 @@ pub(crate) enum Reply {
     Alias(&'static str),
     /// SRV records, each with a host and a port.
     Services(Vec<(&'static str, u16)>),
+    /// No answer, and an NS record, as from a name server that does not recurse.
+    Referral,
     Failure,
     NoSuchName,
     Silence,
@@ -117,6 +120,7 @@ impl NameServer {
                 };
                 (0, hosts.iter().map(|host| record(SRV, 0, &data(host))).collect())
             }
+            Reply::Referral => (0, vec![record(NS, 0, &encoded("elsewhere.example"))]),
             Reply::Failure => (2, Vec::new()),
             Reply::NoSuchName => (3, Vec::new()),
             Reply::Silence => return None,
@@ -124,7 +128,10 @@ impl NameServer {
         let is_truncated = end + 5 + records.concat().len() > limit;
         records.retain(|_| !is_truncated);
         let [high, low] = (records.len() as u16).to_be_bytes();
-        let header = [0x85 | u8::from(is_truncated) << 1, 0x80 | code, 0, 1, high, low, 0, 0, 0, 0];
+        let header = match reply {
+            Reply::Referral => [0x81, 0, 0, 1, 0, 0, high, low, 0, 0],
+            _ => [0x85 | u8::from(is_truncated) << 1, 0x80 | code, 0, 1, high, low, 0, 0, 0, 0],
+        };
         Some([&query[..2], &header, &query[HEADER..end + 5], &records.concat()].concat())
     }
 }

@@ -114,6 +114,20 @@ fn the_last_good_answer_is_kept_through_every_kind_of_outage() {
 }
 
 #[test]
+fn a_name_server_that_only_refers_to_others_is_passed_over() {
+    let (fleet, lame) = (Fleet::new(), NameServer::start());
+    fleet.point(NAME, "a");
+    fleet.dns.reply("_http._tcp.example", Reply::Services(vec![(NAME, fleet.port)]));
+    [NAME, "_http._tcp.example"].into_iter().for_each(|name| lame.reply(name, Reply::Referral));
+    let dns =
+        format!("[dns]\nnameservers = ['{}', '{}']\nsearch = []", lame.address, fleet.dns.address);
+    for server in [format!("'{NAME}:{}'", fleet.port), "'_http._tcp.example'".to_owned()] {
+        let proxy = Proxy::start(&(config("http", server, "") + &dns));
+        assert_eq!(get(&proxy), (200, "a".into()));
+    }
+}
+
+#[test]
 fn a_name_that_is_missing_at_start_is_a_warning_and_is_tried_again() {
     let fleet = Fleet::new();
     let proxy = fleet.proxy("http", "my_app", "", "");

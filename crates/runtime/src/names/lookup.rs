@@ -11,8 +11,9 @@ use std::{fmt, io};
 
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
-use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::net::{DnsError, NetError, NoRecords};
+use hickory_resolver::proto::op::ResponseCode;
 use hickory_resolver::proto::rr::{Name, RecordType};
 use stillwell_config::Address;
 use stillwell_config::dns::{Dns, Family};
@@ -167,9 +168,27 @@ async fn ask_family(
             let addresses = addresses.filter_map(|record| record.data.ip_addr()).collect();
             Ok((addresses, Duration::from_secs(ttl.into())))
         }
-        Ok(Err(error)) if error.is_no_records_found() => Ok((Vec::new(), Duration::MAX)),
-        Ok(Err(NetError::Timeout)) | Err(_) => Err(Miss::TimedOut),
-        Ok(Err(error)) => Err(failed(error)),
+        Ok(Err(error)) => match miss(error) {
+            Miss::NotFound => Ok((Vec::new(), Duration::MAX)),
+            miss => Err(miss),
+        },
+        Err(_) => Err(Miss::TimedOut),
+    }
+}
+
+/// The library has one error for an answer that there are no records, and for a referral, which is
+/// no answer. Only a referral has NS records and neither an SOA nor NXDOMAIN (RFC 2308, section 2.2).
+pub(super) fn miss(error: NetError) -> Miss {
+    match error {
+        NetError::Dns(DnsError::NoRecordsFound(NoRecords {
+            response_code: ResponseCode::NoError,
+            ns: Some(_),
+            soa: None,
+            ..
+        })) => failed("the name server does not recurse, and only refers to others"),
+        NetError::Dns(DnsError::NoRecordsFound(_)) => Miss::NotFound,
+        NetError::Timeout => Miss::TimedOut,
+        error => failed(error),
     }
 }
 

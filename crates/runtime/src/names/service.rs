@@ -3,7 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use hickory_resolver::net::NetError;
 use hickory_resolver::proto::rr::{self, RData, RecordType};
 use stillwell_config::dns::{Dns, Family};
 use tokio::time::timeout;
@@ -86,12 +85,8 @@ async fn look_up(
 async fn ask(server: SocketAddr, question: Question, dns: &Dns) -> Result<Listing, Miss> {
     let name = rr::Name::from_ascii(&question.full_name).or(Err(Miss::NotFound))?;
     let resolver = lookup::resolver(server, dns.timeout).map_err(failed)?;
-    let answer = match timeout(dns.timeout, resolver.lookup(name, RecordType::SRV)).await {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(error)) if error.is_no_records_found() => return Err(Miss::NotFound),
-        Ok(Err(NetError::Timeout)) | Err(_) => return Err(Miss::TimedOut),
-        Ok(Err(error)) => return Err(failed(error)),
-    };
+    let answer = timeout(dns.timeout, resolver.lookup(name, RecordType::SRV)).await;
+    let answer = answer.or(Err(Miss::TimedOut))?.map_err(lookup::miss)?;
     let hosts = answer.answers().iter().filter_map(|record| match &record.data {
         RData::SRV(service) if service.port != 0 && !service.target.is_root() => {
             let own = answer.additionals().iter().filter(|it| it.name == service.target);
