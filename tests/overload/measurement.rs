@@ -103,24 +103,31 @@ impl Case {
         let proxy = Proxy::start(&self.config(server));
         let clients = Rc::new(Clients::new(self.speech, proxy.address("front"), service).await);
         assert!(clients.ask(time(LONG)).await);
-        let peak = retrying(&clients, 2 * SLOTS, time(PEAK_FOR), || time(LONG)).await;
+        let peak = Tally::new(time(PEAK_FOR));
+        retrying(&clients, 2 * SLOTS, &peak, || time(LONG)).await;
+        let (peak, tally) = (peak.rate(), Tally::new(time(OVERLOAD_FOR)));
         let patience = move || time(fastrand::u64(self.patience.0..=self.patience.1));
         let load = async {
             let before = lent_and_answered(&proxy, &clients);
             // As many as come ten times too fast if they give up.
             let crowd = 10.0 * peak * time(self.patience.0 + self.patience.1).as_secs_f64() / 2.0;
-            let goodput = match self.retries {
-                true => retrying(&clients, crowd as usize, time(OVERLOAD_FOR), patience).await,
-                false => arriving(&clients, 10.0 * peak, patience).await,
-            };
+            match self.retries {
+                true => retrying(&clients, crowd as usize, &tally, patience).await,
+                false => arriving(&clients, 10.0 * peak, &tally, patience).await,
+            }
             let after = lent_and_answered(&proxy, &clients);
-            (goodput, 1.0 - (after.1 - before.1) / (after.0 - before.0))
+            (tally.rate(), 1.0 - (after.1 - before.1) / (after.0 - before.0))
         };
         let memory = async {
             sleep(time(OVERLOAD_FOR / 2)).await;
             peak_memory(&proxy)
         };
-        let patient = slowest(true, || clients.ask(time(LONG)));
+        // Its answers take the servers' time like any others.
+        let patient = slowest(true, || async {
+            let is_answered = clients.ask(time(LONG)).await;
+            tally.note(is_answered);
+            is_answered
+        });
         let ((goodput, wasted), halfway, patient, admins) =
             tokio::join!(load, memory, patient, probe_admins(&proxy, is_postgres));
         let mut row = vec![
@@ -154,16 +161,15 @@ impl Case {
     }
 }
 
-/// Gives the answers a second, counted for `span`.
+/// `count` clients ask again at once, for as long as `tally` counts.
 async fn retrying(
     clients: &Rc<Clients>,
     count: usize,
-    span: Duration,
+    tally: &Rc<Tally>,
     patience: impl Fn() -> Duration + Copy + 'static,
-) -> f64 {
-    let tally = Tally::new(span);
+) {
     let client = |_| {
-        let (clients, tally) = (Rc::clone(clients), Rc::clone(&tally));
+        let (clients, tally) = (Rc::clone(clients), Rc::clone(tally));
         spawn_local(async move {
             while Instant::now() < tally.end {
                 tally.note(clients.ask(patience()).await);
@@ -171,19 +177,22 @@ async fn retrying(
         })
     };
     join_all((0..count).map(client)).await;
-    tally.rate()
 }
 
 /// The same for clients that come at random, `rate` a second.
-async fn arriving(clients: &Rc<Clients>, rate: f64, patience: impl Fn() -> Duration) -> f64 {
-    let (tally, mut next) = (Tally::new(time(OVERLOAD_FOR)), Instant::now());
+async fn arriving(
+    clients: &Rc<Clients>,
+    rate: f64,
+    tally: &Rc<Tally>,
+    patience: impl Fn() -> Duration,
+) {
+    let mut next = Instant::now();
     while next < tally.end {
         sleep_until(next).await;
-        let (clients, tally, patience) = (Rc::clone(clients), Rc::clone(&tally), patience());
+        let (clients, tally, patience) = (Rc::clone(clients), Rc::clone(tally), patience());
         spawn_local(async move { tally.note(clients.ask(patience).await) });
         next += Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / rate);
     }
-    tally.rate()
 }
 
 struct Tally {
@@ -273,7 +282,5 @@ fn checks(metrics: &Metrics, is_postgres: bool) -> String {
 
 /// The most that has been resident so far, in MiB.
 fn peak_memory(proxy: &Proxy) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+    proxy.memory("VmHWM") / 1024
 }

@@ -93,8 +93,10 @@ impl Turn {
 pub(crate) struct Triage {
     is_on: bool,
     credit: u32,
-    /// Those who have left the queue since it came on.
+    /// Those who have left the queue in this run of departures, which may be older than the first
+    /// wasted turn: a crowd that comes together leaves together, while that turn is still served.
     departures: u32,
+    last_departure: Option<Instant>,
     /// How long the clients whose turns were wasted had held out.
     patience: Duration,
     /// How long the last of them had waited. A trial after no longer a wait proves nothing: its
@@ -106,8 +108,10 @@ pub(crate) struct Triage {
 
 impl Default for Triage {
     fn default() -> Self {
-        let (patience, fatal_wait, last_loss) = Default::default();
-        Self { is_on: false, credit: MOST_CREDIT, patience, fatal_wait, departures: 0, last_loss }
+        let (is_on, departures, last_departure, patience, fatal_wait, last_loss) =
+            Default::default();
+        let credit = MOST_CREDIT;
+        Self { is_on, credit, departures, last_departure, patience, fatal_wait, last_loss }
     }
 }
 
@@ -122,7 +126,7 @@ impl Triage {
         let is_at_risk = (NOTABLE_WAIT..self.patience * 2).contains(&longest)
             && self.last_loss.is_some_and(|at| oldest <= at + LULL);
         match () {
-            () if !self.is_on(now) || !is_at_risk || shortest * 2 >= longest => Pick::InOrder,
+            () if !self.is_on(now) || !is_at_risk || shortest * 4 >= longest * 3 => Pick::InOrder,
             () if self.credit >= STAKE => Pick::Trial,
             () => Pick::Newest,
         }
@@ -163,16 +167,28 @@ impl Triage {
         if !self.is_on && !turn.is_trial() {
             match self.credit.checked_sub(STAKE) {
                 Some(left) => self.credit = left,
-                None => (self.is_on, self.credit, self.departures) = (true, STAKE, 0),
+                None => {
+                    self.departures = self.recent_departures(now);
+                    (self.is_on, self.credit) = (true, STAKE);
+                }
             }
         }
     }
 
     /// A waiter has left unserved.
     pub(crate) fn note_departure(&mut self, now: Instant) {
+        self.departures = self.recent_departures(now).saturating_add(1);
+        self.last_departure = Some(now);
         if !self.has_lapsed(now) {
-            self.departures = self.departures.saturating_add(1);
             self.last_loss = Some(now);
+        }
+    }
+
+    fn recent_departures(&self, now: Instant) -> u32 {
+        if self.is_on(now) || self.remembers(now, self.last_departure) {
+            self.departures
+        } else {
+            0
         }
     }
 
@@ -186,11 +202,16 @@ impl Triage {
 
     fn forget_if_lapsed(&mut self, now: Instant) {
         if self.has_lapsed(now) {
-            *self = Self::default();
+            let Self { departures, last_departure, .. } = *self;
+            *self = Self { departures, last_departure, ..Self::default() };
         }
     }
 
     fn has_lapsed(&self, now: Instant) -> bool {
-        self.last_loss.is_none_or(|at| at + SHORTEST_MEMORY.max(self.patience * 2) <= now)
+        !self.remembers(now, self.last_loss)
+    }
+
+    fn remembers(&self, now: Instant, event: Option<Instant>) -> bool {
+        event.is_some_and(|at| now < at + SHORTEST_MEMORY.max(self.patience * 2))
     }
 }

@@ -42,6 +42,18 @@ fn so_they_do_with_clients_that_all_begin_together_and_come_again_at_once() {
 }
 
 #[test]
+fn even_from_the_start_and_if_the_service_takes_nearly_half_their_patience() {
+    for house in houses() {
+        for (service, least) in [(0.22, 0.95), (0.3, 0.95), (0.35, 0.92), (0.45, 0.92)] {
+            let guest = Guest { comes: 0.0, patience: 1.0, lag: 0.0, service, crashes: false };
+            let crowd = vec![guest; (10.0 * f64::from(SLOTS) / service) as usize];
+            let share = useful_share(&house.run(&crowd, 16.0), 16.0);
+            assert!(share >= least, "{house:?}, {service} s: {share}");
+        }
+    }
+}
+
+#[test]
 fn and_with_a_small_overload_or_service_times_that_vary() {
     for house in houses() {
         for load in [1.5, 3.0, 10.0] {
