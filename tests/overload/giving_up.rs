@@ -28,6 +28,40 @@ fn newcomers_go_first_once_http_clients_give_up() {
 }
 
 #[test]
+fn a_backend_whose_clients_give_up_at_the_server_is_told_which_limit_it_lacks() {
+    let limits = [
+        (Speech::Http1, "max_requests_per_server"),
+        (Speech::Http2, "max_requests_per_server"),
+        (Speech::Tcp, "max_connections_per_server"),
+    ];
+    thread::scope(|scope| {
+        for (speech, key) in limits {
+            scope.spawn(move || run(collapse(speech, key)));
+        }
+    });
+}
+
+/// A little more is asked than the server can do, and its queue outgrows the clients' patience.
+async fn collapse(speech: Speech, key: &str) {
+    let proxy = Proxy::start(&speech.config(Server::start(1, SERVICE, false).await, "", ""));
+    let clients = Rc::new(Clients::new(speech, proxy.address("front"), SERVICE).await);
+    for _ in 0..10 {
+        let clients = Rc::clone(&clients);
+        spawn_local(async move {
+            loop {
+                clients.ask(7 * SERVICE).await;
+            }
+        });
+    }
+    until(|| {
+        let diagnoses = proxy.rows("explain");
+        let mut advice = diagnoses.iter().filter(|it| it["kind"] == "queue_in_server");
+        advice.any(|it| it["advice"].as_str().unwrap().starts_with(&format!("set {key} ")))
+    })
+    .await;
+}
+
+#[test]
 fn under_overload_a_closed_http_client_leaves_the_queue_and_a_half_closed_one_is_answered() {
     let server = Puppet::new();
     let proxy = Proxy::start(&Speech::Http1.config(server.address, "", "max_requests = 1"));

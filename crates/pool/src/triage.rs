@@ -38,6 +38,8 @@ pub enum Overload {
     Trial,
     /// A client that may have left was put behind all the others.
     SetAside,
+    /// A client gave up while it was served, although it had not waited here.
+    WastedUnqueued,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +59,13 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// For a client that was not kept waiting, but whose fate is of interest. No queue hears of it.
+    pub const UNQUEUED: Self = Self { hundredths: 0, pick: Pick::InOrder, is_marked: false };
+
+    pub fn is_unqueued(self) -> bool {
+        self.pick == Pick::InOrder && self.hundredths == 0
+    }
+
     pub fn waited(self) -> Duration {
         Duration::from_millis(10 * u64::from(self.hundredths))
     }

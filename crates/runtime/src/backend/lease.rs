@@ -63,7 +63,8 @@ impl<'a, D: Driver> Lease<'a, D> {
         self.held().idle_since()
     }
 
-    /// Whether its client has waited so long that its queue wants to hear if it gives up.
+    /// Whether its client has waited so long that its queue wants to hear if it gives up, or is
+    /// likely to wait at the server.
     #[inline]
     pub fn has_waited(&self) -> bool {
         self.held().turn.is_some()
@@ -86,6 +87,12 @@ impl<'a, D: Driver> Lease<'a, D> {
     pub(super) fn set_turn(&mut self, turn: Turn) {
         drop(self.take_wait());
         self.held.iter_mut().for_each(|held| held.turn = Some(turn.marked()));
+    }
+
+    /// Has its protocol tell if the client gives up, even if that has not waited.
+    #[cold]
+    pub(super) fn watch_client(&mut self) {
+        self.held.iter_mut().for_each(|held| _ = held.turn.get_or_insert(Turn::UNQUEUED));
     }
 
     /// The exchange is complete, and nothing more is owed in either direction. Gives the time, which

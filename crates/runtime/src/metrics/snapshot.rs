@@ -47,7 +47,7 @@ impl Snapshot {
         self.add(metric, Kind::Seconds, labels, value.as_micros().try_into().unwrap_or(u64::MAX));
     }
 
-    pub(super) fn histogram(&mut self, metric: Metric, labels: Labels, value: Distribution) {
+    pub(crate) fn histogram(&mut self, metric: Metric, labels: Labels, value: Distribution) {
         let empty = Histograms { metric, samples: Vec::new() };
         self.histograms.entry(metric.name).or_insert(empty).samples.push((labels, value));
     }

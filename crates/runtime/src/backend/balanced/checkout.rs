@@ -116,6 +116,9 @@ impl<D: Driver> Balanced<D> {
                     Ok(mut lease) => {
                         lease.seat = Some(seat);
                         turn.inspect(|&turn| lease.set_turn(turn));
+                        if self.roster.is_crowded() {
+                            lease.watch_client();
+                        }
                         return Ok(lease);
                     }
                     Err(CheckoutError::TimedOut { waiting_for, .. }) => {

@@ -7,6 +7,7 @@
 mod book;
 mod changes;
 mod checkout;
+mod crowding;
 mod history;
 mod keyring;
 mod limits;

@@ -132,7 +132,7 @@ impl Retries {
         lock(&self.rules).budget.tick(self.attempts());
     }
 
-    fn attempts(&self) -> u64 {
+    pub(super) fn attempts(&self) -> u64 {
         Source::VARIANTS.iter().map(|&source| self.leases.get(source)).sum()
     }
 }

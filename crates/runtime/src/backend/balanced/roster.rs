@@ -29,6 +29,7 @@ pub struct Roster {
     // What every request reads comes first, in one cache line.
     is_observed: AtomicBool,
     may_cut_off: AtomicBool,
+    pub(super) is_crowded: AtomicBool,
     pub(super) meter: Meter,
     pub(super) pickers: Pickers,
     pub(super) desk: Box<CachePadded<Mutex<Desk>>>,
@@ -57,6 +58,7 @@ impl Roster {
         Arc::new(Self {
             is_observed: AtomicBool::new(false),
             may_cut_off: AtomicBool::new(false),
+            is_crowded: AtomicBool::new(false),
             meter: Meter::new(workers),
             pickers: Pickers::new(workers, plan),
             desk: Box::new(CachePadded::new(Mutex::new(desk))),

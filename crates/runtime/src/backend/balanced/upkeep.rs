@@ -10,7 +10,7 @@ use tokio::task::AbortHandle;
 
 use super::book::{STEPS, Standing};
 use super::retries::Retries;
-use super::{Member, Roster};
+use super::{Member, Roster, crowding};
 use crate::runtime::lock;
 use crate::{Metric, Runtime, Snapshot};
 
@@ -24,6 +24,7 @@ const PICKS: Metric =
 
 pub(super) fn start(runtime: &Runtime, roster: &Arc<Roster>, retries: &Arc<Retries>) {
     runtime.control().spawn(repeat(Arc::downgrade(retries), RetryBudget::TICK, Retries::tick));
+    runtime.control().spawn(crowding::watch(Arc::downgrade(roster), Arc::downgrade(retries)));
     runtime.metrics().observe(roster, measure);
 }
 

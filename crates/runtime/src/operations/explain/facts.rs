@@ -19,6 +19,8 @@ pub(super) const LISTENER_OVERLOAD: &str = "stillwell_listener_overload_total";
 pub(super) const POOL_OVERLOAD: &str = "stillwell_pool_overload_total";
 pub(super) const POSTGRES_ERRORS: &str = "stillwell_postgres_errors_total";
 pub(super) const OVERFLOWS: &str = "stillwell_listener_backlog_overflows_total";
+/// A histogram, whose total is its count.
+pub(super) const SERVICES: &str = "stillwell_pool_service_seconds";
 pub(super) const WAIT_ENDS: &str = "stillwell_pool_wait_ends_total";
 
 #[derive(Default)]
@@ -79,7 +81,11 @@ impl Totals {
             POSTGRES_ERRORS,
             WAIT_ENDS,
         ];
-        Self(names.into_iter().flat_map(samples).collect())
+        let services = snapshot.histograms().filter(|it| it.metric.name == SERVICES);
+        let services = (services.flat_map(|it| &it.samples))
+            .map(|(labels, it)| ((SERVICES, labels.clone()), it.counts.iter().sum()))
+            .filter(|(_, count)| *count > 0);
+        Self(names.into_iter().flat_map(samples).chain(services).collect())
     }
 
     /// Those that the kernel keeps for a socket, which may be older than this process.

@@ -37,6 +37,7 @@ pub enum DiagnosisKind {
     EarlierProcess,
     Load,
     Overload,
+    QueueInServer,
     DialLimit,
     SlowConnect,
     MaxClients,

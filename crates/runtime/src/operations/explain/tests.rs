@@ -1,9 +1,9 @@
 //! What can't be provoked from outside at will: exact sequences of looks, and the kernel's limit.
 
-use super::facts::{DIAL_FAILURES, OVERFLOWS};
+use super::facts::{DIAL_FAILURES, OVERFLOWS, POOL_OVERLOAD, SERVICES};
 use super::*;
-use crate::Snapshot;
 use crate::operations::{ListenerRow, PoolRow, Seconds, SocketRow};
+use crate::{BOUNDS, Distribution, Snapshot};
 
 /// Each letter is a look that finds load, pinned clients or nothing. Gives what is logged, by look.
 fn logged(looks: &str) -> String {
@@ -82,6 +82,23 @@ fn an_overflow_names_whichever_limit_binds() {
         let facts = Facts { listeners: vec![listener], recent, somaxconn, ..Facts::default() };
         let message = &diagnose(&facts)[0].message;
         assert!(message.ends_with(&format!("overflowed 312 times; {words}")), "{message}");
+    }
+}
+
+#[test]
+fn a_few_clients_that_leave_early_do_not_put_the_queue_in_the_server() {
+    let backend = [("protocol", "http"), ("backend", "app")];
+    for (lost, ended, expected) in [(1, 1, 0), (40, 100, 0), (60, 100, 1)] {
+        let mut snapshot = Snapshot::default();
+        let labels = || backend.iter().map(|&(name, value)| (name, value.to_owned()));
+        let reason = ("reason", "wasted_unqueued".to_owned());
+        snapshot.counter(Metric::new(POOL_OVERLOAD, ""), labels().chain([reason]).collect(), lost);
+        let mut counts = [0; BOUNDS.len() + 1];
+        counts[3] = ended;
+        let times = Distribution { sum: Duration::ZERO, counts };
+        snapshot.histogram(Metric::new(SERVICES, ""), labels().collect(), times);
+        let facts = Facts { latest: Totals::of(&snapshot), ..Facts::default() };
+        assert_eq!(diagnose(&facts).len(), expected, "{lost} of {ended}");
     }
 }
 
