@@ -3,7 +3,7 @@
 use h2::Reason;
 
 use crate::frames::{
-    DATA, END_HEADERS, END_STREAM, GOAWAY, HEADERS, PING, PRIORITY, SETTINGS, WHOLE, block,
+    DATA, END_HEADERS, END_STREAM, GOAWAY, HEADERS, PING, PRIORITY, RESET, SETTINGS, WHOLE, block,
 };
 use crate::scene::Scene;
 use crate::servers::{CHUNKED_OK, HTTP2, accept, connections, sent};
@@ -121,4 +121,18 @@ fn a_response_that_breaks_its_own_framing_is_invalid_and_never_whole() {
         client.expect_close();
     }
     assert_eq!(scene.failures("bad_response"), 4);
+}
+
+#[test]
+fn interim_responses_are_bounded_even_while_the_client_does_not_read() {
+    let scene = Scene::new("max_head_size = '1MiB'", HTTP2);
+    let _deaf = sent(&scene, GET);
+    let mut server = accept(&scene);
+    server.expect(&[HEADERS]);
+    // A field of 1,150 bytes enters the table, and each 0xbe repeats it.
+    let field = [&b"\x40\x01x\x7f\xff\x07"[..], &[b'y'; 1150], &[0xbe; 200]].concat();
+    let hints = [block(&[(":status", "103")]), field].concat();
+    (0..101).for_each(|_| _ = server.send(HEADERS, END_HEADERS, 1, &hints));
+    assert_eq!(server.expect(&[RESET]).reason(), Reason::CANCEL);
+    scene.wait_for_failures("bad_response", 1);
 }

@@ -109,14 +109,14 @@ impl Exchange<'_> {
             }
             // A client that has seen an early response may well stop, and is still owed the rest of it.
             Poll::Ready(Err(Failure::IncompleteRequest)) if self.download.has_begun() => {
-                self.upload.stop();
+                self.upload.forsake();
                 self.server.shutdown();
             }
             // Once it has all of its response, as a gRPC client does when a call ends early, it may go.
             Poll::Ready(Err(Failure::ClientGone))
                 if self.download.is_complete() && self.download.output.is_empty() =>
             {
-                self.upload.stop();
+                self.upload.forsake();
             }
             Poll::Ready(Err(failure)) => return Err(failure),
         }
@@ -130,9 +130,11 @@ impl Exchange<'_> {
         moved: &mut bool,
     ) -> Result<bool, Failure> {
         let download = &mut *self.download;
-        if poll_deliver(context, &mut self.client, download, moved)?.is_pending()
-            || download.is_complete()
-        {
+        // HTTP/2's flow control doesn't hold back interim responses. They are read whether or not
+        // the client takes them, since only here is their number bounded.
+        let is_held_back = poll_deliver(context, &mut self.client, download, moved)?.is_pending()
+            && (download.has_begun() || !self.server.is_http2());
+        if is_held_back || download.is_complete() {
             return Ok(false);
         }
         match self.server.poll_read(context, &mut download.input) {
@@ -181,7 +183,8 @@ impl Exchange<'_> {
             }
             Poll::Ready(end) => {
                 let was_cut = self.server.socket().is_some_and(|socket| socket.was_cut());
-                download.end_of_input(end.is_ok() && !was_cut && !self.upload.met_reset())?;
+                let is_orderly = end.is_ok() && !was_cut && !self.upload.met_reset();
+                download.end_of_input(is_orderly).map_err(|it| self.upload.excuse(it))?;
             }
         }
         Ok(true)
@@ -223,10 +226,10 @@ impl Exchange<'_> {
         }
         let (timeout, failure) = if !self.download.output.is_empty() {
             (pause, Failure::SendTimeout)
-        } else if self.download.has_begun() && !self.download.is_complete() {
-            (pause, Failure::ResponseTimeout)
         } else if self.upload.waits_for_client() {
             (pause, Failure::BodyTimeout)
+        } else if self.download.has_begun() && !self.download.is_complete() {
+            (pause, self.upload.excuse(Failure::ResponseTimeout))
         } else {
             (self.limits.response_timeout, Failure::ResponseTimeout)
         };

@@ -44,8 +44,10 @@ enum Memory {
 enum State {
     Sending,
     Sent,
-    /// The server takes no more, or the client gave up after the response had begun.
+    /// The server takes no more.
     Stopped,
+    /// The client gave up after the response had begun.
+    Forsaken,
     /// A write met the server's reset, so the end of input that a read now reports is not an orderly one.
     Reset,
 }
@@ -156,8 +158,14 @@ impl Upload {
         self.awaits_continue = false;
     }
 
-    pub(super) fn stop(&mut self) {
-        self.state = State::Stopped;
+    pub(super) fn forsake(&mut self) {
+        self.state = State::Forsaken;
+    }
+
+    /// A server need not finish its response to a request that the client has not finished.
+    #[inline]
+    pub(super) fn excuse(&self, failure_of_server: Failure) -> Failure {
+        if self.state == State::Forsaken { Failure::IncompleteRequest } else { failure_of_server }
     }
 
     /// Whether more of the body may be read before any of it is sent.

@@ -146,7 +146,9 @@ impl Request {
             is_chunked: framing == Framing::Chunked,
             is_stream: facts.is_stream,
             keep_alive: facts.persists(version),
-            expects_continue: facts.expects_continue && version == Version::Http11,
+            expects_continue: facts.expects_continue
+                && version == Version::Http11
+                && !facts.nominated.contains("expect"),
             is_for_proxy: is_last_hop,
             binds_connection: facts.binds_connection,
             upgrades,
