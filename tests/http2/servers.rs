@@ -214,3 +214,12 @@ fn an_upgrade_takes_an_http1_connection() {
     let (mut client, _server) = scene.relay(upgrade, switch);
     client.expect(switch);
 }
+
+#[test]
+fn a_target_that_is_too_long_for_a_stream_gets_414() {
+    let scene = Scene::new("", HTTP2);
+    // It is within max_head_size until it is escaped.
+    let mut client = sent(&scene, &format!("GET /{} HTTP/1.1|Host: a||", "<".repeat(30_000)));
+    let _server = accept(&scene);
+    client.expect_failure(414);
+}

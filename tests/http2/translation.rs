@@ -257,3 +257,11 @@ fn a_listener_without_http2_refuses_the_preface() {
     let scene = Scene::new("http2 = false", "");
     scene.client().send(frames::PREFACE).expect_failure(505);
 }
+
+#[test]
+fn a_configured_response_loses_what_belongs_to_an_http1_connection() {
+    let page = r#"response = "HTTP/1.0 503 Later\r\nProxy-Connection: close\r\nX: y\r\n\r\nno""#;
+    let scene = Scene::new(&format!("[[http.listener.web.rule]]\nrespond = {{ {page} }}"), "");
+    let head = Client::connect(scene.address()).ask("GET /").head();
+    assert!(head.starts_with("503|") && head.contains("|x: y"), "{head}");
+}

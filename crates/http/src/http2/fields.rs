@@ -15,6 +15,9 @@ use crate::wire::{Framing, is_stream_type, write_field};
 
 /// HTTP/1 servers take these in a target, and the http crate doesn't.
 const NOT_IN_TARGETS: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
+const PROXY_CONNECTION: HeaderName = HeaderName::from_static("proxy-connection");
+/// The longest that the http crate can hold.
+const MAX_TARGET: usize = u16::MAX as usize - 1;
 
 /// Tells how the body will follow. `has_ended` says that the stream has ended with its head.
 pub(super) fn write_request(head: &request::Parts, has_ended: bool, text: &mut Buffer) -> Framing {
@@ -129,10 +132,7 @@ pub(super) fn read_request(text: &[u8], scheme: Scheme) -> Result<Read<Request<(
     let Read { head: mut fields, length, framing } = read_fields(rest).ok_or(Failure::BadHeader)?;
     let mut words = line.split(|&byte| byte == b' ');
     let method = Method::from_bytes(words.next().unwrap_or_default());
-    let target = words.next().unwrap_or_default();
-    let target = PathAndQuery::try_from(target)
-        .or_else(|_| percent_encode(target, NOT_IN_TARGETS).to_string().try_into())
-        .map_err(|_| Failure::BadTarget)?;
+    let target = read_target(words.next().unwrap_or_default())?;
     let host = fields.remove(header::HOST).ok_or(Failure::BadHost)?;
     let uri = Uri::builder().scheme(scheme).authority(host.as_bytes()).path_and_query(target);
 
@@ -143,11 +143,23 @@ pub(super) fn read_request(text: &[u8], scheme: Scheme) -> Result<Read<Request<(
     Ok(Read { head, length: text.len() - rest.len() + length, framing })
 }
 
+fn read_target(target: &[u8]) -> Result<PathAndQuery, Failure> {
+    PathAndQuery::try_from(target).or_else(|_| {
+        let escaped = percent_encode(target, NOT_IN_TARGETS).to_string();
+        if escaped.len() > MAX_TARGET {
+            return Err(Failure::TargetTooLong);
+        }
+        escaped.try_into().map_err(|_| Failure::BadTarget)
+    })
+}
+
 pub(super) fn read_response(text: &[u8], is_to_head: bool) -> Option<Read<Response<()>>> {
     let (line, rest) = split_line(text)?;
     let Read { head: mut fields, length, framing } = read_fields(rest)?;
     let status = StatusCode::from_bytes(line.split(|&byte| byte == b' ').nth(1)?).ok()?;
+    // An error page that is a whole response may have these.
     fields.remove(header::TE);
+    fields.remove(PROXY_CONNECTION);
 
     let mut head = Response::new(());
     (*head.status_mut(), *head.headers_mut()) = (status, fields);
