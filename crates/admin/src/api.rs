@@ -21,7 +21,7 @@ use crate::{dashboard, prometheus};
 
 const MAX_BODY: usize = 16 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-/// A list can have a row for each client, so only this many of one kind are in memory at a time.
+/// A list can have a row for each client, so a socket has only this many of one kind in memory at a time.
 const LISTS_AT_ONCE: usize = 4;
 
 pub(crate) fn routes(operations: &Operations, token: watch::Receiver<Option<Secret>>) -> Router {

@@ -15,7 +15,10 @@ pub fn side_inputs(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     match kind % 12 {
         0 => stats::fuzzing::command_line(&text),
-        1 => stats::fuzzing::form(input),
+        1 => {
+            stats::fuzzing::form(input);
+            stats::fuzzing::page_options(&text);
+        }
         2 => command(input),
         3 => request(&text),
         4 => stillwell_runtime::fuzzing::system_file(&text),

@@ -55,12 +55,11 @@ impl Deployment {
     pub fn apply(&mut self, rollout: &mut Rollout<'_>, admin: Option<&Admin>) {
         self.token.send_replace(admin.and_then(|admin| admin.token.clone()));
         let runtime = rollout.runtime();
-        let server = Server {
-            routes: api::routes(runtime.operations(), self.token.subscribe()),
-            is_ending: self.is_ending.clone(),
-        };
         rollout.serve(NAME, NAME, |socket, stop| {
-            runtime.control().spawn(server.clone().accept(socket, stop));
+            // Each socket has its own turns at the lists, which a caller that doesn't read can hold.
+            let routes = api::routes(runtime.operations(), self.token.subscribe());
+            let server = Server { routes, is_ending: self.is_ending.clone() };
+            runtime.control().spawn(server.accept(socket, stop));
         });
     }
 

@@ -22,7 +22,6 @@ pub(crate) const MAX_CONNECTIONS: usize = 64;
 /// The kernel doesn't say when a descriptor comes free.
 pub(crate) const PAUSE: Duration = Duration::from_millis(50);
 
-#[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) routes: Router,
     pub(crate) is_ending: watch::Sender<bool>,

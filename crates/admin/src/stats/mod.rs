@@ -8,6 +8,7 @@ mod form;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod info;
+mod options;
 mod orders;
 mod page;
 mod rows;

@@ -8,7 +8,7 @@ use stillwell_runtime::operations::{Command, Operations, Refusal};
 
 use super::survey::Server;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Order {
     State(ServerState),
     Weight(u32),

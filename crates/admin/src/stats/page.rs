@@ -9,9 +9,11 @@ use stillwell_config::stats::Page;
 use stillwell_runtime::log::HOST_NAME;
 use stillwell_runtime::operations::{Overview, PageRequest, PageResponse, Pages};
 
+use super::form::Form;
+use super::options::{ExporterOptions, PageOptions, Subject};
 use super::survey::Proxy;
 use super::table::{self, Format, Kind, Row};
-use super::{Statistics, exporter, form, info, rows};
+use super::{Statistics, exporter, info, rows};
 use crate::dashboard;
 use crate::guard::is_from_another_origin;
 
@@ -50,9 +52,8 @@ impl Statistics {
 
     /// `rest` is what follows the page's `uri`.
     async fn show(&self, page: &Page, rest: &str) -> PageResponse {
-        let options: Vec<_> = rest.split([';', '?', '&']).collect();
-        let has = |option| options.contains(&option);
-        if let Some(name) = options.iter().find_map(|it| it.strip_prefix("asset=")) {
+        let PageOptions { subject, sought, hidden, refreshes } = PageOptions::parse(rest);
+        if let Subject::Asset(name) = subject {
             return match dashboard::asset_under(&page.uri, name) {
                 Some((kind, text)) => response(200, kind, text),
                 None => response(404, PLAIN, "There is no such file.\n".into()),
@@ -60,31 +61,21 @@ impl Statistics {
         }
         let config = self.config();
         let mut proxies = within(page, self.survey(&config));
-        if has("overview") {
+        if subject == Subject::Overview {
             let overview = narrowed(self.operations.overview().await, page, &proxies, &config);
             return response(200, JSON, overview.to_string());
         }
-        let sought = options.iter().find_map(|it| it.strip_prefix("scope=")).unwrap_or("");
-        proxies.retain(|it| it.name.to_lowercase().contains(&sought.to_lowercase()));
+        proxies.retain(|it| it.name.to_lowercase().contains(&sought));
         let mut rows = rows::of(&proxies, page.show_addresses);
-        let hidden: &[_] =
-            if has("up") { &["MAINT", "DOWN"] } else { &["MAINT"][..has("no-maint").into()] };
         rows.retain(|row| !is_hidden(row, hidden));
-        let refresh = page.refresh.filter(|_| !has("norefresh")).map(|it| it.as_secs().max(1));
-        let answer = match () {
-            () if has("csv") => response(200, PLAIN, table::print(&rows, Format::Plain)),
-            () if has("typed") => response(200, PLAIN, table::print(&rows, Format::Typed)),
-            () if has("json") => response(200, JSON, table::print(&rows, Format::Json)),
-            () => {
-                let text = dashboard::page_under(&page.uri, refresh, &summary(&rows));
-                let policy = dashboard::POLICY.to_owned();
-                return with(
-                    response(200, dashboard::PAGE, text),
-                    "Content-Security-Policy",
-                    policy,
-                );
-            }
+        let refresh = page.refresh.filter(|_| refreshes).map(|it| it.as_secs().max(1));
+        let Subject::Table(format) = subject else {
+            let text = dashboard::page_under(&page.uri, refresh, &summary(&rows));
+            let policy = dashboard::POLICY.to_owned();
+            return with(response(200, dashboard::PAGE, text), "Content-Security-Policy", policy);
         };
+        let kind = if format == Format::Json { JSON } else { PLAIN };
+        let answer = response(200, kind, table::print(&rows, format));
         refresh
             .into_iter()
             .fold(answer, |answer, seconds| with(answer, "Refresh", seconds.to_string()))
@@ -97,8 +88,8 @@ impl Statistics {
         let outcome = if page.admin && !is_from_another_origin(&headers.collect::<HeaderMap>()) {
             let config = self.config();
             let proxies = within(page, self.survey(&config));
-            form::submit(&request.body, (&config, &proxies), &self.operations, &request.caller)
-                .await
+            let form = Form::parse(&request.body);
+            form.submit((&config, &proxies), &self.operations, &request.caller).await
         } else {
             "DENY"
         };
@@ -106,20 +97,14 @@ impl Statistics {
     }
 
     fn metrics(&self, query: &str) -> PageResponse {
-        let scopes: Vec<_> = query.split('&').filter_map(|it| it.strip_prefix("scope=")).collect();
-        let is_all = scopes.is_empty() || scopes.contains(&"*");
-        let config = self.config();
+        let (options, config) = (ExporterOptions::parse(query), self.config());
         let proxies = self.survey(&config);
         let mut rows = rows::of(&proxies, false);
-        if query.split('&').any(|it| it == "no-maint") {
+        if options.hides_maintenance {
             rows.retain(|row| !is_hidden(row, &["MAINT"]));
         }
         let facts = info::facts(self, &config, &proxies);
-        response(
-            200,
-            METRICS,
-            exporter::print(&facts, &rows, |scope| is_all || scopes.contains(&scope)),
-        )
+        response(200, METRICS, exporter::print(&facts, &rows, |scope| options.wants(scope)))
     }
 }
 

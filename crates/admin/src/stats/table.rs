@@ -23,7 +23,7 @@ const COLUMNS: &str = "\
     h2_backend_total_streams,h1_open_connections,h1_open_streams,h1_total_connections,h1_total_streams,\
     h1_bytes_in,h1_bytes_out,h1_spliced_bytes_in,h1_spliced_bytes_out";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Format {
     Plain,
     Typed,
