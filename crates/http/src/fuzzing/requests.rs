@@ -31,10 +31,12 @@ pub fn http_request(input: &[u8]) {
     if let Some(first) = whole.first() {
         let head = Text(Buffer::from(&first.bytes[..first.head_length]));
         http2::fuzzing::request_as_frames(&head);
+        http2::fuzzing::request_through_frames(&first.bytes, *pattern);
         backend::fuzzing::cookies(&head);
         rules::fuzzing::request(&head, *circumstances);
     }
     http2::fuzzing::request_from_frames(sent, circumstances & 1 == 0);
+    http2::fuzzing::request_body_from_frames(sent, *pattern);
     report::fuzzing::value(&sent[..sent.len().min(64)]);
 }
 

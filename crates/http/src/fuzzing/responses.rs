@@ -27,20 +27,31 @@ pub fn http_response(input: &[u8]) {
     let [circumstances, pattern, sent @ ..] = input else { return };
     let request = REQUESTS[usize::from(*circumstances) % REQUESTS.len()];
     let is_orderly = circumstances & 8 == 0;
-    let whole = relay(request, Feed::whole(sent), is_orderly);
-    assert_eq!(relay(request, Feed::split(sent, *pattern), is_orderly), whole);
+    let (is_head, mut output) = (request.starts_with("HEAD"), Buffer::new());
+    let whole = relay(request, Feed::whole(sent), is_orderly, &mut output);
+    // HTTP/2 has no such requests.
+    if !request.contains("HTTP/1.0") && !request.contains("Upgrade") {
+        http2::fuzzing::response_through_frames(&output, is_head, *pattern);
+    }
+    assert_eq!(relay(request, Feed::split(sent, *pattern), is_orderly, &mut output), whole);
     let cut = &sent[..sent.len() * usize::from(*pattern) / 256];
-    relay(request, Feed::whole(cut), is_orderly);
+    relay(request, Feed::whole(cut), is_orderly, &mut output);
     check::fuzzing::response(sent, cut);
-    http2::fuzzing::response_from_frames(sent, request.starts_with("HEAD"));
+    http2::fuzzing::response_from_frames(sent, is_head);
+    http2::fuzzing::response_body_from_frames(sent, is_head, *pattern);
     // A traffic log looks at a head before it has been checked.
     let unchecked = Text(Buffer::from(sent));
     assert!(unchecked.elements("set-cookie").count() <= sent.len());
     unchecked.status();
 }
 
-/// What the client has got and how many bytes that took, if it is whole.
-fn relay(request: &str, mut feed: Feed<'_>, is_orderly: bool) -> Option<(Message, usize)> {
+/// What the client has got and how many bytes that took, if it is whole. `output` is set to its text.
+fn relay(
+    request: &str,
+    mut feed: Feed<'_>,
+    is_orderly: bool,
+    output: &mut Buffer,
+) -> Option<(Message, usize)> {
     let (mut head, mut download) = (Text(Buffer::new()), Download::default());
     let asked =
         requests::head(&mut Feed::whole(request.as_bytes()), &mut Buffer::new(), &mut head.0);
@@ -53,7 +64,8 @@ fn relay(request: &str, mut feed: Feed<'_>, is_orderly: bool) -> Option<(Message
     let outcome =
         exchange::fuzzing::receive(&mut download, &mut upload, &mut feed, &amend, is_orderly);
 
-    let mut rest = &download.output[..];
+    *output = std::mem::take(&mut download.output);
+    let mut rest = &output[..];
     let reading = strict::response(&mut rest, is_head);
     if outcome.is_err() {
         let is_reset = matches!(&download.stage, Stage::Body(it) if it.body.would_look_whole());
@@ -63,7 +75,7 @@ fn relay(request: &str, mut feed: Feed<'_>, is_orderly: bool) -> Option<(Message
     let mut got = reading.expect("what is forwarded is well-formed");
     assert!(rest.is_empty() && got.start[0] == b"HTTP/1.1");
     assert!(!got.is_unframed || got.values("connection") == [b"close"]);
-    http2::fuzzing::response_as_frames(&download.output, is_head);
+    http2::fuzzing::response_as_frames(output, is_head);
 
     let (mut rest, taken) = (feed.bytes, feed.position(&download.input));
     let meant = strict::response(&mut rest, is_head);

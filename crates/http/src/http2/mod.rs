@@ -9,6 +9,8 @@ mod fields;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod inflow;
+#[cfg(any(test, feature = "fuzzing"))]
+mod joined;
 mod outflow;
 mod pipe;
 mod pulse;

@@ -67,12 +67,15 @@ impl Pipe {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 impl Pipe {
-    pub(super) fn pass_to(&self, peer: &Self, most: usize) {
+    /// Tells whether there was anything to pass.
+    pub(super) fn pass_to(&self, peer: &Self, most: usize) -> bool {
         let output = &mut self.0.borrow_mut().output;
-        peer.0.borrow_mut().input.extend_from_slice(&output[..most.min(output.len())]);
-        output.consume(most);
+        let count = most.min(output.len());
+        peer.0.borrow_mut().input.extend_from_slice(&output[..count]);
+        output.consume(count);
+        count > 0
     }
 }
 

@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use stillwell_runtime::net::{Buffer, contain};
 
 use super::client_stream::ClientStream;
+use super::joined::{self, Joined};
 use super::pipe::Pipe;
 use super::server_stream::ServerStream;
 use crate::channel::{Channel, Translated};
@@ -16,33 +17,18 @@ use crate::wire::Request;
 
 /// The text that comes out, when `text` and the frames both arrive in pieces of `sizes`.
 fn round_trip(mut text: &[u8], sizes: &[usize], window: u32) -> Vec<u8> {
-    let context = &mut Context::from_waker(Waker::noop());
-    let (near, far) = (Pipe::default(), Pipe::default());
-    let Poll::Ready(Ok((opener, mut sending))) =
-        pin!(h2::client::handshake(near.clone())).poll(context)
-    else {
-        panic!("a client's handshake waits for nothing")
-    };
-    near.pass_to(&far, usize::MAX);
-    let handshake = h2::server::Builder::new().initial_window_size(window).handshake(far.clone());
-    let Poll::Ready(Ok(mut receiving)) = pin!(handshake).poll(context) else {
-        panic!("no preface")
-    };
-
-    let (mut sender, mut receiver) = (ServerStream::new(opener, Scheme::HTTP), None);
+    let (context, mut joined) = (&mut joined::context(), Joined::new(window));
+    let (mut sender, mut receiver) = (ServerStream::new(joined.opener.clone(), Scheme::HTTP), None);
     let (mut before, mut after) = (Hop::default(), Hop::default());
     for &size in sizes.iter().cycle().take(1_000_000) {
         before.input.extend_from_slice(text.split_off(..size.min(text.len())).unwrap());
         before.step();
         let written = Channel::Translated(&mut sender).poll_drain(context, &mut before.output);
         assert!(!matches!(written, Poll::Ready(Err(_))));
-        assert!(Pin::new(&mut sending).poll(context).is_pending());
-        near.pass_to(&far, size);
-        if let Poll::Ready(accepted) = receiving.poll_accept(context) {
-            let (request, responder) = accepted.unwrap().unwrap();
+        joined.turn(size);
+        if let Some((request, responder)) = joined.accepted.take() {
             receiver = Some(ClientStream::new(request, responder));
         }
-        far.pass_to(&near, size);
         if let Some(receiver) = &mut receiver {
             assert!(!matches!(receiver.poll_read(context, &mut after.input), Poll::Ready(Err(_))));
         }

@@ -1,12 +1,12 @@
-//! Heads between h2's maps and text, for the fuzz targets.
+//! Heads between h2's maps and text.
 
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 use http::uri::Scheme;
 use http::{Request, Response, Uri};
 use stillwell_runtime::net::Buffer;
 
-use super::fields;
 use crate::fuzzing::{LIMIT, strict};
+use crate::http2::fields;
 use crate::wire::{self, Framing, Text};
 
 /// h2 refuses these before we see them.
@@ -81,7 +81,7 @@ fn assert_same_fields(map: &HeaderMap, message: &strict::Message, dropped: &str)
 }
 
 /// The words of the first line, and the fields that h2 would take.
-fn loosely(sent: &[u8]) -> (Vec<&[u8]>, HeaderMap) {
+pub(super) fn loosely(sent: &[u8]) -> (Vec<&[u8]>, HeaderMap) {
     let mut lines =
         sent.split(|&byte| byte == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it));
     let words = lines.next().unwrap_or_default().split(|&byte| byte == b' ').take(2).collect();
