@@ -76,6 +76,14 @@ pub(super) const CASES: &[Case] = &[
     ("PostgreSQL: settings, then `RESET ALL`", 100, |count| {
         statements(&[numbered(count, |it| format!("set a.s{it} = 1;")), "reset all".to_owned()])
     }),
+    ("PostgreSQL: prefixes of computed settings' names", 100, |count| {
+        let one = |it| format!("select set_config('p{it}.' || 'a.', '', false) where false");
+        session(|client| {
+            client.sql("begin");
+            (0..count).for_each(|it| assert_eq!(client.sql(&one(it)), "T C ZT"));
+            assert_eq!(client.sql("commit"), "C ZI");
+        })
+    }),
     ("PostgreSQL: parameters of a statement", 6000, |count| {
         let sql = format!("select array[{}0]", numbered(count, |it| format!("${}::int,", it + 1)));
         let values = b"\0\0\0\x011".repeat(count);

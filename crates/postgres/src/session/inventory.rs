@@ -93,11 +93,12 @@ fn joined_names(connection: &Connection) -> BTreeSet<Name> {
         return BTreeSet::new();
     }
     let prefixes = candidates.iter().chain(connection.catalog.setting_names());
-    let join = |prefix: &Name| {
-        candidates.iter().map(|word| [&prefix[..], word].concat()).collect::<Vec<_>>()
-    };
-    let names = prefixes.filter(|prefix| looks_like_prefix(prefix)).flat_map(join);
-    names.filter(|name| looks_like_setting(name)).take(JOINED_LIMIT).collect()
+    let words: Vec<_> = candidates.iter().filter(|word| !looks_like_prefix(word)).collect();
+    let names = prefixes
+        .filter(|prefix| looks_like_prefix(prefix))
+        .flat_map(|prefix| words.iter().map(move |word| [&prefix[..], word].concat()));
+    // The limit is on the pairs that are tried, of which a client can bring a million.
+    names.take(JOINED_LIMIT).filter(|name| looks_like_setting(name)).collect()
 }
 
 /// Whether `pg_settings` may lack it.
