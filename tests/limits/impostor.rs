@@ -36,7 +36,7 @@ pub(crate) fn play(socket: TcpStream) -> io::Result<()> {
         }
         _ => output.write_all(&[welcome, report(0, 1), ready.clone()].concat())?,
     }
-    let mut before_next_sync = Vec::new();
+    let (mut before_next_sync, mut has_catalog) = (Vec::new(), user == b"hoarder");
     loop {
         let mut tag = [0];
         input.read_exact(&mut tag)?;
@@ -56,6 +56,11 @@ pub(crate) fn play(socket: TcpStream) -> io::Result<()> {
                 done
             }
             (b"Q", _) => done,
+            (b"S", _) if std::mem::take(&mut has_catalog) => {
+                // A reading has four statements before its query, and one after. Rows without
+                // columns are the cheapest to count.
+                [done.repeat(4), message(b'D', [0; 2]).repeat(2_000_001), done.repeat(2)].concat()
+            }
             (b"S", _) if before_next_sync.is_empty() => message(b'E', "SERROR\0C42501\0Mno\0\0"),
             (b"S", _) => {
                 let block = std::mem::take(&mut before_next_sync).repeat(16);

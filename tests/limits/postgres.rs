@@ -1,6 +1,7 @@
 //! What PostgreSQL's clients and servers can make grow.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use crate::impostor::huge;
 use crate::rig::{Rig, numbered};
@@ -210,5 +211,34 @@ fn a_pipeline_that_is_never_read_is_held_back() {
     let socket = client.socket.get_mut();
     socket.set_write_timeout(Some(std::time::Duration::from_millis(200))).unwrap();
     assert!((0..10_000).any(|_| socket.write_all(&block).is_err()));
+    rig.expect_service();
+}
+
+#[test]
+fn the_idle_pools_of_one_database_and_user_are_forgotten_once_there_are_over_1000() {
+    // One connection, so that the second user's first login leaves the first user none.
+    let rig = Rig::new("max_connections = 1\n[postgres.database.'*']\ndbname = 'one'");
+    let address = rig.proxy.address("odd");
+    let pairs_after = |user: &str, numbers: Range<usize>| {
+        for database in numbers.map(|number| format!("n{number}")) {
+            let parameters = [("user", user), ("database", &database)];
+            assert_eq!(Wire::start(address, &parameters).ready(), "R0 ZI");
+        }
+        rig.proxy.metric("stillwell_postgres_pools", &[])
+    };
+    // The limit is looked at after each 1,000 new pools.
+    assert_eq!(pairs_after("first", 0..1001), 1);
+    assert_eq!(pairs_after("second", 0..999), 2);
+    assert_eq!(pairs_after("second", 999..1000), 1);
+    assert_eq!(pairs_after("first", 0..1), 2);
+}
+
+#[test]
+fn a_catalog_of_over_two_million_rows_is_done_without() {
+    let rig = Rig::new("connect_timeout = '1m'");
+    let mut client = rig.knock("odd", "hoarder");
+    assert_eq!(client.ready(), "R0 ZI");
+    assert_eq!(client.sql("select"), "C ZI", "{:?}", client.error);
+    assert!(rig.proxy.wait_for_log("can't read the catalog").contains("over 2000000 rows"));
     rig.expect_service();
 }

@@ -11,10 +11,12 @@ mod origin;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bulk;
 mod descriptors;
 mod floods;
 mod panics;
 mod ports;
 mod rig;
 mod slow;
+mod strangers;
 mod tenants;

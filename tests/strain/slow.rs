@@ -1,13 +1,15 @@
 //! Peers that stop sending, or stop reading.
 
+use std::io::{self, Write};
 use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
 
 use crate::frames::{self, Frames};
 use crate::origin::{Client, Origin};
-use crate::rig::{diagnosis, log_in, postgres_config, route};
+use crate::rig::{at_once, diagnosis, log_in, postgres_config, route};
 use crate::support::postgres_wire::{message, parse, query, run};
 use crate::support::wire::{GET, Puppet, Wire};
-use crate::support::{Proxy, wait_until};
+use crate::support::{PATIENCE, Proxy, wait_until};
 
 const BUSY: (&str, &[(&str, &str)]) = ("stillwell_pool_connections", &[("state", "busy")]);
 
@@ -84,4 +86,45 @@ fn silent_connections_to_the_admin_listener_keep_out_no_operator() {
         (0..200).map(|_| TcpStream::connect(proxy.admin_address()).unwrap()).collect();
     Client::of(&proxy).served();
     wait_until("a client to be counted", || proxy.metric("stillwell_pool_leases_total", &[]) == 1);
+}
+
+#[test]
+fn clients_that_fill_a_statistics_socket_and_stall_give_up_their_places_at_its_timeout() {
+    let socket = "[[stats.socket]]\naddress = 'unix:stats.sock'\ntimeout = '200ms'\n";
+    let proxy = Proxy::start(&(Origin::start().config("", "") + socket));
+    // Its answers are far more than a socket holds.
+    let never_read = "help;".repeat(3000) + "\n";
+    for stall in ["", "show ver", "prompt\n", &never_read] {
+        let mut clients = Vec::new();
+        at_once(&proxy, || {
+            clients.extend([stall; 64].map(|text| tell_statistics(&proxy, text)));
+            clients.push(tell_statistics(&proxy, "show cli level\n"));
+        });
+        let answer = io::read_to_string(clients.pop().unwrap()).unwrap();
+        assert_eq!(answer, "operator\n\n", "behind {stall:.9?}");
+    }
+}
+
+#[test]
+fn silent_clients_of_a_statistics_socket_take_64_descriptors_and_hold_up_nothing_else() {
+    let socket = "[[stats.socket]]\naddress = 'unix:stats.sock'\ntimeout = '10m'\n";
+    let proxy = Proxy::start(&(Origin::start().config("", "") + socket));
+    // The socket is being watched once it has answered.
+    io::read_to_string(tell_statistics(&proxy, "show version\n")).unwrap();
+    let (client, at_rest) = (Client::of(&proxy).served(), proxy.descriptors());
+    let silent: Vec<_> = (0..200).map(|_| tell_statistics(&proxy, "")).collect();
+    let operator = tell_statistics(&proxy, "show cli level\n");
+    let _client = client.served();
+    assert_eq!(proxy.metric("stillwell_pool_leases_total", &[]), 2);
+    wait_until("64 to be accepted, and no more", || proxy.descriptors() == at_rest + 64);
+    drop(silent);
+    assert_eq!(io::read_to_string(operator).unwrap(), "operator\n\n");
+    wait_until("descriptors to be back at rest", || proxy.descriptors() <= at_rest);
+}
+
+fn tell_statistics(proxy: &Proxy, text: &str) -> UnixStream {
+    let mut socket = UnixStream::connect(proxy.directory().join("stats.sock")).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(text.as_bytes()).unwrap();
+    socket
 }

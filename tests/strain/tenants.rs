@@ -72,6 +72,28 @@ fn guesses_under_many_names_do_not_keep_out_a_password_that_has_worked() {
 }
 
 #[test]
+fn lookups_of_invented_names_do_not_keep_out_a_user_who_has_been_found() {
+    // With nothing to fall back on, each login needs a lookup of its own.
+    let listener = "auth = 'password'\nauth_cache_ttl = '0s'";
+    let backend = "auth_user = 'postgres'\nauth_database = 'postgres'\nauth_rate = 5";
+    let proxy = Proxy::start(&postgres_config(listener, backend));
+    let knock = |user: &str| {
+        Wire::start(proxy.address("main"), &[("user", user), ("database", "postgres")])
+    };
+    let log_in_guarded = || {
+        let mut wire = knock("guarded");
+        assert_eq!(wire.until('R'), "R3");
+        assert_eq!(wire.send(&[&message(b'p', "right\0")]).ready(), "R0 ZI");
+        wire
+    };
+    let _first = log_in_guarded();
+    let _strangers: Vec<_> = (0..400).map(|it| knock(&format!("u{it}"))).collect();
+    proxy.wait_for_metric("stillwell_listener_clients", &[("state", "admitted")], 401);
+    log_in_guarded();
+    assert!(proxy.metric("stillwell_postgres_lookups_total", &[]) < 400);
+}
+
+#[test]
 fn guesses_at_one_users_basic_auth_do_not_hold_up_anothers_first_login() {
     let hash = "$5$rounds=2000$abcdefgh$4NKbK7iB6O3AEUBm04mvF/c4WsXfn7Omdro7jNlx8K/";
     let keys = format!(

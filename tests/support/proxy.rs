@@ -127,6 +127,11 @@ impl Proxy {
         size.trim_end_matches("kB").trim().parse().unwrap()
     }
 
+    /// How many it has open.
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
     /// To the process that serves, which after an upgrade is not the one that was started.
     pub fn signal(&self, signal: Signal) {
         match self.successors().pop() {
