@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::RwLock;
 use std::{fs, thread};
 
-use crate::rig::{Client, Origin, answer};
+use crate::support::origin::{Client, Origin, answer};
 use crate::support::{Directory, Proxy, Signal, wait_until};
 
 #[test]

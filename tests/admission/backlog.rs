@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use stillwell_runtime::net::backlog_limit;
 
-use crate::rig::{Client, Origin};
+use crate::support::origin::{Client, Origin};
 use crate::support::{Proxy, Signal, wait_until};
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::rig::{Client, Origin};
+use crate::support::origin::{Client, Origin};
 use crate::support::{Directory, Proxy, wait_until};
 
 const LIMIT: u32 = 80;

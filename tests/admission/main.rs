@@ -9,4 +9,3 @@ mod backlog;
 mod descriptors;
 mod max_clients;
 mod pool;
-mod rig;

@@ -3,7 +3,7 @@
 use tokio_postgres::NoTls;
 use tokio_postgres::error::SqlState;
 
-use crate::rig::{Client, Origin};
+use crate::support::origin::{Client, Origin};
 use crate::support::{Postgres, Proxy};
 
 const CLIENTS: &str = "stillwell_listener_clients";

@@ -1,7 +1,7 @@
 //! The pool's decisions, carried out on real sockets.
 
-use crate::rig::{Client, Origin};
 use crate::support::certificates::LOCALHOST;
+use crate::support::origin::{Client, Origin};
 use crate::support::{Proxy, wait_until};
 
 const CLOSES: &str = "stillwell_pool_closes_total";

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::farm::{Farm, HELD, answer, get};
+use crate::support::farm::{Farm, HELD, answer, get};
 use crate::support::wait_until;
 use crate::support::wire::GET;
 

@@ -5,7 +5,6 @@
 mod support;
 
 mod configuration;
-mod farm;
 mod limits;
 mod methods;
 mod multiplexing;

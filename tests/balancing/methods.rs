@@ -1,6 +1,6 @@
 //! Who gets a request under each `balance`.
 
-use crate::farm::{Farm, HELD, Server, answer, get, proxy, tally};
+use crate::support::farm::{Farm, HELD, Server, answer, get, proxy, tally};
 use crate::support::wire::{GET, Wire};
 use crate::support::{Proxy, curl, finish};
 

@@ -1,6 +1,6 @@
 //! Balancing over servers that speak HTTP/2.
 
-use crate::farm::{answer, proxy};
+use crate::support::farm::{answer, proxy};
 use crate::support::wire::{GET, POST, Wire};
 use crate::support::{Peer, Proxy};
 

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::farm::{Farm, HELD, answer, proxy};
+use crate::support::farm::{Farm, HELD, answer, proxy};
 use crate::support::wire::{GET, POST};
 use crate::support::{Peer, Signal, finish, program, wait_until};
 

@@ -1,6 +1,6 @@
 //! Backups, drain, maintenance and slow start.
 
-use crate::farm::{Farm, HELD, answer, get, tally};
+use crate::support::farm::{Farm, HELD, answer, get, tally};
 use crate::support::wait_until;
 use crate::support::wire::{GET, POST};
 

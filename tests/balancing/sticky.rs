@@ -1,6 +1,6 @@
 //! Cookies that keep a client with its server.
 
-use crate::farm::{Farm, get};
+use crate::support::farm::{Farm, get};
 use crate::support::{Directory, curl, finish};
 
 /// The response's head, and the name of its server.

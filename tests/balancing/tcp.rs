@@ -1,6 +1,6 @@
 //! The same balancing for whole TCP connections.
 
-use crate::farm::{Server, answer, tally};
+use crate::support::farm::{Server, answer, tally};
 use crate::support::wire::{GET, Wire};
 use crate::support::{Proxy, free_port};
 

@@ -10,8 +10,9 @@ mod support;
 mod bounds;
 mod client;
 mod combinations;
-mod frames;
 mod grpc;
 mod misbehaving;
 mod servers;
 mod translation;
+
+use support::frames;

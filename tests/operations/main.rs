@@ -4,13 +4,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[allow(dead_code)]
+#[allow(dead_code, reason = "it is shared with the tests of names")]
 #[path = "../health/name_server.rs"]
 mod name_server;
-#[allow(dead_code)]
+#[allow(dead_code, reason = "it is shared with the tests of PostgreSQL")]
 #[path = "../postgres/transport/peers.rs"]
 mod peers;
-#[allow(dead_code)]
+#[allow(dead_code, reason = "it is shared with the tests of PostgreSQL")]
 #[path = "../postgres/rig.rs"]
 mod rig;
 

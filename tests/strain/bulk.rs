@@ -10,8 +10,8 @@ use rustix::net::sockopt::set_socket_send_buffer_size;
 use stillwell_config::{Address, TcpOptions};
 use stillwell_runtime::net::{self, Pipe};
 
-use crate::origin::Origin;
 use crate::rig::{at_once, place_in_access_log};
+use crate::support::origin::Origin;
 use crate::support::postgres_wire::{self, message};
 use crate::support::wire::{GET, Wire};
 use crate::support::{Directory, PATIENCE, Proxy, wait_for};

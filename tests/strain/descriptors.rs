@@ -6,8 +6,8 @@ use std::net::TcpStream;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use crate::origin::{Client, Origin};
 use crate::rig::{SERVER, log_in, postgres_config, route};
+use crate::support::origin::{Client, Origin};
 use crate::support::postgres_wire::{Wire, query};
 use crate::support::{Proxy, wait_until};
 

@@ -1,9 +1,9 @@
 //! One connection that never runs dry, on the same worker as a modest one.
 
-use crate::frames::{self, Frames};
-use crate::origin::{Client, Origin};
 use crate::rig::{Flood, at_once, log_in, place_in_access_log, postgres_config, route};
 use crate::support::Proxy;
+use crate::support::frames::{self, Frames};
+use crate::support::origin::{Client, Origin};
 use crate::support::postgres_wire::{FLUSH, SYNC, data, query};
 use crate::support::wire::{GET, Puppet, Wire};
 

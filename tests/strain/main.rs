@@ -2,12 +2,6 @@
 
 #![cfg(test)]
 
-#[path = "../http2/frames.rs"]
-#[allow(dead_code)]
-mod frames;
-#[path = "../admission/rig.rs"]
-#[allow(dead_code)]
-mod origin;
 #[path = "../support/mod.rs"]
 mod support;
 

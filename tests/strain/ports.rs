@@ -3,8 +3,8 @@
 use std::net::TcpStream;
 use std::{env, fs};
 
-use crate::origin::{Client, Origin};
 use crate::rig::{diagnosis, is_apart, route};
+use crate::support::origin::{Client, Origin};
 use crate::support::wire::{GET, Wire};
 use crate::support::{Proxy, program, wait_until};
 

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
-use crate::frames::{self, Frames};
-use crate::origin::{Client, Origin};
 use crate::rig::{at_once, diagnosis, log_in, postgres_config, route};
+use crate::support::frames::{self, Frames};
+use crate::support::origin::{Client, Origin};
 use crate::support::postgres_wire::{message, parse, query, run};
 use crate::support::wire::{GET, Puppet, Wire};
 use crate::support::{PATIENCE, Proxy, wait_until};

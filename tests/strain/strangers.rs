@@ -8,9 +8,9 @@ use std::thread;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore};
 
-use crate::origin::Origin;
 use crate::rig::{SERVER, log_in, postgres_config};
 use crate::support::certificates::LOCALHOST;
+use crate::support::origin::Origin;
 use crate::support::postgres_wire::{SSL_REQUEST, Wire, packet, query};
 use crate::support::{PATIENCE, Proxy, curl, finish, psql, wait_until};
 

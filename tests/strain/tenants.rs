@@ -3,8 +3,8 @@
 use std::io::{BufRead, Write};
 use std::thread;
 
-use crate::origin::{Client, Origin};
 use crate::rig::{at_once, log_in, place_in_access_log, postgres_config, route};
+use crate::support::origin::{Client, Origin};
 use crate::support::postgres_wire::{SYNC, Wire, message, query, run};
 use crate::support::{Proxy, wait_for, wire};
 

@@ -8,7 +8,10 @@
 
 pub mod certificates;
 mod ctl;
+pub mod farm;
+pub mod frames;
 mod metrics;
+pub mod origin;
 mod peers;
 mod postgres;
 pub mod postgres_wire;

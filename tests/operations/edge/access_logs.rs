@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::frames::Frames;
 use super::{HELLO, Stage, begin_stream, body_of};
+use crate::support::frames::Frames;
 use crate::support::wire::{GET, OK, POST};
 
 const JSON: &str = "access_log = { destination = 'access.log', format = 'json' }";

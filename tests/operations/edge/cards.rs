@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::frames::Frames;
 use super::{Stage, begin_stream, body_of};
+use crate::support::frames::Frames;
 use crate::support::wire::{GET, OK};
 
 fn kill(stage: &Stage, row: &Value) {

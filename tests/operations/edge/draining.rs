@@ -1,7 +1,7 @@
 //! Clients that are told to leave.
 
-use super::frames::{self, Frames, GOAWAY, HEADERS, WHOLE, block};
 use super::{HELLO, Stage, begin_stream, body_of};
+use crate::support::frames::{self, Frames, GOAWAY, HEADERS, WHOLE, block};
 use crate::support::wire::{GET, OK, Puppet, Wire};
 use crate::support::{Process, Proxy, Signal, program, wait_until};
 

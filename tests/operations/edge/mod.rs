@@ -4,9 +4,6 @@ mod access_logs;
 mod cards;
 mod destinations;
 mod draining;
-#[allow(dead_code, reason = "it is shared with the tests of HTTP/2")]
-#[path = "../../http2/frames.rs"]
-mod frames;
 mod renewal;
 
 use std::fs;
@@ -14,7 +11,7 @@ use std::net::SocketAddr;
 
 use serde_json::Value;
 
-use self::frames::{DATA, Frames, HEADERS, WHOLE, block};
+use crate::support::frames::{self, DATA, Frames, HEADERS, WHOLE, block};
 use crate::support::wire::{GET, Puppet, Wire};
 use crate::support::{Proxy, wait_for};
 

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 
-use super::frames::{Frames, GOAWAY};
 use super::{HELLO, Stage, begin_stream, body_of, config};
 use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST, openssl};
+use crate::support::frames::{Frames, GOAWAY};
 use crate::support::wire::{GET, OK, Wire};
 
 fn status(client: &mut Wire, request: &str) -> u16 {

@@ -1,8 +1,8 @@
 //! Keys that change how a connection is made, and so replace those that there are.
 
-use super::farm::{HELD, answer};
 use super::{Site, with_backend};
 use crate::support::certificates::{AUTHORITY, LOCALHOST};
+use crate::support::farm::{HELD, answer};
 use crate::support::wire::{GET, Wire};
 use crate::support::{Peer, Proxy};
 

@@ -1,8 +1,8 @@
 //! Checks, ejection and names.
 
-use super::farm::{HELD, Server, answer};
 use super::{Site, with_backend};
 use crate::name_server::{NameServer, Reply};
+use crate::support::farm::{HELD, Server, answer};
 use crate::support::wire::{GET, Puppet, Wire};
 use crate::support::{Proxy, wait_until};
 

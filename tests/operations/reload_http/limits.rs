@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use super::Site;
-use super::farm::{HELD, Log, answer, get};
+use crate::support::farm::{HELD, Log, answer, get};
 use crate::support::wait_until;
 use crate::support::wire::GET;
 

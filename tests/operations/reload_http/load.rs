@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Site;
-use super::farm::HELD;
+use crate::support::farm::HELD;
 use crate::support::wire::GET;
 use crate::support::{Process, Signal, program, wait_until};
 

@@ -1,9 +1,6 @@
 //! HTTP and TCP backends that change while they serve.
 
 mod dialling;
-#[allow(dead_code)]
-#[path = "../../balancing/farm.rs"]
-mod farm;
 mod health;
 mod limits;
 mod load;
@@ -15,7 +12,7 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use self::farm::{Farm, Server, tally};
+use crate::support::farm::{Farm, Server, tally};
 use crate::support::wire::GET;
 use crate::support::{Proxy, wait_until};
 

@@ -1,7 +1,7 @@
 //! Servers and backends that come and go.
 
-use super::farm::{HELD, answer};
 use super::{Site, config};
+use crate::support::farm::{HELD, answer};
 use crate::support::wait_until;
 use crate::support::wire::GET;
 

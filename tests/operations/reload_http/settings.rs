@@ -1,7 +1,7 @@
 //! Keys that change how a request is treated, for clients that are connected already.
 
 use super::Site;
-use super::farm::{HELD, get, tally};
+use crate::support::farm::{HELD, get, tally};
 use crate::support::wait_until;
 use crate::support::wire::GET;
 

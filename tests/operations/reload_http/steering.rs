@@ -1,7 +1,7 @@
 //! What operators see of servers, and do to them.
 
 use super::Site;
-use super::farm::{HELD, answer};
+use crate::support::farm::{HELD, answer};
 use crate::support::wire::GET;
 use crate::support::{Process, wait_until};
 

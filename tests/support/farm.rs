@@ -5,8 +5,8 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
-use crate::support::wire::Wire;
-use crate::support::{Proxy, free_port, wait_until};
+use super::wire::Wire;
+use super::{Proxy, free_port, wait_until};
 
 /// A request that its server answers only once the test has released that server.
 pub(crate) const HELD: &str = "GET /held HTTP/1.1|Host: a||";

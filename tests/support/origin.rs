@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, RwLock};
 use std::thread;
 
-use crate::support::{PATIENCE, Proxy};
+use super::{PATIENCE, Proxy};
 
 /// A server that answers every request with the number of its connection.
 pub(crate) struct Origin {

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use crate::support::wire::Wire;
+use super::wire::Wire;
 
 pub(crate) const PREFACE: &str = "PRI * HTTP/2.0||SM||";
 
