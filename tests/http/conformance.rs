@@ -57,6 +57,35 @@ fn a_body_is_not_compressed_against_its_digest_or_the_clients_wish() {
 }
 
 #[test]
+fn a_client_that_likes_identity_best_gets_it() {
+    let scene = Scene::new("[[http.listener.web.rule]]\ncompress = {}", "");
+    let request = "GET / HTTP/1.1|Host: a|Accept-Encoding: gzip;q=0.5, identity||";
+    let (mut client, mut server) = scene.relay(request, OK);
+    let request = request.replace("q=0.5", "q=1");
+    client.expect(OK).send(&request);
+    server.expect(&request).send(OK);
+    assert!(client.message().unwrap().0.contains("|Content-Encoding: gzip|"));
+}
+
+#[test]
+fn a_304_does_not_undo_what_compression_has_changed() {
+    let scene = Scene::new("[[http.listener.web.rule]]\ncompress = {}", "");
+    let (mut client, mut server) = scene.relay(GET, OK);
+    client.expect(OK);
+    for (held, answered, passed_on) in [
+        (r#"W/"1""#, r#"ETag: "1"|Accept-Ranges: bytes|Content-Length: 0"#, r#"ETag: W/"1""#),
+        (r#"W/"2", "1""#, r#"ETag: "1""#, r#"ETag: "1""#),
+        (r#"W/"1""#, "Vary: Origin", "Vary: Origin|Vary: Accept-Encoding"),
+    ] {
+        let request =
+            format!("GET / HTTP/1.1|Host: a|Accept-Encoding: gzip|If-None-Match: {held}||");
+        client.send(&request);
+        server.expect(&request).send(&format!("HTTP/1.1 304 Same|{answered}||"));
+        client.expect(&format!("HTTP/1.1 304 Same|{passed_on}||"));
+    }
+}
+
+#[test]
 fn the_manuals_rules_add_via_and_date() {
     let manual = include_str!("../../docs/http.md").split_once("## Conformance").unwrap().1;
     let rules = &manual[manual.find("[[http.listener.web.rule]]").unwrap()..];

@@ -23,6 +23,8 @@ const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-dig
 pub(crate) struct Compressor {
     config: Arc<Compression>,
     encoding: Encoding,
+    /// Of the copies that the client has, without their `W/`.
+    weak_tags: Vec<Box<[u8]>>,
     /// `None` unless a response is being compressed.
     encoder: Option<(Encoder, SemaphorePermit<'static>)>,
 }
@@ -45,18 +47,26 @@ impl Compressor {
             |it: &Encoding| offers().any(|(word, _)| word.eq_ignore_ascii_case(name(*it)));
         // A `*` stands for those that are not named.
         let other = config.encodings.iter().find(|it| !is_named(it));
-        let offers = offers().filter(|(_, liking)| *liking > 0.0).filter_map(|(wanted, liking)| {
+        let usable = offers().filter(|(_, liking)| *liking > 0.0).filter_map(|(wanted, liking)| {
             let named = config.encodings.iter().find(|it| wanted.eq_ignore_ascii_case(name(**it)));
             Some((*named.or(other.filter(|_| wanted == b"*"))?, liking))
         });
-        let (encoding, _) =
-            offers.reduce(|best, next| if next.1 > best.1 { next } else { best })?;
-        Some(Box::new(Self { config: Arc::clone(config), encoding, encoder: None }))
+        let (encoding, best) =
+            usable.reduce(|best, next| if next.1 > best.1 { next } else { best })?;
+        if offers().any(|(word, liking)| word.eq_ignore_ascii_case(b"identity") && liking > best) {
+            return None;
+        }
+        let tags = request.elements("if-none-match");
+        let weak_tags = tags.filter_map(|tag| tag.strip_prefix(b"W/").map(Box::from)).collect();
+        Some(Box::new(Self { config: Arc::clone(config), encoding, weak_tags, encoder: None }))
     }
 
     /// Decides whether this response is compressed, and if so makes its head say that.
     pub(super) fn begin(&mut self, head: &mut Text, response: &mut Final) {
         self.encoder = None;
+        if response.status == 304 {
+            return self.revalidate(head);
+        }
         if !(200..=203).contains(&response.status)
             || response.body.is_complete()
             || response.is_stream
@@ -66,12 +76,8 @@ impl Compressor {
             return;
         }
         let Ok(room) = ROOM.try_acquire() else { return };
-        if let Some(tag) = head.value("etag").filter(|tag| tag.starts_with(b"\"")) {
-            head.set("ETag", &[b"W/", tag].concat());
-        }
-        if !head.elements("vary").any(|name| name.eq_ignore_ascii_case(b"accept-encoding")) {
-            head.add("Vary", b"Accept-Encoding");
-        }
+        weaken_tag(head);
+        vary_by_encoding(head);
         // Trailers are not passed on, and a range would be one of other bytes.
         ["content-length", "trailer", "accept-ranges"].iter().for_each(|name| head.remove(name));
         head.set("Transfer-Encoding", b"chunked");
@@ -84,6 +90,20 @@ impl Compressor {
             Encoding::RawDeflate => Encoder::Raw(DeflateEncoder::new(Vec::new(), level)),
         };
         self.encoder = Some((encoder, room));
+    }
+
+    /// A cache copies the fields of a 304 over those that it has stored, so they must not undo what
+    /// compression has changed (RFC 9110, section 15.4.5).
+    fn revalidate(&self, head: &mut Text) {
+        if head.value("etag").is_some_and(|tag| self.weak_tags.iter().any(|held| **held == *tag)) {
+            weaken_tag(head);
+            head.remove("accept-ranges");
+        }
+        // Without one, the stored Vary stays, and that may name more than we know of.
+        if head.value("vary").is_some() {
+            vary_by_encoding(head);
+        }
+        head.remove("content-length");
     }
 
     fn suits(&self, head: &Text) -> bool {
@@ -146,6 +166,18 @@ impl Encoder {
             Self::Zlib(encoder) => pack!(encoder),
             Self::Raw(encoder) => pack!(encoder),
         }
+    }
+}
+
+fn weaken_tag(head: &mut Text) {
+    if let Some(tag) = head.value("etag").filter(|tag| tag.starts_with(b"\"")) {
+        head.set("ETag", &[b"W/", tag].concat());
+    }
+}
+
+fn vary_by_encoding(head: &mut Text) {
+    if !head.elements("vary").any(|name| name.eq_ignore_ascii_case(b"accept-encoding")) {
+        head.add("Vary", b"Accept-Encoding");
     }
 }
 
