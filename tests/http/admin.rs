@@ -14,6 +14,7 @@ address = '127.0.0.1:0'
 backend = 'app'
 [[http.listener.web.rule]]
 metrics = true";
+const TOKEN: &str = "a-token-that-is-long-enough";
 const LIST: &str = "GET /api/status HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 #[test]
@@ -42,4 +43,19 @@ fn the_exporter_takes_its_parameters_as_prometheus_sends_them() {
     assert!(shows_server("scope=%2A") && shows_server("scope=&scope=server"));
     assert!(!shows_server("scope=backend") && !shows_server("scope=server&scope="));
     assert!(shows_server("") && !shows_server("no-maint") && !shows_server("no-maint=empty"));
+}
+
+#[test]
+fn a_command_in_broken_chunks_is_not_called_too_large() {
+    let proxy =
+        Proxy::start(&format!("{SITE}\n[admin]\naddress = '127.0.0.1:0'\ntoken = '{TOKEN}'"));
+    let large = format!("4001|{}|0||", " ".repeat(0x4001));
+    for (chunks, status) in [("x|", 400), (&large, 413)] {
+        let request = format!(
+            "POST /api/commands HTTP/1.1|Host: a|Authorization: Bearer {TOKEN}|\
+             Content-Type: application/json|Transfer-Encoding: chunked||{chunks}"
+        );
+        let (head, _) = Wire::connect(proxy.admin_address()).send(&request).message().unwrap();
+        assert!(head.starts_with(&format!("HTTP/1.1 {status} ")), "{head}");
+    }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Bytes, to_bytes};
-use axum::extract::{Request, State};
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
@@ -38,7 +38,7 @@ pub(crate) fn routes(operations: &Operations, token: watch::Receiver<Option<Secr
         .route("/api/connections", view(|it| async move { it.connections_with_clients().await }))
         .route("/api/servers", view(|it| async move { it.servers() }))
         .route("/api/overrides", view(|it| async move { it.overrides() }))
-        .route("/api/commands", post(command))
+        .route("/api/commands", post(command).layer(DefaultBodyLimit::max(MAX_BODY)))
         .merge(dashboard::routes())
         .fallback(async || error(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(token, guard))
@@ -109,11 +109,12 @@ async fn command(
     if !kind.trim().eq_ignore_ascii_case("application/json") {
         return error(StatusCode::UNSUPPORTED_MEDIA_TYPE, "a command is application/json");
     }
-    let body = match tokio::time::timeout(BODY_TIMEOUT, to_bytes(request.into_body(), MAX_BODY))
-        .await
-    {
+    let body = match tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await {
         Ok(Ok(body)) => body,
-        Ok(Err(_)) => return error(StatusCode::PAYLOAD_TOO_LARGE, "a command has at most 16 KiB"),
+        Ok(Err(fault)) if fault.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+            return error(fault.status(), "a command has at most 16 KiB");
+        }
+        Ok(Err(_)) => return error(StatusCode::BAD_REQUEST, "the body is cut or malformed"),
         Err(_) => return error(StatusCode::REQUEST_TIMEOUT, "the command did not arrive in time"),
     };
     let outcome = match serde_json::from_slice(&body) {
