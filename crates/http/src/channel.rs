@@ -98,6 +98,14 @@ impl Channel<'_> {
         }
     }
 
+    /// Whether the peer has closed its side, or reset its stream.
+    pub(crate) fn has_closed(&mut self, context: &mut Context<'_>) -> bool {
+        match self {
+            Self::Socket(socket) => socket.poll_eof(context).is_ready(),
+            Self::Translated(stream) => stream.poll_broken(context).is_ready(),
+        }
+    }
+
     /// Ready once a client that has nothing more to send has left.
     pub(crate) fn poll_departure(
         &mut self,

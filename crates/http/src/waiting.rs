@@ -77,8 +77,14 @@ pub(crate) fn note_if_given_up(
     lease: &mut Lease<'_>,
     client: &mut Channel<'_>,
     badge: Badge<'_>,
+    download: &Download,
     failure: Option<Failure>,
 ) {
+    // It has not given up in a server's queue. Ours still hears of it: a server may send its head
+    // at once and work afterwards, and then the wait here has used up the client's patience.
+    if download.was_awaited {
+        lease.unwatch_client();
+    }
     let context = &mut Context::from_waker(Waker::noop());
     if matches!(failure, Some(Failure::ClientGone | Failure::IncompleteRequest))
         || client.socket().is_some_and(|socket| socket.poll_eof(context).is_ready())

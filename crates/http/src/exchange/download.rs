@@ -22,6 +22,8 @@ pub(crate) struct Download {
     pub(crate) traffic: Traffic,
     /// `None` unless the response may be compressed.
     pub(crate) compressor: Option<Box<Compressor>>,
+    /// The response has come in pieces, and its client was still there for the first.
+    pub(crate) was_awaited: bool,
     interim_responses: u8,
     /// The client has been sent the first byte of its answer ahead of the rest.
     is_heralded: bool,

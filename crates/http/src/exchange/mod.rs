@@ -162,6 +162,8 @@ impl Exchange<'_> {
                 )?;
                 if let Some(status) = download.status() {
                     self.counters.count_response(status);
+                    download.was_awaited =
+                        !download.is_complete() && !self.client.has_closed(context);
                     if download.ends_by_close() {
                         self.client.reset_on_close(true);
                     }

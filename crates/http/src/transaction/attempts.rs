@@ -81,7 +81,7 @@ impl Transaction<'_> {
             let needs_http1 = stream.is_some_and(|it| it.needs_http1());
             let Caller { channel, badge, .. } = &mut self.caller;
             if lease.has_waited() || badge.card.has_waited() {
-                note_if_given_up(&mut lease, channel, *badge, outcome.err());
+                note_if_given_up(&mut lease, channel, *badge, &self.download, outcome.err());
             }
             match outcome {
                 Ok(_) if matches!(self.download.stage, Stage::Switched) => {

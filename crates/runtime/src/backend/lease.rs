@@ -95,6 +95,12 @@ impl<'a, D: Driver> Lease<'a, D> {
         self.held.iter_mut().for_each(|held| _ = held.turn.get_or_insert(Turn::UNQUEUED));
     }
 
+    /// From here on, its client's giving up counts only if that has waited in a queue.
+    #[cold]
+    pub fn unwatch_client(&mut self) {
+        self.held.iter_mut().for_each(|held| _ = held.turn.take_if(|turn| turn.is_unqueued()));
+    }
+
     /// The exchange is complete, and nothing more is owed in either direction. Gives the time, which
     /// it has had to read.
     #[inline]
