@@ -3,7 +3,7 @@
 use crate::rig::*;
 use crate::support::certificates::{AUTHORITY, Identity, LOCALHOST, openssl};
 use crate::support::wire::POST;
-use crate::support::{Peer, Proxy, curl, finish, program};
+use crate::support::{Peer, Proxy, curl, finish, program, python, wait_until};
 
 fn tls(lines: &str) -> String {
     format!("\n[http.backend.back.tls]\n{lines}")
@@ -182,4 +182,32 @@ fn a_server_is_not_blamed_for_a_client_that_ends_abruptly() {
     finish(program("node", "nodejs").args(["-e", &script]));
     proxy.wait_for_metric("stillwell_tcp_connections_total", &[], 1);
     assert!(!proxy.log().contains("TLS failed"), "{}", proxy.log());
+}
+
+#[test]
+fn a_pooled_connection_is_closed_with_close_notify() {
+    let script = format!(
+        r"
+import socketserver, ssl
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.options &= ~getattr(ssl, 'OP_IGNORE_UNEXPECTED_EOF', 0)
+context.load_cert_chain('{}', '{}')
+ending = b'none'
+def serve(plain, *_):
+    global ending
+    socket = context.wrap_socket(plain, server_side=True, suppress_ragged_eofs=False)
+    while socket.recv(4096):
+        socket.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n' + ending)
+    ending = b'told'
+socketserver.ThreadingTCPServer(('127.0.0.1', PORT), serve).serve_forever()",
+        LOCALHOST.certificate, LOCALHOST.key
+    );
+    let server = Peer::start(&script, |file, _| {
+        let mut command = python();
+        command.arg(file);
+        command
+    });
+    let proxy = http(server.address, "", &format!("max_lifetime = '100ms'{}", trusting("")));
+    assert_eq!(get(&proxy), "none");
+    wait_until("the server to be told", || get(&proxy) == "told");
 }
