@@ -8,4 +8,5 @@ mod addresses;
 mod backlog;
 mod descriptors;
 mod max_clients;
+mod memory;
 mod pool;

@@ -13,6 +13,7 @@ mod descriptors;
 mod event_loop;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod heap;
 mod host;
 mod inheritance;
 mod kernel_queue;
@@ -41,6 +42,7 @@ pub use descriptors::{
 pub use event_loop::{
     Background, EventLoop, Handle, Task, block_on, enter_background, poll_share, spawn, yield_now,
 };
+pub use heap::release_free_pages;
 pub use host::{host_name, interfaces, user_name};
 pub use inheritance::{activated_sockets, receive_descriptor, send_descriptor};
 pub use kernel_queue::{KernelQueue, backlog_limit};

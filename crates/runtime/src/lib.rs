@@ -12,6 +12,7 @@ pub mod health;
 mod lifecycle;
 mod listener;
 pub mod log;
+mod memory;
 mod metrics;
 pub mod names;
 pub mod operations;

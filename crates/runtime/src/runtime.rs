@@ -77,6 +77,7 @@ impl Runtime {
         let (mut threads, handles): (Vec<_>, _) =
             started.collect::<io::Result<_>>().map_err(StartError::Thread)?;
         threads.push(control_thread);
+        control.spawn(crate::memory::keep_small());
         let metrics = Metrics::new(workers.get());
         let shared = Arc::new(Shared {
             workers: Workers::new(handles),
