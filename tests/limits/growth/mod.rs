@@ -12,6 +12,8 @@ use crate::support::Proxy;
 /// What is counted, the smaller count, and how to have a proxy deal with so many.
 type Case = (&'static str, usize, fn(usize) -> Cost);
 
+const RUNS: usize = 3;
+
 struct Cost {
     milliseconds: f64,
     peak_mebibytes: f64,
@@ -25,12 +27,18 @@ fn growth() {
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for (name, size, run) in traffic::CASES.iter().chain(files::CASES) {
         if name.contains(&wanted) {
-            let [usual, large] = [*size, size * 10].map(run);
+            let [usual, large] = [*size, size * 10].map(|count| cheapest(*run, count));
             let [less, more] = [&usual, &large].map(|cost| cost.milliseconds);
             let peaks = format!("{:.0} | {:.0}", usual.peak_mebibytes, large.peak_mebibytes);
             println!("| {name} | {size} | {less:.1} | {more:.1} | {:.1} | {peaks} |", more / less);
         }
     }
+}
+
+/// Noise only ever adds to a cost.
+fn cheapest(run: fn(usize) -> Cost, count: usize) -> Cost {
+    let costs = (0..RUNS).map(|_| run(count));
+    costs.min_by(|one, other| one.milliseconds.total_cmp(&other.milliseconds)).unwrap()
 }
 
 /// The time that the proxy's threads run for during `work`, and the most that it has ever held.
