@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{cargo, repository, run};
 
@@ -102,14 +102,14 @@ fn run_target(programs: &Path, target: &str, seconds: NonZeroUsize) -> Result<bo
     let log = format!("{HOME}/logs/{target}.log");
     let mut command = Command::new(programs.join(target));
     command.args([corpus, format!("fuzz/seeds/{target}"), format!("-artifact_prefix={findings}/")]);
-    command.args(BOUNDS).args([&format!("-max_total_time={seconds}"), "-print_final_stats=1"]);
+    command.args(BOUNDS).arg("-print_final_stats=1");
     command.args(dictionary(target)?.map(|path| format!("-dict={path}")));
     command.current_dir(repository()).stdout(Stdio::null());
 
     let started = Instant::now();
     let mut child = command.stderr(File::create(repository().join(&log))?).spawn()?;
-    let cpu = cpu_seconds_at_exit(&child).map_or("?".into(), |it| it.to_string());
-    let (is_clean, elapsed) = (child.wait()?.success(), started.elapsed().as_secs());
+    let (status, cpu) = run_for(&mut child, seconds)?;
+    let (is_clean, elapsed) = (status.success(), started.elapsed().as_secs());
     let text = String::from_utf8_lossy(&fs::read(repository().join(&log))?).into_owned();
     let last = |label| text.rsplit_once(label).and_then(|it| it.1.split_whitespace().next());
     let [runs, edges] = ["number_of_executed_units:", " cov:"].map(|it| last(it).unwrap_or("?"));
@@ -143,12 +143,25 @@ fn dictionary(target: &str) -> Result<Option<String>> {
     Ok(Some(path))
 }
 
-/// Waits for it to end, and looks before it is reaped.
-fn cpu_seconds_at_exit(child: &Child) -> Option<u64> {
-    const TICKS_IN_A_SECOND: u64 = 100;
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    waitid(WaitId::Pid(Pid::from_child(child)), options).ok()?;
+/// Counts processor time, so that a run is as thorough on a busy machine. Gives the seconds used.
+fn run_for(fuzzer: &mut Child, seconds: NonZeroUsize) -> Result<(ExitStatus, usize)> {
+    loop {
+        thread::sleep(Duration::from_secs(1));
+        // One that has ended can be looked at until it is reaped.
+        let used = cpu_seconds(fuzzer).context("cannot read its processor time")?;
+        if let Some(status) = fuzzer.try_wait()? {
+            return Ok((status, used));
+        }
+        if used >= seconds.get() {
+            // libFuzzer finishes its input, prints its figures and succeeds.
+            kill_process(Pid::from_child(fuzzer), Signal::USR1)?;
+        }
+    }
+}
+
+fn cpu_seconds(child: &Child) -> Option<usize> {
+    const TICKS_IN_A_SECOND: usize = 100;
     let figures = fs::read_to_string(format!("/proc/{}/stat", child.id())).ok()?;
     let times = figures.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    Some(times.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<u64>>()? / TICKS_IN_A_SECOND)
+    Some(times.map(|ticks| ticks.parse::<usize>().ok()).sum::<Option<usize>>()? / TICKS_IN_A_SECOND)
 }

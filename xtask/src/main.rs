@@ -20,7 +20,7 @@ Commands:
                       Arguments go to `cargo test --workspace`, and leave the models out.
   setup               Only install what the tests need.
   fuzz [--seconds N] [--jobs N] [TARGET...]
-                      Run fuzz targets: all of them, for 600 s each, one on each core.
+                      Run fuzz targets: all of them, for 600 s of CPU each, one on each core.
   faults [DURATION]   Run the harness of faults on a release build, for 20m.
   plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
   overload            Measure useful throughput at ten times capacity, on a release build.
