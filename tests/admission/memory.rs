@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use crate::rig::{Client, Origin};
+use crate::support::origin::{Client, Origin};
 use crate::support::{Proxy, wait_until};
 
 const MEBIBYTE: u64 = 1024;

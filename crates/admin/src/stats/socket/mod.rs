@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stillwell_config::stats::Level;
-use stillwell_runtime::Stop;
 use stillwell_runtime::net::Listener;
+use stillwell_runtime::{Stop, keep_running};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
@@ -41,7 +41,7 @@ pub(crate) async fn accept(
     is_ending: watch::Sender<bool>,
     stop: Stop,
 ) {
-    let accept_for_ever = async {
+    let accept_for_ever = || async {
         let (acceptor, seats) =
             (Acceptor::watch(&socket).await, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
         while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
@@ -65,7 +65,7 @@ pub(crate) async fn accept(
     tokio::select! {
         biased;
         _ = stop.wait() => {}
-        () = accept_for_ever => {}
+        () = keep_running(accept_for_ever) => {}
     }
 }
 

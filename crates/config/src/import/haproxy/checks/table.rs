@@ -126,7 +126,9 @@ impl<'p> Subject<'p> {
             (proxy, server) = found
                 .ok_or_else(|| Fault::new(format!("there is no server `{tracked}` to track")))?;
         }
-        Err(Fault::new("`track` leads in a circle"))
+        Err(Fault::new(format!(
+            "`track` leads in a circle, or through over {MOST_TRACKED} servers"
+        )))
     }
 
     /// How it connects, under the names of the options of a `connect` rule.
