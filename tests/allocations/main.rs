@@ -107,12 +107,17 @@ fn postgres_transactions() {
     const READY: &[u8] = b"Z\0\0\0\x05I";
     const SELECTED: &[u8] = b"SELECT 1\0Z\0\0\0\x05I";
     let server = Postgres::start();
-    let mut proxy = Warm::start(&format!(
-        "[postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
-         [postgres.backend.db]\nservers = ['{}']\npool_size = 1",
-        server.address()
-    ));
-    proxy.exchange(&message("", "\0\x03\0\0user\0postgres\0application_name\0counted\0\0"), READY);
+    let start = |more: &str| {
+        let mut proxy = Warm::start(&format!(
+            "[postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
+             [postgres.backend.db]\nservers = ['{}']\npool_size = 1\n{more}",
+            server.address()
+        ));
+        let startup = message("", "\0\x03\0\0user\0postgres\0application_name\0counted\0\0");
+        proxy.exchange(&startup, READY);
+        proxy
+    };
+    let mut proxy = start("");
 
     proxy.allocates_nothing(&message("Q", "select 1\0"), SELECTED);
     let extended = [
@@ -122,7 +127,10 @@ fn postgres_transactions() {
         ("E", "\0\0\0\0\0"),
         ("S", ""),
     ];
-    proxy.allocates_nothing(&extended.map(|(kind, body)| message(kind, body)).concat(), SELECTED);
+    let extended = extended.map(|(kind, body)| message(kind, body)).concat();
+    proxy.allocates_nothing(&extended, SELECTED);
+    start("prepare_repeated = true\nrepeated_lifetime = '1h'")
+        .allocates_nothing(&extended, SELECTED);
     let prepare = [message("P", "s\0select 'x'\0\0\0"), message("S", "")];
     proxy.exchange(&prepare.concat(), READY);
     let prepared = [("B", "\0s\0\0\0\0\0\0\0"), ("E", "\0\0\0\0\0"), ("S", "")];

@@ -30,12 +30,17 @@ pub(crate) fn script(seed: u64, layout: Layout) -> Script {
         client: 0,
         parsed: HashMap::new(),
         dependents: HashSet::new(),
+        habits: (layout == Layout::Repeating).then(Vec::new),
     };
 
     let mut steps = Vec::new();
     for _ in 0..writer.random.usize(12..28) {
         if writer.chance(45) {
             writer.client = writer.random.usize(..clients);
+        }
+        while writer.habits.is_some() && writer.chance(60) {
+            let action = Action::Send(writer.habit());
+            steps.push(Step { client: writer.client, moves: writer.chance(10), action });
         }
         let action = if writer.chance(2) { Action::Leave } else { Action::Send(writer.batch()) };
         steps.push(Step { client: writer.client, moves: writer.chance(40), action });
@@ -59,6 +64,8 @@ struct Writer {
     /// The template that each client last gave each name, so that most Binds fit.
     parsed: HashMap<(usize, &'static str), &'static str>,
     dependents: HashSet<(usize, &'static str)>,
+    /// The unnamed statements that clients come back to, with their templates, if they do so.
+    habits: Option<Vec<(Message, &'static str)>>,
 }
 
 impl Writer {
@@ -75,6 +82,28 @@ impl Writer {
         while self.chance(15) {
             messages.extend(self.request());
         }
+        messages
+    }
+
+    /// As most drivers send a query with parameters.
+    fn habit(&mut self) -> Vec<Message> {
+        let mut habits = self.habits.take().unwrap_or_default();
+        while habits.is_empty() || self.chance(15) {
+            let (parse, template) = (self.parse(""), self.parsed[&(self.client, "")]);
+            if template.starts_with("select") || template.starts_with("insert") || self.chance(10) {
+                habits.push((parse, template));
+            }
+        }
+        let (parse, template) = habits[self.random.usize(..habits.len())].clone();
+        self.habits = Some(habits);
+        self.note_parse("", template);
+        let mut messages = vec![parse, self.bind("", "")];
+        messages.extend(self.chance(70).then_some(Message::Describe(Object::Portal, "")));
+        messages.push(Message::Execute("", 0));
+        if self.chance(10) {
+            messages.extend(self.extended());
+        }
+        messages.push(Message::Sync);
         messages
     }
 
@@ -128,16 +157,20 @@ impl Writer {
         while matches!(name, "a" | "b") && !template.starts_with("select") {
             template = self.template();
         }
-        self.parsed.insert((self.client, name), template);
-        if template.contains("fetch") || template.contains("execute") {
-            self.dependents.insert((self.client, name));
-        }
+        self.note_parse(name, template);
         let (sql, parameters) = template.split_once(" <- ").unwrap_or((template, ""));
         let types = match parameters {
             "" => &[],
             _ => self.pick::<&[u32]>(&[&[], &[], &[], &[25], &[23]]),
         };
         Message::Parse(name, self.expand(sql), types)
+    }
+
+    fn note_parse(&mut self, name: &'static str, template: &'static str) {
+        self.parsed.insert((self.client, name), template);
+        if template.contains("fetch") || template.contains("execute") {
+            self.dependents.insert((self.client, name));
+        }
     }
 
     fn bind(&mut self, portal: &'static str, name: &'static str) -> Message {

@@ -1,7 +1,8 @@
 //! Random scripts of several clients, run directly and through a small pool, must look the same.
 //!
-//! They also run through a backend that sends reads to a standby.
-//! `STILLWELL_SEEDS=first..end` picks other seeds than the usual.
+//! They also run through a backend that sends reads to a standby, and one with `prepare_repeated`.
+//! `STILLWELL_SEEDS=first..end` picks other seeds than the usual, and `STILLWELL_REPEATED=1` gives
+//! every backend that key.
 
 #![allow(clippy::unwrap_used)]
 
@@ -44,9 +45,17 @@ fn reading_from_a_standby_changes_nothing_that_clients_see() {
     assert!(on_standby >= 2 * seeds.count(), "only {on_standby} requests went to the standby");
 }
 
-/// Gives how many of their requests went to a standby.
+#[test]
+fn preparing_repeated_statements_changes_nothing_that_clients_see() {
+    let seeds = support::seeds(0..200);
+    let served = compare_scripts(Layout::Repeating, seeds.clone());
+    println!("{served} statements were served from prepared ones");
+    assert!(served >= 2 * seeds.count(), "only {served} statements were served from prepared ones");
+}
+
+/// Gives the sum of the stages' [feats](Stage::feats).
 fn compare_scripts(layout: Layout, seeds: Range<u64>) -> usize {
-    let on_standby = AtomicUsize::new(0);
+    let feats = AtomicUsize::new(0);
     let (remaining, failed, crashes) =
         (Mutex::new(seeds.clone()), Mutex::new(Vec::new()), AtomicUsize::new(0));
     let next_seed = || {
@@ -69,13 +78,13 @@ fn compare_scripts(layout: Layout, seeds: Range<u64>) -> usize {
                 }
             }
         }
-        on_standby.fetch_add(stage.standby_requests(), Ordering::Relaxed);
+        feats.fetch_add(stage.feats(), Ordering::Relaxed);
     };
     thread::scope(|scope| (0..STAGES).for_each(|_| drop(scope.spawn(work))));
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds show a difference: {failed:?}");
     assert!(crashes.into_inner() <= seeds.count() / 100, "too few scripts could be compared");
-    on_standby.into_inner()
+    feats.into_inner()
 }
 
 /// The rest proves little unless clients do move, and a difference is reported.

@@ -1,5 +1,6 @@
 //! A server with two like databases, one of them behind a proxy.
 
+use std::env;
 use std::time::Duration;
 
 use crate::client::Client;
@@ -18,9 +19,14 @@ const ROUTING: &str = "monitor = { user = 'postgres', timeout = '1m' }
     read_your_writes = 'pool'
     max_replay_wait = '20ms'";
 
+/// So that what is served does not depend on the machine's speed.
+const REPEATING: &str = "prepare_repeated = true\nrepeated_lifetime = '1h'";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
     Single,
+    /// With `prepare_repeated`, and clients that repeat themselves.
+    Repeating,
     /// The server has a standby, to which the proxy sends reads.
     Replicated,
 }
@@ -31,7 +37,7 @@ pub(crate) struct Stage {
     pooled: Pooled,
     proxy: Proxy,
     /// Those of the stages that this one replaces, whose servers a script has crashed.
-    earlier_standby_requests: usize,
+    earlier_feats: usize,
     _servers: Vec<Postgres>,
 }
 
@@ -60,7 +66,7 @@ impl Stage {
         };
         let direct = Direct::new(server.address(), database("direct", &[]));
         let (pooled, standby, routing) = match layout {
-            Layout::Single => (database("pooled", &[]), None, ""),
+            Layout::Single | Layout::Repeating => (database("pooled", &[]), None, ""),
             Layout::Replicated => {
                 let pooled = database("pooled", &[("synchronous_commit", "remote_apply")]);
                 (pooled, Some(server.standby()), ROUTING)
@@ -68,25 +74,35 @@ impl Stage {
         };
         let servers: Vec<_> = [server].into_iter().chain(standby).collect();
         let addresses: Vec<_> = servers.iter().map(|it| it.address().to_string()).collect();
+        let repeats = layout == Layout::Repeating || env::var_os("STILLWELL_REPEATED").is_some();
+        let repeating = if repeats { REPEATING } else { "" };
         // With one worker, the same script is lent the same connections.
         let proxy = Proxy::start(&format!(
             "workers = 1\n\
              [postgres.listener.main]\naddress = '127.0.0.1:0'\nbackend = 'db'\nauth = 'trust'\n\
-             [postgres.backend.db]\nservers = {addresses:?}\npool_size = {POOL_SIZE}\n{routing}"
+             [postgres.backend.db]\nservers = {addresses:?}\npool_size = {POOL_SIZE}\n\
+             {repeating}\n{routing}"
         ));
         let pooled = Pooled::new(proxy.address("main"), pooled, layout);
-        Self { layout, direct, pooled, proxy, earlier_standby_requests: 0, _servers: servers }
+        Self { layout, direct, pooled, proxy, earlier_feats: 0, _servers: servers }
     }
 
     pub(crate) fn run(&mut self, script: &Script) -> Result<Option<Difference>, Crash> {
         self.run_within(script, PATIENCE / 4)
     }
 
-    /// Those of scripts alone.
-    pub(crate) fn standby_requests(&self) -> usize {
-        let routes = self.proxy.metrics();
-        let all = routes.sum("stillwell_postgres_routes_total", &[("route", "standby")]);
-        self.earlier_standby_requests + (all as usize).saturating_sub(self.pooled.own_reads)
+    /// How often scripts have met what the layout is there for: requests that went to the standby, or
+    /// statements that were served from prepared ones.
+    pub(crate) fn feats(&self) -> usize {
+        let metrics = self.proxy.metrics();
+        let own = match self.layout {
+            Layout::Repeating => {
+                metrics.sum("stillwell_postgres_repeats_total", &[("outcome", "served")]) as usize
+            }
+            _ => (metrics.sum("stillwell_postgres_routes_total", &[("route", "standby")]) as usize)
+                .saturating_sub(self.pooled.own_reads),
+        };
+        self.earlier_feats + own
     }
 
     /// `patience` is how long a reply through the pool may take.
@@ -96,10 +112,7 @@ impl Stage {
         patience: Duration,
     ) -> Result<Option<Difference>, Crash> {
         let (script, expected) = self.direct.run(script).inspect_err(|_| {
-            *self = Self {
-                earlier_standby_requests: self.standby_requests(),
-                ..Self::start(self.layout)
-            };
+            *self = Self { earlier_feats: self.feats(), ..Self::start(self.layout) };
         })?;
         Ok(self.pooled.run(script, expected, patience))
     }

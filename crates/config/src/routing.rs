@@ -6,7 +6,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::cluster::Target;
 use crate::policy::Pattern;
-use crate::postgres::{Backend, PoolMode, Section};
+use crate::postgres::Backend;
 use crate::{KeyPath, Server, Violation};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -211,25 +211,4 @@ fn missing_need(table: &KeyPath, backend: &Backend) -> Option<Violation> {
     };
     let message = format!("`route_reads` needs {need}");
     Some(Violation::new(table.join("route_reads"), message).related(table.join(key)).help(help))
-}
-
-/// Backends that would route no read, because all their pools are in session mode.
-pub(crate) fn of_pool_modes(section: &Section) -> impl Iterator<Item = Violation> {
-    let is_shared = |mode: Option<PoolMode>| mode.is_some_and(|mode| mode != PoolMode::Session);
-    let is_idle = move |name: &String, backend: &Backend| {
-        let tables = section.tables_of_backend(name);
-        let mut databases = (tables.databases.values())
-            .filter(|database| database.backend.as_ref().is_none_or(|own| own == name));
-        backend.routing.route_reads
-            && backend.pool_mode == PoolMode::Session
-            && !databases.any(|database| is_shared(database.pool_mode))
-            && !tables.users.values().any(|user| is_shared(user.pool_mode))
-    };
-    section.backend.iter().filter(move |(name, backend)| is_idle(name, backend)).map(|(name, _)| {
-        let table = KeyPath::of(&["postgres", "backend", name]);
-        let message = "`route_reads` has no effect in session mode, where clients use the primary";
-        Violation::new(table.join("route_reads"), message)
-            .related(table.join("pool_mode"))
-            .help("set `pool_mode = \"transaction\"` here, or for some database or user")
-    })
 }

@@ -34,6 +34,10 @@ const PINS: Metric = Metric::new(
     "stillwell_postgres_pins_total",
     "Times that session state kept a connection with its client",
 );
+const REPEATS: Metric = Metric::new(
+    "stillwell_postgres_repeats_total",
+    "Repeated unnamed statements that were prepared, served from a prepared one, or sent again",
+);
 
 /// Aligned to keep it off the cache line of its reference count, which every new client changes.
 #[repr(align(128))]
@@ -53,6 +57,7 @@ pub(crate) struct Listener {
     pub(crate) errors: Counters<Reason>,
     pub(crate) cancels: Counters<cancel::Outcome>,
     pub(crate) pins: Counters<session::PinCause>,
+    pub(crate) repeats: Counters<session::Repeat>,
 }
 
 impl Listener {
@@ -91,6 +96,7 @@ impl Listener {
             errors: metrics.counters(ERRORS, &labels, "reason"),
             cancels: metrics.counters(CANCELS, &labels, "outcome"),
             pins: metrics.counters(PINS, &labels, "cause"),
+            repeats: metrics.counters(REPEATS, &labels, "outcome"),
         })
     }
 

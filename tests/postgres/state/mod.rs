@@ -1,6 +1,7 @@
 //! What a client leaves in its session follows it, and reaches no other.
 
 mod pins;
+mod repeated;
 mod sequences;
 mod settings;
 mod startup;

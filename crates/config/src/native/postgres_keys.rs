@@ -114,6 +114,8 @@ impl Table for postgres::Backend {
             &mut self.max_prepared_per_connection,
             Count::POSITIVE,
         );
+        keys.key("prepare_repeated", &mut self.prepare_repeated, Flag);
+        keys.key("repeated_lifetime", &mut self.repeated_lifetime, Time::POSITIVE);
         keys.key("probe_every_transaction", &mut self.probe_every_transaction, Flag);
         keys.key("catalog_interval", &mut self.catalog_interval, Time::POSITIVE);
         keys.key("max_notification_backlog", &mut self.max_notification_backlog, Size::MEMORY);

@@ -118,6 +118,11 @@ mod tests {
             (&[SERVERS, "route_reads = true"], "needs a `monitor`"),
             (&[SERVERS, ROUTING, "target = 'standby'"], "needs `target = \"primary\"`"),
             (&[SERVERS, ROUTING, "pool_mode = 'session'"], "no effect in session mode"),
+            (
+                &[SERVERS, "prepare_repeated = true", "pool_mode = 'session'"],
+                "no effect in session",
+            ),
+            (&[SERVERS, "repeated_lifetime = '1m'"], "no effect without `prepare_repeated"),
             (&[SERVERS, "read_your_writes = 'pool'"], "`read_your_writes` has no effect"),
             (&[SERVERS, "max_replay_wait = '1s'"], "`max_replay_wait` has no effect"),
             (&[SERVERS, "read_functions = 'f'"], "`read_functions` has no effect"),

@@ -20,6 +20,8 @@ use crate::routing::Routing;
 use crate::tls::{BackendTls, ListenerTls, TlsMode};
 use crate::{Address, Listening, Pooling, Secret, Server, TcpOptions};
 
+const REPEATED_LIFETIME: Duration = Duration::from_secs(1);
+
 /// In a loaded configuration, every backend that is named is there.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Section {
@@ -175,6 +177,10 @@ pub struct Backend {
     /// The prepared statements of all clients together.
     pub max_prepared_bytes: usize,
     pub max_prepared_per_connection: u32,
+    /// Serve an unnamed statement that comes again from a prepared one.
+    pub prepare_repeated: bool,
+    /// How long such a prepared one serves.
+    pub repeated_lifetime: Duration,
     /// Look for session state after every transaction, whatever its SQL seemed to do.
     pub probe_every_transaction: bool,
     /// How often a database's functions and defaults are read again.
@@ -220,6 +226,8 @@ impl Backend {
             auth_rate: 100,
             max_prepared_bytes: 512 << 20,
             max_prepared_per_connection: 256,
+            prepare_repeated: false,
+            repeated_lifetime: REPEATED_LIFETIME,
             probe_every_transaction: false,
             catalog_interval: Duration::from_secs(10),
             max_notification_backlog: 8 << 20,

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Backend, Database, Listener, OTHERS, OtherDatabases, Section, Tables};
+use super::{
+    Backend, Database, Listener, OTHERS, OtherDatabases, PoolMode, REPEATED_LIFETIME, Section,
+    Tables,
+};
 use crate::rules::missing_backend;
 use crate::{KeyPath, Violation, suggest};
 
@@ -13,7 +16,12 @@ pub(crate) fn of_section(section: &Section) -> Vec<Violation> {
         broken.extend(of_listener(&table, listener, section));
     }
     for (name, backend) in &section.backend {
-        broken.extend(of_backend(&KeyPath::of(&["postgres", "backend", name]), backend));
+        let table = KeyPath::of(&["postgres", "backend", name]);
+        broken.extend(of_backend(&table, backend));
+        if !backend.prepare_repeated && backend.repeated_lifetime != REPEATED_LIFETIME {
+            let message = "`repeated_lifetime` has no effect without `prepare_repeated = true`";
+            broken.push(Violation::new(table.join("repeated_lifetime"), message));
+        }
     }
     let mut scopes = BTreeMap::new();
     for tables in section.all_tables() {
@@ -31,6 +39,33 @@ pub(crate) fn of_section(section: &Section) -> Vec<Violation> {
         }
     }
     broken
+}
+
+/// Keys that would do nothing, because all the pools of their backend are in session mode.
+pub(crate) fn of_pool_modes(section: &Section) -> impl Iterator<Item = Violation> {
+    let is_shared = |mode: Option<PoolMode>| mode.is_some_and(|mode| mode != PoolMode::Session);
+    let has_only_sessions = move |name: &String, backend: &Backend| {
+        let tables = section.tables_of_backend(name);
+        let mut databases = (tables.databases.values())
+            .filter(|database| database.backend.as_ref().is_none_or(|own| own == name));
+        backend.pool_mode == PoolMode::Session
+            && !databases.any(|database| is_shared(database.pool_mode))
+            && !tables.users.values().any(|user| is_shared(user.pool_mode))
+    };
+    section.backend.iter().flat_map(move |(name, backend)| {
+        let keys = [
+            (backend.routing.route_reads, "route_reads", "clients use the primary"),
+            (backend.prepare_repeated, "prepare_repeated", "requests are passed on as they are"),
+        ];
+        let idle = keys.into_iter().filter(move |key| key.0 && has_only_sessions(name, backend));
+        idle.map(|(_, key, reason)| {
+            let table = KeyPath::of(&["postgres", "backend", name]);
+            let message = format!("`{key}` has no effect in session mode, where {reason}");
+            Violation::new(table.join(key), message)
+                .related(table.join("pool_mode"))
+                .help("set `pool_mode = \"transaction\"` here, or for some database or user")
+        })
+    })
 }
 
 /// Of the table that holds them.

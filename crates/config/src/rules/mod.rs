@@ -61,7 +61,7 @@ impl Config {
             rules.backend(&table, &backend.pooling, minimum);
             rules.at_most(&table, minimum, ("pool_size", Some(backend.pool_size)));
         }
-        rules.broken.extend(routing::of_pool_modes(&self.postgres));
+        rules.broken.extend(postgres::violations::of_pool_modes(&self.postgres));
         rules.broken.extend(postgres::violations::of_section(&self.postgres));
         for tables in self.postgres.all_tables() {
             let kind = postgres::violations::path(tables).join("database");

@@ -23,8 +23,9 @@ use crate::settings::Settings;
 pub(crate) struct Pool {
     pub(crate) account: Arc<Account>,
     pub(crate) mode: PoolMode,
-    /// Copied from the edition, like the next, so that a transaction need not visit that.
+    /// Copied from the edition, like the next two, so that a transaction need not visit that.
     pub(crate) probes_always: bool,
+    pub(crate) prepares_repeated: bool,
     pub(crate) copies_per_connection: u32,
     /// Those of its user's table, if that has any.
     pub(crate) timeouts: Option<Box<Timeouts>>,
@@ -48,6 +49,7 @@ impl Pool {
         *lock(&stock.watch) = Some(Arc::clone(&watch));
         Self {
             probes_always: edition.config.probe_every_transaction,
+            prepares_repeated: edition.config.prepare_repeated,
             copies_per_connection: edition.config.max_prepared_per_connection,
             timeouts: edition.timeouts(&stock.identity).map(Box::new),
             ends_stale_sessions: edition.config.end_stale_sessions && mode == PoolMode::Session,

@@ -47,7 +47,7 @@ pub(crate) use lore::Lore;
 pub(crate) use pins::Cause as PinCause;
 pub(crate) use renewal::Footing;
 pub(crate) use startup::{look_for_changes, vet_startup};
-pub(crate) use statements::Store;
+pub(crate) use statements::{Repeat, Store};
 use stillwell_runtime::net::{Buffer, poll_share, recycled};
 use stillwell_runtime::{Activity, Client, Order};
 

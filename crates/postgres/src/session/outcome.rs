@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use super::connection::{Connection, Sequences, hash};
 use super::dispatch::Progress;
-use super::pending::{Draft, Note, Script, Target};
+use super::pending::{Draft, Note, Repetition, Script, Target};
 use super::pins::Cause;
 use super::replies::Serial;
-use super::statements::{Charge, Meaning, Named, Origin, Source, Unnamed, shape};
+use super::statements::{Charge, Likeness, Meaning, Named, Origin, Repeat, Source, Unnamed, shape};
 use super::{State, Terms};
 use crate::failure::{Failure, Reason};
 use crate::settings::ROLE;
@@ -19,6 +19,8 @@ pub(super) enum Showing {
     AsUsual,
     Hidden,
     Instead(Failure),
+    /// It stands for a ParseComplete.
+    Parsed,
     /// The session can't go on.
     Fatal,
 }
@@ -68,6 +70,11 @@ impl<'a> Outcome<'a> {
     fn conclude(&mut self, note: Note) -> Option<Showing> {
         let failed = self.tag == server::ERROR;
         match note {
+            Note::Draft(draft) if self.tag == server::CLOSE_COMPLETE => {
+                self.keep_unnamed(Some(draft.source), draft.meaning, draft.charge);
+                self.connection.copies.has_unnamed = false;
+                return Some(Showing::Parsed);
+            }
             Note::Draft(draft) => self.keep(draft),
             Note::Drop(name) => self.drop_statement(&name),
             Note::Refusal(failure) if failed => return Some(Showing::Instead(failure)),
@@ -76,6 +83,7 @@ impl<'a> Outcome<'a> {
                 self.connection.copies.doom(slot)
             }
             _ if failed => {}
+            Note::Repetition(repetition) => self.keep_repetition(repetition),
             Note::Resident(name, meaning, length) => self.keep_resident(name, meaning, length),
             Note::Restore(target, expected) => self.accept(target, expected),
             Note::Literal(name, None) => _ = self.connection.copies.literals.remove(&name),
@@ -121,6 +129,23 @@ impl<'a> Outcome<'a> {
         let unnamed = Unnamed { source, meaning, is_bound: false, _charge: charge };
         self.connection.pending.recycle(self.state.statements.set_unnamed(Some(unnamed)));
         self.connection.copies.has_unnamed = true;
+    }
+
+    /// The unnamed statement has just been described. A text that draws a notice must do so each time.
+    #[inline(never)]
+    fn keep_repetition(&mut self, Repetition { key, slot, parsed_at, schema }: Repetition) {
+        let copies = &mut self.connection.copies;
+        if let Some(Unnamed { source: Some(source), meaning, .. }) = self.state.statements.unnamed()
+            && let Some(shape) = source.shape
+            && self.progress.noticed != self.serial
+        {
+            let (types, meaning) = (source.types.clone(), meaning.clone());
+            copies.insert(key, slot, parsed_at, self.terms.copies_per_connection);
+            copies.set_likeness(key, Likeness { types, shape, meaning, schema });
+            self.progress.count(Repeat::Prepared);
+        } else {
+            copies.doom(slot);
+        }
     }
 
     #[inline(never)]

@@ -20,8 +20,11 @@ const SPARES: usize = 16;
 const SPARE_SIZE: usize = 4096;
 
 pub(super) enum Note {
-    /// A client's Parse. The note is on the Describe that Stillwell sends after it.
+    /// A client's Parse. The note is on the Describe that Stillwell sends after it, or on the Close
+    /// that goes in its place.
     Draft(Draft),
+    /// Stillwell's Parse of a copy of the unnamed statement.
+    Repetition(Repetition),
     /// A client's Parse whose text is not kept, and its length.
     Resident(Name, Meaning, usize),
     /// The client's statement of this name is gone, even if the request fails.
@@ -43,7 +46,7 @@ pub(super) enum Note {
 
 pub(super) struct Draft {
     pub(super) name: Name,
-    /// With the time that it was sent. `None` for the unnamed statement.
+    /// With the time that it was sent. `None` for the unnamed statement, unless a copy serves it.
     pub(super) slot: Option<(Slot, Instant)>,
     pub(super) source: Source,
     pub(super) meaning: Meaning,
@@ -53,6 +56,13 @@ pub(super) struct Draft {
     /// What its success shows to be acceptable to a server.
     pub(super) attempt: Option<Attempt>,
     pub(super) charge: Option<Charge>,
+}
+
+pub(super) struct Repetition {
+    pub(super) key: u128,
+    pub(super) slot: Slot,
+    pub(super) parsed_at: Instant,
+    pub(super) schema: u64,
 }
 
 pub(super) enum Target {
@@ -142,7 +152,7 @@ impl Pending {
     /// What the named statements that are being prepared will cost.
     pub(super) fn cost(&self, cost_of: fn(usize) -> usize) -> usize {
         let cost = |(_, note): &(_, Note)| match note {
-            Note::Draft(draft) if draft.slot.is_some() => cost_of(draft.source.size()),
+            Note::Draft(draft) if !draft.name.is_empty() => cost_of(draft.source.size()),
             _ => 0,
         };
         self.notes.iter().map(cost).sum()

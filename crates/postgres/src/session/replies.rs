@@ -185,6 +185,15 @@ impl Replies {
         self.owed.front().is_some_and(|entry| entry.treatment == Treatment::Swallow)
     }
 
+    pub(crate) fn is_binding(&self) -> bool {
+        self.owed.front().is_some_and(|entry| entry.request == Request::Bind)
+    }
+
+    /// Keeps the replies to the last request from the client after all.
+    pub(crate) fn swallow_last(&mut self) {
+        self.owed.back_mut().into_iter().for_each(|entry| entry.treatment = Treatment::Swallow);
+    }
+
     /// All but a Sync is to be ignored now.
     #[inline]
     pub(crate) fn is_skipping(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What holds for the whole of a lease.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use stillwell_config::postgres::PoolMode;
 
@@ -17,6 +18,8 @@ pub(super) struct Terms<'a> {
     pub(super) mode: PoolMode,
     pub(super) probes_always: bool,
     pub(super) copies_per_connection: usize,
+    /// `None` without `prepare_repeated`.
+    pub(super) repeated_lifetime: Option<Duration>,
     pub(super) bytes_per_client: usize,
     /// `None` if the listener takes every request.
     pub(super) screen: Option<Screen>,
@@ -66,6 +69,9 @@ impl<'a> Terms<'a> {
             mode: pool.mode,
             probes_always: pool.probes_always,
             copies_per_connection: pool.copies_per_connection as usize,
+            repeated_lifetime: pool
+                .prepares_repeated
+                .then(|| pool.edition.config.repeated_lifetime),
             bytes_per_client: listener.config.max_prepared_bytes_per_client,
             screen: listener.screens_requests.then(|| Screen {
                 takes_queries: listener.config.simple_queries,

@@ -52,6 +52,8 @@ bitflags::bitflags! {
         const ENDS = 1 << 21;
         /// Takes or gives up an advisory lock, which on a standby keeps out nobody on the primary.
         const LOCKS = 1 << 22;
+        /// May change the role, or another setting of the server's own, for its transaction.
+        const SETS_LOCALLY = 1 << 23;
     }
 }
 

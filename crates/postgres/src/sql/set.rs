@@ -121,7 +121,9 @@ impl Reader<'_> {
         if let Some(name) = name.and_then(|name| name.value(dialect)) {
             return self.change(&name, Change { is_local, is_default, is_statement: false });
         }
-        if !is_local {
+        if is_local {
+            self.found.flags |= Flags::SETS_LOCALLY;
+        } else {
             self.found.flags |= Flags::SETS | Flags::COMPUTES_NAME;
             if is_joined {
                 self.found.flags |= Flags::JOINS_NAME;
@@ -154,6 +156,9 @@ impl Reader<'_> {
         } else if is(b"seed") {
             // Its effect outlasts the transaction even under SET LOCAL.
             return self.found.flags |= Flags::HIDES;
+        }
+        if change.is_local && !name.contains(&b'.') {
+            self.found.flags |= Flags::SETS_LOCALLY;
         }
         if change.is_passing() {
             return;

@@ -41,6 +41,13 @@ pub(crate) fn lone_begin(text: &[u8], dialect: Dialect) -> Option<&'static str> 
     found.filter(|_| count == 1)
 }
 
+/// Whether a server keeps a plan for such a text.
+pub(crate) fn is_planned(text: &[u8], dialect: Dialect) -> bool {
+    let rest = Lexer::new(text, dialect);
+    is_at_query(&rest)
+        || rest.peek().is_some_and(|first| first.is_any(&["insert", "update", "delete", "merge"]))
+}
+
 pub(crate) struct Statement<'a, 'l>(&'l mut Lexer<'a>);
 
 pub(crate) enum Verb<'a, 'l> {

@@ -130,6 +130,14 @@ impl Lane {
         &mut self.edited
     }
 
+    /// Has whole messages offered again, before all that waits. The last one decided on must be whole.
+    pub(crate) fn put_back(&mut self, mut messages: Buffer) {
+        debug_assert_eq!(self.missing, 0);
+        self.set_aside();
+        messages.append(&mut self.inbox);
+        self.inbox = messages;
+    }
+
     /// Whether the output ends where a message does.
     #[inline]
     pub(crate) fn is_between_messages(&self) -> bool {

@@ -65,7 +65,11 @@ impl Conversation<'_> {
         let (tag, body) = (header.tag, self.downstream.head(header));
         match tag {
             server::NOTICE if self.attempt.is_some() && is_shutdown(body) => return Ok(false),
-            server::NOTICE => return Ok(!connection.replies.is_swallowing()),
+            server::NOTICE if connection.replies.is_swallowing() => {
+                self.progress.noticed = connection.replies.oldest_owed();
+                return Ok(false);
+            }
+            server::NOTICE => return Ok(true),
             server::NOTIFICATION => return Ok(!state.listening.covers(body)),
             // The client is told of the net change, just before it is told that the server is ready.
             server::PARAMETER_STATUS => {
@@ -86,6 +90,7 @@ impl Conversation<'_> {
             }
             _ => {}
         }
+        let fails_bind = tag == server::ERROR && connection.replies.is_binding();
         let reply = connection.replies.hear(tag).map_err(|Unexpected| unexpected(tag))?;
         if tag == server::COMMAND_COMPLETE {
             connection.traces.note_tag(body);
@@ -102,7 +107,18 @@ impl Conversation<'_> {
             server::READY => {
                 self.hear_ready(header, tag::status(body).map_err(malformed)?, reply, sides)
             }
+            server::ERROR if fails_bind && self.retake(header, sides) => Ok(false),
             server::ERROR => self.hear_error(header, reply.serial, showing, sides),
+            server::BIND_COMPLETE if reply.forward => {
+                self.let_stand();
+                Ok(true)
+            }
+            server::CLOSE_COMPLETE if matches!(showing, Showing::Parsed) => {
+                if self.progress.retake.is_none() {
+                    to_client::bare(self.downstream.insert(), server::PARSE_COMPLETE);
+                }
+                Ok(false)
+            }
             _ => Ok(reply.forward && matches!(showing, Showing::AsUsual)),
         }
     }
@@ -115,6 +131,7 @@ impl Conversation<'_> {
         showing: Showing,
         sides: &mut Sides<'_>,
     ) -> Result<bool, Break> {
+        self.progress.retake = None;
         sides.connection.traces.note_error();
         sides.connection.copies.note_error();
         sides.state.listening.note_error();

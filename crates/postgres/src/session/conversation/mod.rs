@@ -3,12 +3,18 @@
 mod answers;
 mod opening;
 mod requests;
+mod retakes;
 mod winding_down;
+
+use std::mem;
+
+use strum::VariantArray;
 
 use super::attempt::Attempt;
 use super::connection::Connection;
 use super::dispatch::Progress;
 use super::replies::Serial;
+use super::statements::Repeat;
 use super::{State, Terms};
 use crate::failure::Failure;
 use crate::routing::Rerun;
@@ -125,6 +131,13 @@ impl Conversation<'_> {
     /// Whether a batch that is unanswered has a statement that may end a transaction.
     pub(super) fn is_ending(&self) -> bool {
         self.attempt.as_ref().is_none_or(|it| self.progress.ends_at >= it.answered_before)
+    }
+
+    /// How often each has happened since the last call.
+    #[inline]
+    pub(super) fn take_repeats(&mut self) -> impl Iterator<Item = (Repeat, u32)> {
+        let counts = mem::take(&mut self.progress.repeats);
+        Repeat::VARIANTS.iter().copied().zip(counts).filter(|(_, count)| *count != 0)
     }
 
     /// A database that a request which is going out needs to have to itself.

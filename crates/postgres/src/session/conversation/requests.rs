@@ -82,6 +82,7 @@ impl Conversation<'_> {
         if !request.is_copy() && self.is_too_early(state, connection)
             || !connection.replies.has_room()
             || connection.replies.is_in_doubt()
+            || self.awaits_bind(connection.replies.next_serial())
         {
             return Ok(Some(Pause::NeedsReplies));
         }
@@ -99,9 +100,15 @@ impl Conversation<'_> {
             (None, _) => Body { bytes: &upstream.waiting()[Header::SIZE..], length: header.length },
         };
         let (mut before, mut after) = (Buffer::new(), Buffer::new());
-        let (terms, progress) = (&self.terms, &mut self.progress);
-        let mut dispatch =
-            Dispatch { terms, state, connection, progress, before: &mut before, after: &mut after };
+        let mut dispatch = Dispatch {
+            terms: &self.terms,
+            state,
+            connection,
+            progress: &mut self.progress,
+            waiting: upstream.waiting(),
+            before: &mut before,
+            after: &mut after,
+        };
         let decision = dispatch.decide(request, body);
         if !body.is_whole() {
             dispatch.read_long_text(body.bytes, false);
@@ -157,7 +164,7 @@ impl Conversation<'_> {
         let (before, after) = (&mut Buffer::new(), &mut Buffer::new());
         let (terms, progress, (bytes, is_last)) =
             (&self.terms, &mut self.progress, upstream.arriving());
-        Dispatch { terms, state, connection, progress, before, after }
+        Dispatch { terms, state, connection, progress, waiting: &[], before, after }
             .read_long_text(bytes, is_last);
     }
 

@@ -28,6 +28,7 @@ impl Bench {
             mode,
             probes_always: false,
             copies_per_connection: 2,
+            repeated_lifetime: None,
             bytes_per_client: 1000,
             screen: None,
             store: Box::leak(Box::new(Store::new(&Backend::new(

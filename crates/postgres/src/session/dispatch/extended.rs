@@ -19,12 +19,12 @@ use crate::wire::{Fields, Malformed, cut_name, to_server};
 
 /// An unnamed statement of up to this size doesn't count against `max_prepared_bytes`, whose
 /// counter all workers share.
-const UNCOUNTED: usize = 4096;
+pub(super) const UNCOUNTED: usize = 4096;
 /// Of those in one transaction whose Execute needs looking after.
 const PORTAL_LIMIT: usize = 1024;
 
 impl Dispatch<'_> {
-    /// The server always parses the client's text, so errors come when they would directly.
+    /// The server parses the client's text at once, so errors come when they would directly.
     #[inline(never)]
     pub(super) fn parse(&mut self, body: Body<'_>) -> Decision {
         let mut fields = Fields(body.bytes);
@@ -34,6 +34,11 @@ impl Dispatch<'_> {
             return Ok(self.clash(name));
         }
         let text = if body.is_whole() { fields.text().unwrap_or(fields.rest()) } else { b"" };
+        let lifetime = self.terms.repeated_lifetime.filter(|_| given.is_empty());
+        let candidate = lifetime.and_then(|lifetime| self.candidate(body, lifetime));
+        if candidate.is_some_and(|candidate| self.serve_repeat(candidate, text, body.length)) {
+            return Ok(Sending::Replaced);
+        }
         let meaning = Meaning::of(text, self.dialect(), &self.connection.catalog);
         let (size, flags) = (body.length, meaning.effects.flags);
         if !meaning.effects.details().executes.is_empty() {
@@ -48,6 +53,7 @@ impl Dispatch<'_> {
             return self.parse_resident(name, meaning, body);
         }
 
+        let candidate = candidate.filter(|&it| self.wants_copy(it, text, &meaning.effects));
         let (is_unsettled, has_literal) = (self.is_unsettled(), flags.contains(Flags::HAS_LITERAL));
         let mut source = self.connection.pending.source();
         source.text.extend_from_slice(text);
@@ -75,6 +81,9 @@ impl Dispatch<'_> {
             }
         };
         self.note(describe, Note::Draft(draft));
+        if let Some(candidate) = candidate {
+            self.make_copy(candidate, text, fields.rest());
+        }
         Ok(slot.map_or(Sending::AsItIs, |slot| Sending::Renamed(0..given.len(), slot)))
     }
 

@@ -6,6 +6,7 @@
 mod extended;
 mod long_text;
 mod needs;
+mod repeated;
 mod restore;
 mod simple;
 mod splice;
@@ -15,13 +16,15 @@ use std::mem;
 use std::ops::Range;
 
 use stillwell_runtime::net::Buffer;
+use strum::VariantArray;
 
 use self::long_text::LongText;
+use self::repeated::Retake;
 use super::connection::Connection;
 use super::outgoing::Outgoing;
 use super::pending::Note;
 use super::replies::{Request, Serial, Treatment};
-use super::statements::{Named, Slot};
+use super::statements::{Named, Repeat, Slot};
 use super::{State, Terms};
 use crate::failure::{Failure, Reason};
 use crate::sql::{Dialect, Effects, Flags, Name};
@@ -82,6 +85,18 @@ pub(super) struct Progress {
     pub(super) assumed: Flags,
     /// Reads the request that is streaming past.
     pub(super) long_text: Option<Box<LongText>>,
+    pub(super) retake: Option<Retake>,
+    /// The last request of Stillwell's to have drawn a notice.
+    pub(super) noticed: Serial,
+    /// Since the owner last took these counts.
+    pub(super) repeats: [u32; Repeat::VARIANTS.len()],
+}
+
+impl Progress {
+    #[inline]
+    pub(super) fn count(&mut self, repeat: Repeat) {
+        self.repeats[repeat as usize] += 1;
+    }
 }
 
 /// As much of the body of a request as has arrived.
@@ -103,6 +118,8 @@ pub(super) struct Dispatch<'a> {
     pub(super) state: &'a mut State,
     pub(super) connection: &'a mut Connection,
     pub(super) progress: &'a mut Progress,
+    /// The request, and all that has arrived behind it.
+    pub(super) waiting: &'a [u8],
     /// What goes out before the request, even if that is held.
     pub(super) before: &'a mut Buffer,
     pub(super) after: &'a mut Buffer,

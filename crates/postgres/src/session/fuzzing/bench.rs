@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break as Ends, Continue};
 use std::sync::Arc;
+use std::time::Duration;
 
 use stillwell_config::Address;
 use stillwell_config::postgres::{Backend, PoolMode};
@@ -232,6 +233,7 @@ impl<'a> Bench<'a> {
             },
             probes_always: self.input.has(PROBES_ALWAYS),
             copies_per_connection: 2,
+            repeated_lifetime: (self.input.options % 4 >= 2).then_some(Duration::MAX),
             bytes_per_client: if self.input.options % 4 == 3 { 1000 } else { 4 << 20 },
             screen: None,
             store: self.store,

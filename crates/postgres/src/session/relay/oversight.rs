@@ -29,6 +29,9 @@ impl Relay<'_> {
         if mem::take(&mut conversation.has_reported) {
             visit.note_reports(&self.session.state.profile.told);
         }
+        for (repeat, count) in conversation.take_repeats() {
+            self.listener.repeats.add(repeat, count.into());
+        }
         while let Some(failure) = conversation.failures.pop() {
             self.listener.note(self.client, &failure);
         }

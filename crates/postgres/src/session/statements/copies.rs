@@ -7,6 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use super::repeats::{Likeness, Sightings};
 use crate::sql::Name;
 
 /// Random, so that Stillwell can be a client of Stillwell.
@@ -54,6 +55,8 @@ struct Copy {
     slot: Slot,
     parsed_at: Instant,
     last_use: u64,
+    /// If it stands for an unnamed statement.
+    likeness: Option<Box<Likeness>>,
 }
 
 #[derive(Default)]
@@ -62,6 +65,7 @@ pub(crate) struct Copies {
     pub(crate) literals: HashMap<Name, Literal>,
     /// The server's unnamed statement is the present client's.
     pub(crate) has_unnamed: bool,
+    pub(crate) sightings: Sightings,
     by_key: HashMap<u128, Copy>,
     uses: u64,
     slots: u64,
@@ -85,10 +89,31 @@ impl Copies {
         Some(copy.slot)
     }
 
+    /// With the time that it was parsed.
+    #[inline]
+    pub(crate) fn find_likeness(&mut self, key: u128) -> Option<(Slot, Instant, &Likeness)> {
+        let copy = self.by_key.get_mut(&key)?;
+        self.uses += 1;
+        copy.last_use = self.uses;
+        Some((copy.slot, copy.parsed_at, copy.likeness.as_deref()?))
+    }
+
+    pub(crate) fn set_likeness(&mut self, key: u128, likeness: Likeness) {
+        if let Some(copy) = self.by_key.get_mut(&key) {
+            copy.likeness = Some(Box::new(likeness));
+        }
+    }
+
+    pub(crate) fn doom_likenesses(&mut self) {
+        let all = self.by_key.extract_if(|_, copy| copy.likeness.is_some());
+        self.doomed.extend(all.map(|(_, copy)| copy.slot));
+    }
+
     /// Replaces an older copy, or else the least recently used if there would be over `limit`.
     pub(crate) fn insert(&mut self, key: u128, slot: Slot, parsed_at: Instant, limit: usize) {
         self.uses += 1;
-        let older = self.by_key.insert(key, Copy { slot, parsed_at, last_use: self.uses });
+        let copy = Copy { slot, parsed_at, last_use: self.uses, likeness: None };
+        let older = self.by_key.insert(key, copy);
         self.doomed.extend(older.map(|copy| copy.slot));
         if self.by_key.len() > limit.max(1) {
             let oldest = self.by_key.iter().min_by_key(|(_, copy)| copy.last_use);

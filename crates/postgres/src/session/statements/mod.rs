@@ -1,6 +1,7 @@
 //! A client's prepared statements. They are its own, whichever connections have copies of them.
 
 mod copies;
+mod repeats;
 mod source;
 mod store;
 
@@ -10,7 +11,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use copies::{Copies, Literal, Slot};
-pub(crate) use source::{Meaning, Source, shape};
+pub(crate) use repeats::{Likeness, Repeat, repeat_key};
+pub(crate) use source::{Meaning, NO_ROWS, Source, shape};
 pub(crate) use store::{Charge, Shared, Store};
 
 use crate::sql::Name;

@@ -8,7 +8,7 @@ use crate::sql::{self, Dialect, Effects};
 use crate::wire::Fields;
 
 /// The shape of a statement that returns no rows.
-const NO_ROWS: u64 = 0;
+pub(crate) const NO_ROWS: u64 = 0;
 
 #[derive(Clone, Default)]
 pub(crate) struct Source {
@@ -70,10 +70,15 @@ impl Meaning {
         Self { effects, dialect, generation: catalog.generation }
     }
 
+    #[inline]
+    pub(crate) fn is_by(&self, catalog: &Catalog) -> bool {
+        self.generation == catalog.generation
+    }
+
     /// A text that was not kept is empty, and keeps the meaning that it had.
     #[inline]
     pub(crate) fn update(&mut self, text: &[u8], catalog: &Catalog) -> &Effects {
-        if self.generation != catalog.generation && !text.is_empty() {
+        if !self.is_by(catalog) && !text.is_empty() {
             *self = Self::of(text, self.dialect, catalog);
         }
         &self.effects

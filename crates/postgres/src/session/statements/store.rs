@@ -1,7 +1,7 @@
 //! The texts of a backend's prepared statements, each kept once, and the bound on them.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
@@ -22,6 +22,7 @@ pub(crate) struct Store {
     used: AtomicUsize,
     by_key: Mutex<HashMap<u128, Weak<Shared>>>,
     schema_changed_at: Mutex<Instant>,
+    schema_changes: AtomicU64,
 }
 
 /// A statement as all clients have it that prepared it to the same effect.
@@ -53,6 +54,7 @@ impl Store {
             used: AtomicUsize::new(0),
             by_key: Mutex::default(),
             schema_changed_at: Mutex::new(Instant::now()),
+            schema_changes: AtomicU64::new(0),
         })
     }
 
@@ -93,6 +95,12 @@ impl Store {
 
     pub(crate) fn note_schema_change(&self) {
         *lock(&self.schema_changed_at) = Instant::now();
+        self.schema_changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn schema_changes(&self) -> u64 {
+        self.schema_changes.load(Ordering::Relaxed)
     }
 
     pub(crate) fn schema_changed_at(&self) -> Instant {

@@ -16,7 +16,7 @@ fn effects(sql: &str) -> Effects {
 
 /// Without those that only describe the text.
 fn flags(sql: &str) -> Flags {
-    effects(sql).flags - Flags::HAS_LITERAL - Flags::SWAYS_PARSER
+    effects(sql).flags - Flags::HAS_LITERAL - Flags::SWAYS_PARSER - Flags::SETS_LOCALLY
 }
 
 fn joined(names: &[Name]) -> String {
