@@ -15,7 +15,7 @@ pub(crate) const ORIGIN_REQUESTS: usize = 4;
 pub(crate) const WEB_BACKENDS: [&str; 4] = ["http1", "http2", "secure", "tcp"];
 pub(crate) const TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// The `lean` form has lower limits, one server less, and other transports.
+/// The `lean` form has lower limits, one server less, other transports, and `prepare_repeated`.
 pub(crate) fn config(origins: &[Arc<Site>], relays: &[Arc<Site>], is_lean: bool) -> String {
     let web = WEB_BACKENDS.iter().zip(origins.chunks(2)).map(|(&name, origins)| {
         web(name, if is_lean && name == "http1" { &origins[..1] } else { origins }, is_lean)
@@ -45,6 +45,7 @@ fn postgres(relays: &[Arc<Site>], is_lean: bool) -> String {
             queue_timeout = '2s'
             connect_timeout = '2s'
             idle_timeout = '1s'
+            prepare_repeated = {is_lean}
             {more}\n",
             servers(relays),
             POOL_SIZE - less,
