@@ -25,6 +25,8 @@ Commands:
   plant [BUG...]      Plant bugs in a copy of the product, and demand that tests/faults catches each.
   overload            Measure useful throughput at ten times capacity, on a release build.
   growth              Measure time and memory for inputs of two sizes, on a release build.
+  bench [--seconds N] [--runs N] [--baseline PATH] [--write] [--list] [FILTER...]
+                      Measure a release build beside HAProxy, nginx, PgBouncer and pgpool-II.
   typecheck           Check the types of the dashboard's JavaScript.
   package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Some(("faults", [duration])) => faults(duration),
         Some(("overload", [])) => table("overload"),
         Some(("growth", [])) => table("limits"),
+        Some(("bench", rest)) => bench(rest),
         Some(("typecheck", [])) => typecheck(),
         Some(("package", [])) => debian::package(None),
         Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
@@ -96,12 +99,27 @@ fn table(test: &str) -> Result<()> {
 fn measurement(test: &str) -> Result<Command> {
     packages::install_missing()?;
     let mut command = cargo();
-    if env::var_os("STILLWELL_BINARY").is_none() {
-        run(cargo().args(["build", "--release"]))?;
-        command.env("STILLWELL_BINARY", build_directory()?.join("release/stillwell"));
-    }
+    command.env("STILLWELL_BINARY", measured_binary()?);
     command.args(["test", "--workspace", "--test", test, "--", "--nocapture"]);
     Ok(command)
+}
+
+fn measured_binary() -> Result<PathBuf> {
+    if let Some(binary) = env::var_os("STILLWELL_BINARY") {
+        return Ok(binary.into());
+    }
+    run(cargo().args(["build", "--release"]))?;
+    Ok(build_directory()?.join("release/stillwell"))
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    run(cargo().args(["build", "--release", "--package", "stillwell-bench", "--examples"]))?;
+    let mut command = Command::new(build_directory()?.join("release/examples/bench"));
+    if !arguments.iter().any(|argument| ["--list", "--help", "-h"].contains(&argument.as_str())) {
+        packages::install_for_bench()?;
+        command.env("STILLWELL_BINARY", measured_binary()?);
+    }
+    run(command.args(arguments))
 }
 
 fn typecheck() -> Result<()> {

@@ -1,4 +1,4 @@
-//! The programs that the tests run, and getting them from Debian's packages.
+//! The programs that the tests and the benchmark run, and getting them from Debian's packages.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,8 +8,8 @@ use stillwell_scratch::{find_program, postgres_directory};
 
 use crate::run;
 
-/// Each with its Debian package. PostgreSQL's server is looked for apart from these.
-const PROGRAMS: &[(&str, &str)] = &[
+/// What both need, each with its Debian package. PostgreSQL's server is looked for apart.
+const SHARED: &[(&str, &str)] = &[
     ("psql", "postgresql"),
     ("pgbench", "postgresql"),
     ("pg_dump", "postgresql"),
@@ -23,6 +23,11 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("haproxy", "haproxy"),
     ("pgbouncer", "pgbouncer"),
     ("pgpool", "pgpool2"),
+];
+
+const FOR_BENCH: &[(&str, &str)] = &[("strace", "strace")];
+
+const FOR_TESTS: &[(&str, &str)] = &[
     // Its service starts only where there is a configuration for it, and the package brings none.
     ("patroni", "patroni"),
     ("promtool", "prometheus"),
@@ -52,12 +57,20 @@ const LIBRARIES: &[(&str, &str)] = &[
 const CLUSTER_SETTINGS: &str = "/etc/postgresql-common/createcluster.d";
 
 pub(crate) fn install_missing() -> Result<()> {
+    provide(missing_for_tests)
+}
+
+pub(crate) fn install_for_bench() -> Result<()> {
+    provide(|| missing_programs(FOR_BENCH))
+}
+
+fn provide(missing: fn() -> Vec<&'static str>) -> Result<()> {
     let packages = missing();
     if packages.is_empty() {
         return Ok(());
     }
     let names = packages.join(" ");
-    eprintln!("The tests need these packages, which are missing: {names}");
+    eprintln!("These packages are needed, and missing: {names}");
     install(&packages).with_context(|| {
         format!("cannot install {names} (on Debian, as root: apt-get install {names})")
     })?;
@@ -66,12 +79,17 @@ pub(crate) fn install_missing() -> Result<()> {
     Ok(())
 }
 
-fn missing() -> Vec<&'static str> {
+fn missing_programs(own: &[(&str, &'static str)]) -> Vec<&'static str> {
     let server = postgres_directory().is_none().then_some("postgresql");
-    let others = PROGRAMS.iter().filter(|(program, _)| find_program(program).is_none());
+    let others = SHARED.iter().chain(own).filter(|(program, _)| find_program(program).is_none());
     let mut packages: Vec<_> =
         server.into_iter().chain(others.map(|(_, package)| *package)).collect();
     packages.dedup();
+    packages
+}
+
+fn missing_for_tests() -> Vec<&'static str> {
+    let mut packages = missing_programs(FOR_TESTS);
     let libraries = LIBRARIES.iter().filter(|(path, _)| !Path::new(path).exists());
     packages.extend(libraries.map(|(_, package)| *package));
     // Debian's Python can't make a virtual environment without this.
