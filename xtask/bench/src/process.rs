@@ -1,6 +1,7 @@
 //! Child processes, none of which outlives this one.
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
@@ -59,6 +60,7 @@ pub(crate) struct Process {
 
 impl Process {
     /// Its output goes to `log`, except that one which `converses` is talked to through pipes.
+    /// It inherits no environment, so that the user's `PG*` settings can't change a case.
     pub(crate) fn spawn(
         mut command: Command,
         log: PathBuf,
@@ -72,7 +74,9 @@ impl Process {
         };
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let name = words.collect::<Vec<_>>().join(" ".as_ref()).display().to_string();
-        command.env_clear().stderr(file).process_group(0);
+        let own = command.get_envs().filter_map(|(key, value)| Some((key.into(), value?.into())));
+        let own: Vec<(OsString, OsString)> = own.collect();
+        command.env_clear().envs(own).stderr(file).process_group(0);
         let child = command.spawn().with_context(|| format!("cannot run `{name}`"))?;
         let process =
             Self { child, name, log, undertaker: undertaker.clone(), needs_notice: false };

@@ -9,6 +9,16 @@ use stillwell_scratch::{free_port, unprivileged};
 use super::{CIPHER, CURVE, Protocol, Site};
 use crate::rig::program;
 
+/// Without resumption, OpenSSL would still spend time on tickets that it will not honour.
+const NO_TICKETS: &str = "openssl_conf = init
+[init]
+ssl_conf = ssl
+[ssl]
+system_default = defaults
+[defaults]
+NumTickets = 0
+";
+
 fn only_if(condition: bool, text: &str) -> &str {
     if condition { text } else { "" }
 }
@@ -37,6 +47,7 @@ pub(super) fn haproxy(site: &Site) -> Result<Command> {
     ];
     lines.extend(site.servers.iter().map(|at| format!("server at{at} 127.0.0.1:{at} {limit}")));
     let mut command = program("haproxy")?;
+    command.env("OPENSSL_CONF", site.rig.write("openssl.cnf", NO_TICKETS)?);
     command.args(["-db", "-f"]).arg(site.rig.write("haproxy.cfg", &(lines.join("\n") + "\n"))?);
     Ok(command)
 }
@@ -74,6 +85,7 @@ pub(super) fn nginx(site: &Site) -> Result<Command> {
         "proxy_set_header Connection ''; proxy_set_header Host $http_host; } } }".into(),
     ]);
     let mut command = program("nginx")?;
+    command.env("OPENSSL_CONF", rig.write("openssl.cnf", NO_TICKETS)?);
     command.args(["-e", "stderr", "-c"]).arg(rig.write("nginx.conf", &lines.join("\n"))?);
     Ok(command)
 }
