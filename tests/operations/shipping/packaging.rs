@@ -86,3 +86,16 @@ fn only_one_package_has_a_binary_so_that_cargo_install_needs_no_name() {
     }
     assert_eq!(binaries, ["stillwell"]);
 }
+
+#[test]
+fn the_workspace_loads_from_what_a_container_build_is_given() {
+    let context = Directory::new().unwrap();
+    let rules = fs::read_to_string(in_repository(".dockerignore")).unwrap();
+    for kept in rules.lines().filter_map(|rule| rule.strip_prefix('!')) {
+        let top = kept.split('/').next().unwrap();
+        finish(Command::new("cp").arg("-r").arg(in_repository(top)).arg(context.path())).success();
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline"]);
+    assert!(finish(cargo.current_dir(context.path())).success().contains("stillwell-net"));
+}
