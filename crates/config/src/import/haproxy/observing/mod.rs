@@ -6,6 +6,8 @@ mod sockets;
 mod targets;
 mod traffic;
 
+use std::collections::HashMap;
+use std::ptr;
 use std::time::Duration;
 
 use self::page::Page;
@@ -134,10 +136,15 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
         it.proxy.mode == Mode::Http && (state.page.is_some() || state.serves_metrics)
     };
     let keeps_stats = !shared.sockets.is_empty() || all.iter().any(has_page);
-    let blames_server: Vec<_> =
-        all.iter().map(|it| is_server_first_to_time_out(it.proxy, all)).collect();
-    for (parts, blames_server) in all.iter_mut().zip(blames_server) {
+    let mut backs: HashMap<_, Vec<_>> = HashMap::new();
+    for (front, back) in all.iter().flat_map(|it| it.fronts.iter().map(|&front| (front, it.proxy)))
+    {
+        backs.entry(ptr::from_ref(front)).or_default().push(back);
+    }
+    for parts in all.iter_mut() {
         let (proxy, state) = (parts.proxy, &parts.proxy.observing);
+        let blames_server = (backs.get(&ptr::from_ref(proxy)))
+            .is_some_and(|backs| backs.iter().all(|back| is_server_first_to_time_out(proxy, back)));
         if !parts.listener_names.is_empty()
             && let Some(names) = sinks.of(state, shared)
         {
@@ -175,18 +182,12 @@ pub(super) fn finish(all: &mut [Parts<'_>], draft: &mut Table, context: &mut Con
     }
 }
 
-/// Whether that is so for all the idle relays of `front`. If both sides' times are equal, it is the client.
-fn is_server_first_to_time_out(front: &Proxy, all: &[Parts<'_>]) -> bool {
+/// In an idle relay. If both sides' times are equal, it is the client.
+fn is_server_first_to_time_out(front: &Proxy, back: &Proxy) -> bool {
     let time =
         |proxy, name| timeouts::of(proxy, name).map_or(Some(Duration::MAX), timeouts::length);
-    let is_first = |back| {
-        let times = time(back, "server").zip(time(front, "client"));
-        timeouts::of(back, "tunnel").is_none()
-            && times.is_some_and(|(server, client)| server < client)
-    };
-    let backs = all.iter().filter(|it| it.fronts.iter().any(|it| std::ptr::eq(*it, front)));
-    let mut backs = backs.map(|it| it.proxy).peekable();
-    backs.peek().is_some() && backs.all(is_first)
+    let times = time(back, "server").zip(time(front, "client"));
+    timeouts::of(back, "tunnel").is_none() && times.is_some_and(|(server, client)| server < client)
 }
 
 fn add_stats(all: &[Parts<'_>], shared: &Shared, stats: &mut Table) {

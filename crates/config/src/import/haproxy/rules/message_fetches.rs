@@ -35,7 +35,7 @@ pub(super) fn target(call: &Call, scope: &mut Scope<'_>) -> Fetched {
     scope.is_verbatim = true;
     let (rest, kind) = match &*call.name {
         "path" | "query" => return only(&call.name, Type::Text),
-        "capture.req.uri" if scope.keeps_first_target() => {
+        "capture.req.uri" if scope.keeps_first_target => {
             return only(&format!("variable:{FIRST_TARGET}"), Type::Text);
         }
         "base" => ("{path}", Type::Text),

@@ -16,8 +16,21 @@ use crate::policy::is_token;
 /// The variable for the target as the client sent it.
 pub(super) const FIRST_TARGET: &str = "first-target";
 
+/// Whether [`FIRST_TARGET`] is set, since a rule asks for what another may have rewritten.
+pub(super) fn keeps_first_target(proxies: &[&Proxy]) -> bool {
+    let rewrites = |rule: &Rule| {
+        let part = rule.action.name.split_once('-').map_or("", |(_, part)| part);
+        ["path", "pathq", "query", "uri"].contains(&part)
+    };
+    proxies.iter().any(|it| it.rules.reads_first_target)
+        && proxies.iter().flat_map(|it| &it.rules.rules).any(rewrites)
+}
+
 pub(super) struct Scope<'s> {
     pub(super) proxies: &'s [&'s Proxy],
+    pub(super) keeps_first_target: bool,
+    /// Some proxy asks for a captured header.
+    pub(super) reads_captures: bool,
     pub(super) shared: &'s Shared,
     pub(super) variables: &'s Variables<'s>,
     pub(super) report: &'s mut Report,
@@ -103,16 +116,6 @@ impl Scope<'_> {
                 "only an HTTP request has variables: name them `txn.…` or `req.…`",
             )),
         }
-    }
-
-    /// Whether [`FIRST_TARGET`] is set, since a rule asks for what another may have rewritten.
-    pub(super) fn keeps_first_target(&self) -> bool {
-        let rewrites = |rule: &Rule| {
-            let part = rule.action.name.split_once('-').map_or("", |(_, part)| part);
-            ["path", "pathq", "query", "uri"].contains(&part)
-        };
-        self.proxies.iter().any(|it| it.rules.reads_first_target)
-            && self.proxies.iter().flat_map(|it| &it.rules.rules).any(rewrites)
     }
 
     /// The label that follows the rules of this stage.

@@ -1,9 +1,10 @@
 //! The rules of each frontend's listeners and of each backend, in the order in which HAProxy runs them.
 
+use std::collections::HashMap;
 use std::ptr;
 
 use super::logic::When;
-use super::scope::{FIRST_TARGET, Scope};
+use super::scope::{FIRST_TARGET, Scope, keeps_first_target};
 use super::steps::Steps;
 use super::tracking::Track;
 use super::{Shared, Stage, answers, format, options, persistence, services};
@@ -22,6 +23,8 @@ const RESPONSE: [Stage; 4] =
 
 struct World<'w> {
     proxies: &'w [&'w Proxy],
+    keeps_first_target: bool,
+    reads_captures: bool,
     shared: &'w Shared,
     variables: &'w Variables<'w>,
 }
@@ -40,14 +43,18 @@ pub(in crate::import::haproxy) fn finish(
     context: &mut Context<'_, '_>,
 ) {
     let proxies: Vec<_> = all.iter().map(|parts| parts.proxy).collect();
-    let (world, report) = (
-        World { proxies: &proxies, shared: &context.global.rules, variables: &context.variables },
-        &mut context.job.report,
-    );
-    let mut fronts = Vec::new();
+    let world = World {
+        proxies: &proxies,
+        keeps_first_target: keeps_first_target(&proxies),
+        reads_captures: proxies.iter().any(|it| it.rules.reads_captures),
+        shared: &context.global.rules,
+        variables: &context.variables,
+    };
+    let (mut fronts, report) = (HashMap::new(), &mut context.job.report);
     for parts in all.iter_mut().filter(|parts| parts.proxy.kind.has_front()) {
         let tracks = world.listener(parts, report);
-        fronts.push(Front { proxy: parts.proxy, listeners: parts.listener_names.clone(), tracks });
+        let front = Front { proxy: parts.proxy, listeners: parts.listener_names.clone(), tracks };
+        fronts.insert(ptr::from_ref(parts.proxy), front);
     }
     for parts in all {
         let proxy = parts.proxy;
@@ -56,11 +63,8 @@ pub(in crate::import::haproxy) fn finish(
             persistence::finish(parts, &proxies, report);
         }
         if proxy.kind.has_back() && proxy.mode == Mode::Http {
-            let leads_here = |it: &&Front<'_>| {
-                !it.listeners.is_empty()
-                    && parts.fronts.iter().any(|front| ptr::eq(*front, it.proxy))
-            };
-            let fronts: Vec<_> = fronts.iter().filter(leads_here).collect();
+            let own = parts.fronts.iter().filter_map(|&front| fronts.get(&ptr::from_ref(front)));
+            let fronts: Vec<_> = own.filter(|it| !it.listeners.is_empty()).collect();
             world.backend(parts, &fronts, report);
         }
     }
@@ -78,6 +82,8 @@ impl<'w> World<'w> {
         let has = |option| proxy.binds.iter().any(|bind| bind.options.is_on(option));
         Scope {
             proxies: self.proxies,
+            keeps_first_target: self.keeps_first_target,
+            reads_captures: self.reads_captures,
             shared: self.shared,
             variables: self.variables,
             report,
@@ -188,12 +194,12 @@ fn http_frontend(scope: &mut Scope<'_>) -> Steps {
         let template = format::template(text, scope);
         Some((scope.report.check(place, template)?, place))
     });
-    if scope.keeps_first_target() {
+    if scope.keeps_first_target {
         let variables = Table::new().with(FIRST_TARGET, "{target}");
         steps.add(When::Always, Table::new().with("set_variables", variables), &proxy.place);
         scope.is_verbatim = true;
     }
-    if scope.proxies.iter().any(|it| it.rules.reads_captures) {
+    if scope.reads_captures {
         for Setting { value: (slot, [name, length]), place } in proxy.observing.captured_headers() {
             let value = format!("{{header_line:{name}|slice(0, {length})}}");
             let variables = Table::new().with(&format!("txn.capture{slot}"), value);
