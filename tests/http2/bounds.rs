@@ -125,7 +125,10 @@ fn a_client_beyond_max_clients_is_told_so_in_http2() {
 fn no_header_reaches_the_log_at_any_level() {
     let scene = Scene::new("", "[log]\nlevel = 'trace'");
     let mut call = Client::connect(scene.address()).ask("GET /hunter2|x-key: hunter2");
-    scene.accept().send("nonsense||");
+    let mut server = scene.accept();
+    // What a server says before it is asked costs only its connection.
+    server.message();
+    server.send("nonsense||");
     assert!(call.head().starts_with("502|"));
     scene.proxy.wait_for_log("a request failed");
     assert!(!scene.proxy.log().contains("hunter2"));

@@ -114,7 +114,7 @@ fn a_name_has_the_effects_of_all_that_it_reaches() {
         ("LIAR", Flags::SETS, "a.liar"),
         ("branch", Flags::SETS | Flags::RESETS, "a.branch work_mem"),
         ("ping", Flags::HOLDS | Flags::LOCKS, ""),
-        ("passing", Flags::LOCKS, ""),
+        ("passing", Flags::LOCKS | Flags::SETS_LOCALLY, ""),
         ("dynamic", opaque, ""),
         ("atomic_set", Flags::SETS, "a.atomic"),
         ("atomic_call", Flags::SETS, "a.liar"),
