@@ -105,3 +105,19 @@ fn with_no_descriptor_at_all_no_server_goes_down_and_a_changed_file_loads_later(
     assert_eq!(proxy.metric("stillwell_health_transitions_total", &[("state", "down")]), 0);
     assert_eq!(proxy.metric("stillwell_config_last_reload_successful", &[]), 1);
 }
+
+#[test]
+fn idle_connections_that_no_waiter_can_use_give_up_their_descriptors() {
+    let origins = [(); 8].map(|()| Origin::start());
+    let servers = origins.each_ref().map(|it| it.address.to_string());
+    let config = format!(
+        "[http.listener.web]\naddress = '127.0.0.1:0'\nbackend = 'app'\n\
+         [http.backend.app]\nservers = {servers:?}\nreuse = 'never'\nqueue_timeout = '20s'"
+    );
+    let proxy = Proxy::builder(&config).descriptor_limit(100).start();
+    // Each comes to have a connection of its own to every server.
+    let clients: Vec<_> = (0..12).map(|_| Client::of(&proxy).served()).collect();
+    let ask_all = |client| origins.iter().fold(client, |client: Client, _| client.served());
+    let _staying: Vec<_> = clients.into_iter().map(ask_all).collect();
+    assert!(proxy.metric("stillwell_pool_closes_total", &[("reason", "shed")]) > 0);
+}

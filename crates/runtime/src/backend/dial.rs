@@ -76,10 +76,11 @@ impl<D: Driver> Backend<D> {
 
     async fn open(&self, key: &Key<D>) -> Result<Greeted<D>, Failure<D>> {
         // A few waiters had better take turns at their key's connections. Closing another key's for
-        // each of them would only make that key dial in its turn.
+        // each of them would only make that key dial in its turn. Idle ones are of no use to them,
+        // or they would not be waiting.
         let is_swamped = || {
-            let Census { busy, idle, waiting, .. } = self.census_of(key);
-            waiting > busy + idle
+            let Census { busy, waiting, .. } = self.census_of(key);
+            waiting > busy
         };
         let claim = || match self.census_of(key) {
             Census { busy: 0, idle: 0, opening: ..=1, waiting: 1.., .. } => Claim::First,
