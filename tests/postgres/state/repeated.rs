@@ -163,3 +163,81 @@ fn a_statement_that_depends_on_its_moment_or_draws_a_notice_is_parsed_each_time(
     }
     assert_eq!(rig.repeats(), [0, 0, 0]);
 }
+
+#[test]
+fn an_insert_whose_parameter_names_the_index_of_a_conflict_is_planned_each_time() {
+    let rig = Rig::new("", LASTING);
+    rig.sql("alter table t add kind int; create unique index on t (x) where kind = 1");
+    let insert = "insert into t values ($1, $2) on conflict (x) where kind = $2 do nothing";
+    let mut client = rig.connect();
+    client.sql("begin");
+    (0..12).for_each(|_| assert_eq!(ask(&mut client, insert, &["5", "1"]), "1 2 n C ZT"));
+    assert_eq!(rig.repeats(), [0, 0, 0]);
+    let plain = "insert into t values (5, 1) on conflict (x) where kind = 1 do update set x = $1";
+    thrice(&mut client, plain, &["5"], "1 2 n C ZT");
+    assert_eq!(rig.repeats(), [1, 1, 0]);
+}
+
+#[test]
+fn ddl_counts_from_its_commit_although_a_transaction_follows_at_once() {
+    let rig = Rig::new("", &LASTING.replace("pool_size = 1", "pool_size = 2"));
+    let (mut changer, mut client) = (rig.connect(), rig.connect());
+    let insert = "insert into t values ($1)";
+    changer.sql("begin");
+    thrice(&mut client, insert, &["007"], "1 2 n C ZI");
+    changer.sql("truncate t; alter table t alter x type text; commit and chain");
+    ask(&mut client, insert, &["007"]);
+    assert_eq!(rig.sql("table t"), "007");
+}
+
+#[test]
+fn a_list_of_statements_in_the_same_batch_neither_shows_nor_closes_a_copy() {
+    let rig = Rig::new("", LASTING);
+    let (mut client, insert) = (rig.connect(), run("insert into t values (1)"));
+    let count = "select count(*) from pg_prepared_statements";
+    let seen = client.send(&[&insert, &insert, &run(count), SYNC]).ready();
+    assert_eq!(seen, "1 2 C 1 2 C 1 2 [0] C ZI");
+
+    client.send(&[&parse("list", count), &bind("list"), &execute(0), SYNC]).ready();
+    client.send(&[&insert, &insert, SYNC]).ready();
+    let served = rig.repeats()[1];
+    client.send(&[&insert, &bind("list"), &execute(0), &bind(""), &execute(0), SYNC]);
+    assert_eq!(client.ready(), "1 2 C 2 [1] C 2 C ZI");
+    assert_eq!(rig.repeats()[1], served + 1);
+}
+
+#[test]
+fn a_notice_that_a_bind_draws_comes_once_and_in_its_place() {
+    let rig = Rig::new("", LASTING);
+    rig.sql(
+        "create function is_positive(x int) returns bool language plpgsql \
+         as $$begin raise notice 'checking'; return x > 0; end$$; \
+         create domain positive as int check (is_positive(value))",
+    );
+    rig.same_as_direct(|client| {
+        ["1", "1", "1", "0"].map(|value| ask(client, "select $1::positive", &[value])).to_vec()
+    });
+    assert_eq!(rig.repeats(), [1, 2, 0]);
+}
+
+#[test]
+fn a_pipeline_makes_one_copy() {
+    let rig = Rig::new("", LASTING);
+    let inserts = run("insert into t values (1)").repeat(100);
+    rig.connect().send(&[&inserts, SYNC]).ready();
+    assert_eq!((rig.repeats()[0], rig.sql("select count(*) from t")), (1, "100".to_owned()));
+}
+
+#[test]
+fn a_bad_value_costs_no_other_statement_its_copy() {
+    let rig = Rig::new("", LASTING);
+    let mut client = rig.connect();
+    thrice(&mut client, "select 1", &[], "1 2 T [1] C ZI");
+    thrice(&mut client, "select $1::int", &["2"], "1 2 T [2] C ZI");
+    for sql in ["select $1::int", "select $1::bigint"] {
+        assert_eq!(ask(&mut client, sql, &["x"]), "1 ERROR:22P02 ZI");
+    }
+    let served = rig.repeats()[1];
+    ask(&mut client, "select 1", &[]);
+    assert_eq!(rig.repeats()[1], served + 1);
+}

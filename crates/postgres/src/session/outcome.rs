@@ -70,7 +70,9 @@ impl<'a> Outcome<'a> {
     fn conclude(&mut self, note: Note) -> Option<Showing> {
         let failed = self.tag == server::ERROR;
         match note {
-            Note::Draft(draft) if self.tag == server::CLOSE_COMPLETE => {
+            Note::Draft(Draft { served_by: Some(_), .. }) if failed => self.drop_statement(b""),
+            Note::Draft(draft @ Draft { served_by: Some(_), .. }) => {
+                self.progress.binding = draft.served_by;
                 self.keep_unnamed(Some(draft.source), draft.meaning, draft.charge);
                 self.connection.copies.has_unnamed = false;
                 return Some(Showing::Parsed);
@@ -106,7 +108,8 @@ impl<'a> Outcome<'a> {
     /// The Parse has succeeded, even if a cancel has hit the Describe.
     #[inline]
     fn keep(&mut self, draft: Draft) {
-        let Draft { name, slot, mut source, meaning, context, is_private, attempt, charge } = draft;
+        let Draft { name, slot, mut source, meaning, context, is_private, attempt, charge, .. } =
+            draft;
         let varies = meaning.effects.flags.contains(Flags::NAMES_CURSOR)
             || !meaning.effects.details().executes.is_empty();
         source.shape = (self.tag != server::ERROR && !varies).then(|| shape(self.body));

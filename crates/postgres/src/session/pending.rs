@@ -56,6 +56,8 @@ pub(super) struct Draft {
     /// What its success shows to be acceptable to a server.
     pub(super) attempt: Option<Attempt>,
     pub(super) charge: Option<Charge>,
+    /// The key of the copy that serves it, if it is a repeated statement.
+    pub(super) served_by: Option<u128>,
 }
 
 pub(super) struct Repetition {
@@ -141,12 +143,19 @@ impl Pending {
         })
     }
 
-    /// Whether the client's named statements may be about to change.
+    /// Whether the statements that have names on the server may be about to change, or to be used
+    /// for the unnamed one.
     pub(super) fn changes_names(&self) -> bool {
         self.notes.iter().any(|(_, note)| match note {
+            Note::Draft(Draft { slot: Some(_), .. }) | Note::Repetition(_) => true,
             Note::Draft(Draft { name, .. }) | Note::Drop(name) => !name.is_empty(),
             _ => false,
         })
+    }
+
+    /// Whether a copy of a repeated statement is being made.
+    pub(super) fn is_copying(&self, key: u128) -> bool {
+        self.notes.iter().any(|(_, note)| matches!(note, Note::Repetition(it) if it.key == key))
     }
 
     /// What the named statements that are being prepared will cost.

@@ -34,6 +34,6 @@ pub(crate) use fingerprint::fingerprint;
 pub(crate) use parameters::count_parameters;
 pub(crate) use reader::{Routine, classify};
 pub(crate) use set::{PARSER_SETTINGS, is_on};
-pub(crate) use statement::{Modes, Statement, Verb, is_planned, lone_begin, statements};
+pub(crate) use statement::{Modes, Statement, Verb, lone_begin, may_keep_plan, statements};
 pub(crate) use tail::Tail;
 pub(crate) use uses::{Call, Spelling, Use, Uses};

@@ -41,11 +41,18 @@ pub(crate) fn lone_begin(text: &[u8], dialect: Dialect) -> Option<&'static str> 
     found.filter(|_| count == 1)
 }
 
-/// Whether a server keeps a plan for such a text.
-pub(crate) fn is_planned(text: &[u8], dialect: Dialect) -> bool {
-    let rest = Lexer::new(text, dialect);
-    is_at_query(&rest)
-        || rest.peek().is_some_and(|first| first.is_any(&["insert", "update", "delete", "merge"]))
+/// Whether a server keeps a plan for such a text, and can make one without its parameters' values.
+/// It needs those that name the index of an ON CONFLICT.
+pub(crate) fn may_keep_plan(text: &[u8], dialect: Dialect) -> bool {
+    let mut rest = Lexer::new(text, dialect);
+    let is_planned = is_at_query(&rest)
+        || rest.peek().is_some_and(|first| first.is_any(&["insert", "update", "delete", "merge"]));
+    let mut is_in_target = false;
+    let needs_values = |token: Token<'_>| {
+        is_in_target = token.is("conflict") || is_in_target && !token.is("do");
+        is_in_target && token.kind == Kind::Other && token.body.starts_with(b"$")
+    };
+    is_planned && !rest.any(needs_values)
 }
 
 pub(crate) struct Statement<'a, 'l>(&'l mut Lexer<'a>);

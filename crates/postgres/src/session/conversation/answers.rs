@@ -4,16 +4,17 @@ use std::mem;
 
 use stillwell_config::postgres::PoolMode;
 
+use super::vetting::{malformed, unexpected, vet, vet_beginning};
 use super::{Break, Conversation, Sides};
 use crate::failure::{Failure, Reason, Severity};
 use crate::session::attempt::is_about_server;
 use crate::session::dispatch::{Progress, WHOLE};
 use crate::session::outcome::{Outcome, Showing};
 use crate::session::outgoing::Outgoing;
-use crate::session::replies::{Replies, Reply, Serial, Unexpected};
+use crate::session::replies::{Reply, Serial, Unexpected};
 use crate::sql::Flags;
 use crate::wire::tag::{self, IDLE, OPEN, server};
-use crate::wire::{Header, Malformed, error_field, to_client};
+use crate::wire::{Header, error_field, to_client};
 
 impl Conversation<'_> {
     /// Decides on all the server's messages that are in hand.
@@ -69,7 +70,13 @@ impl Conversation<'_> {
                 self.progress.noticed = connection.replies.oldest_owed();
                 return Ok(false);
             }
-            server::NOTICE => return Ok(true),
+            server::NOTICE => {
+                // A second Bind would draw it again.
+                if connection.replies.is_binding() {
+                    self.let_stand();
+                }
+                return Ok(true);
+            }
             server::NOTIFICATION => return Ok(!state.listening.covers(body)),
             // The client is told of the net change, just before it is told that the server is ready.
             server::PARAMETER_STATUS => {
@@ -93,6 +100,7 @@ impl Conversation<'_> {
         let fails_bind = tag == server::ERROR && connection.replies.is_binding();
         let reply = connection.replies.hear(tag).map_err(|Unexpected| unexpected(tag))?;
         if tag == server::COMMAND_COMPLETE {
+            self.note_commit(body, connection.traces.flags);
             connection.traces.note_tag(body);
             connection.traces.is_discarded |=
                 body == b"DISCARD ALL\0" && connection.replies.is_last_statement();
@@ -110,6 +118,7 @@ impl Conversation<'_> {
             server::ERROR if fails_bind && self.retake(header, sides) => Ok(false),
             server::ERROR => self.hear_error(header, reply.serial, showing, sides),
             server::BIND_COMPLETE if reply.forward => {
+                self.progress.binding = None;
                 self.let_stand();
                 Ok(true)
             }
@@ -131,7 +140,7 @@ impl Conversation<'_> {
         showing: Showing,
         sides: &mut Sides<'_>,
     ) -> Result<bool, Break> {
-        self.progress.retake = None;
+        (self.progress.retake, self.progress.binding) = (None, None);
         sides.connection.traces.note_error();
         sides.connection.copies.note_error();
         sides.state.listening.note_error();
@@ -258,25 +267,6 @@ impl Conversation<'_> {
     }
 }
 
-#[inline]
-fn vet(Header { tag, length }: Header) -> Result<(), Break> {
-    match server::longest(tag) {
-        Some(longest) if length <= longest => Ok(()),
-        Some(_) => Err(malformed(Malformed)),
-        None => Err(unexpected(tag)),
-    }
-}
-
-/// The rest of a message that is wrong from its first bytes may never come.
-#[inline(never)]
-fn vet_beginning(bytes: &[u8], replies: &Replies) -> Result<(), Break> {
-    let &[tag, ..] = bytes else { return Ok(()) };
-    if !(replies.is_waiting() || server::is_asynchronous(tag) || tag == server::ERROR) {
-        return Err(unexpected(tag));
-    }
-    vet(Header::parse(bytes).map_err(malformed)?.unwrap_or(Header { tag, length: 0 }))
-}
-
 fn is_fatal(error: &[u8]) -> bool {
     matches!(
         error_field(error, b'V').or_else(|| error_field(error, b'S')),
@@ -293,15 +283,4 @@ fn open_transaction() -> Failure {
     Failure::new(Reason::OpenTransaction, "transaction blocks are not allowed in statement pooling")
         .with_detail("The transaction is rolled back.")
         .with_hint("Send the whole transaction as one query, or set pool_mode = \"transaction\".")
-}
-
-fn malformed(error: Malformed) -> Break {
-    Break::ServerFault(Failure::server_protocol(error))
-}
-
-fn unexpected(tag: u8) -> Break {
-    Break::ServerFault(Failure::server_protocol(format_args!(
-        "unexpected message {:?}",
-        tag as char
-    )))
 }

@@ -4,6 +4,7 @@ mod answers;
 mod opening;
 mod requests;
 mod retakes;
+mod vetting;
 mod winding_down;
 
 use std::mem;

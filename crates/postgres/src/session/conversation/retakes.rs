@@ -1,14 +1,17 @@
-//! The replies to a Bind that a copy of a repeated statement may have served.
+//! The replies that bear on the copies of repeated statements.
 
 use super::{Conversation, Sides};
 use crate::session::replies::Serial;
 use crate::session::statements::Repeat;
+use crate::sql::Flags;
 use crate::wire::tag::server;
 use crate::wire::{Header, error_field, to_client};
 
 /// The classes of errors that no change of the schema causes: conflicts, shortages, locks that can't
 /// be had, cancels, and failures of the system.
 const PASSING: [&[u8]; 5] = [b"40", b"53", b"55", b"57", b"58"];
+/// Whatever has dropped one copy has dropped all.
+const NO_SUCH_STATEMENT: &[u8] = b"26000";
 
 impl Conversation<'_> {
     /// Nothing may follow a batch that may yet be taken again.
@@ -25,13 +28,26 @@ impl Conversation<'_> {
         }
     }
 
+    /// The review tells of DDL too, but a transaction may follow at once and put that off.
+    #[inline]
+    pub(super) fn note_commit(&self, tag: &[u8], flags: Flags) {
+        if self.terms.repeated_lifetime.is_some()
+            && (tag == b"COMMIT\0" && flags.contains(Flags::CHANGES_CATALOG)
+                || tag == b"COMMIT PREPARED\0")
+        {
+            self.terms.store.note_schema_change();
+        }
+    }
+
     /// For the error of a Bind. Tells whether its batch has been put back, which hides the error.
     #[cold]
     pub(super) fn retake(&mut self, error: Header, sides: &mut Sides<'_>) -> bool {
         let sqlstate = error_field(self.downstream.head(error), b'C').unwrap_or_default();
-        if !PASSING.iter().any(|class| sqlstate.starts_with(class)) {
+        if let Some(failed) = self.progress.binding.take()
+            && !PASSING.iter().any(|class| sqlstate.starts_with(class))
+        {
             let connection = &mut *sides.connection;
-            connection.copies.doom_likenesses();
+            connection.copies.doom_likenesses(|key| key == failed || sqlstate == NO_SUCH_STATEMENT);
             let next = connection.replies.next_serial();
             if let Some(retake) = self.progress.retake.take_if(|it| next == it.sync + 1) {
                 connection.replies.swallow_last();

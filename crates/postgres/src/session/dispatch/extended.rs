@@ -71,6 +71,7 @@ impl Dispatch<'_> {
             attempt: (slot.is_some() && !is_unsettled)
                 .then(|| Attempt::new(text, fields.rest(), &self.state.settings)),
             charge: is_counted.then(|| self.terms.store.charge(size)),
+            served_by: None,
         };
         let parse = self.pass(Request::Parse);
         let describe = match slot {

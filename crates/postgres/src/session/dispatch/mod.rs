@@ -6,6 +6,7 @@
 mod extended;
 mod long_text;
 mod needs;
+mod progress;
 mod repeated;
 mod restore;
 mod simple;
@@ -16,18 +17,16 @@ use std::mem;
 use std::ops::Range;
 
 use stillwell_runtime::net::Buffer;
-use strum::VariantArray;
 
-use self::long_text::LongText;
-use self::repeated::Retake;
+pub(super) use self::progress::Progress;
 use super::connection::Connection;
 use super::outgoing::Outgoing;
 use super::pending::Note;
 use super::replies::{Request, Serial, Treatment};
-use super::statements::{Named, Repeat, Slot};
+use super::statements::{Named, Slot};
 use super::{State, Terms};
 use crate::failure::{Failure, Reason};
-use crate::sql::{Dialect, Effects, Flags, Name};
+use crate::sql::{Dialect, Effects, Flags};
 use crate::wire::tag::IDLE;
 use crate::wire::{cut_name, to_server};
 
@@ -48,56 +47,6 @@ pub(super) enum Sending {
 pub(super) struct Held;
 
 type Decision<T = Sending> = Result<T, Held>;
-
-/// What one decision leaves for the next, within a lease.
-#[derive(Default)]
-pub(super) struct Progress {
-    /// No request goes out until this one has been answered.
-    pub(super) barrier: Serial,
-    /// The first of Stillwell's requests that make way for the one that is held.
-    pub(super) way_from: Option<Serial>,
-    /// One of those has failed, and the client has been given the error.
-    pub(super) way_failed: bool,
-    /// Or they have shown that the request must fail.
-    pub(super) refusal: Option<Failure>,
-    /// The types of the statement that a held Describe is about.
-    pub(super) described_types: Option<Vec<u8>>,
-    /// They began a transaction, which must not be the one that the request runs in: that may have
-    /// to begin with its isolation level, or with VACUUM.
-    pub(super) way_needs_sync: bool,
-    /// Databases that idle connections must now leave. The server waits a little for that.
-    pub(super) vacates: Vec<Name>,
-    /// A setting that bears on parsing may have changed since the server last reported.
-    pub(super) is_swayed: bool,
-    /// A request of the client's has gone out since then.
-    pub(super) has_sent: bool,
-    /// It may have made a portal since then.
-    pub(super) has_bound: bool,
-    /// A transaction may have begun or ended since then.
-    pub(super) has_executed: bool,
-    /// The client's last request was neither a Sync nor a batch of its own.
-    pub(super) is_mid_batch: bool,
-    /// The last request that may end a transaction, or one just before it in its batch.
-    pub(super) ends_at: Serial,
-    /// The server is a standby in place of the primary.
-    pub(super) is_borrowed: bool,
-    /// What every statement is taken to do.
-    pub(super) assumed: Flags,
-    /// Reads the request that is streaming past.
-    pub(super) long_text: Option<Box<LongText>>,
-    pub(super) retake: Option<Retake>,
-    /// The last request of Stillwell's to have drawn a notice.
-    pub(super) noticed: Serial,
-    /// Since the owner last took these counts.
-    pub(super) repeats: [u32; Repeat::VARIANTS.len()],
-}
-
-impl Progress {
-    #[inline]
-    pub(super) fn count(&mut self, repeat: Repeat) {
-        self.repeats[repeat as usize] += 1;
-    }
-}
 
 /// As much of the body of a request as has arrived.
 #[derive(Clone, Copy)]

@@ -129,6 +129,7 @@ impl Dispatch<'_> {
             is_private: false,
             attempt: None,
             charge: is_counted.then(|| store.charge(size)),
+            served_by: Some(key),
         };
         let close = self.pass(Request::Close);
         to_server::close(self.before, object::STATEMENT, b"");
@@ -146,8 +147,9 @@ impl Dispatch<'_> {
             && effects.details.is_none()
             && (it.rest_of_batch.is_some() || effects.flags.contains(Flags::WRITES))
             && !self.has_fresh_copy(it)
+            && !self.connection.pending.is_copying(it.key)
             && self.connection.copies.sightings.is_second(it.key, it.now, it.lifetime)
-            && sql::is_planned(text, self.connection.dialect());
+            && sql::may_keep_plan(text, self.connection.dialect());
         if is_wanted {
             self.sweep();
         }

@@ -127,8 +127,17 @@ impl Dispatch<'_> {
             || source.parsed_under.as_ref().is_some_and(|then| then.digest() != now.digest());
         let serial = self.parse_and_describe(&slot.name(), source);
         let (name, slot, source) = (name.to_vec(), Some((slot, Instant::now())), source.clone());
-        let draft =
-            Draft { name, slot, source, meaning, context, is_private, attempt: None, charge: None };
+        let draft = Draft {
+            name,
+            slot,
+            source,
+            meaning,
+            context,
+            is_private,
+            attempt: None,
+            charge: None,
+            served_by: None,
+        };
         self.note(serial, Note::Draft(draft));
     }
 

@@ -104,8 +104,8 @@ impl Copies {
         }
     }
 
-    pub(crate) fn doom_likenesses(&mut self) {
-        let all = self.by_key.extract_if(|_, copy| copy.likeness.is_some());
+    pub(crate) fn doom_likenesses(&mut self, is_meant: impl Fn(u128) -> bool) {
+        let all = self.by_key.extract_if(|&key, copy| copy.likeness.is_some() && is_meant(key));
         self.doomed.extend(all.map(|(_, copy)| copy.slot));
     }
 
