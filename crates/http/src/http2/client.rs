@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use h2::Reason;
 use h2::server::{Builder, Connection};
-use stillwell_runtime::net::{Buffer, spawn};
+use stillwell_runtime::net::{Buffer, recycled, spawn};
 use stillwell_runtime::{Card, Client, Order};
 
 use super::client_stream::ClientStream;
@@ -165,7 +165,7 @@ impl Session<'_> {
             let (listener, shared) = (Rc::clone(&self.for_streams), Rc::clone(&self.shared));
             let entry = StreamEntry::new(&self.card, &self.streams);
             self.has_been_asked = true;
-            spawn(Running { stream, listener, shared, entry }.run());
+            spawn(recycled(Running { stream, listener, shared, entry }.run()));
         }
         Poll::Ready(Ok(()))
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::uri::{PathAndQuery, Scheme};
 use http::{Method, Request, Response, StatusCode, Uri, request, response};
+use memchr::{memchr, memchr_iter};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use stillwell_runtime::net::Buffer;
 
@@ -158,8 +159,10 @@ pub(super) fn read_response(text: &[u8], is_to_head: bool) -> Option<Read<Respon
     let Read { head: mut fields, length, framing } = read_fields(rest)?;
     let status = StatusCode::from_bytes(line.split(|&byte| byte == b' ').nth(1)?).ok()?;
     // An error page that is a whole response may have these.
-    fields.remove(header::TE);
-    fields.remove(PROXY_CONNECTION);
+    if fields.keys().any(|name| name == header::TE || name == PROXY_CONNECTION) {
+        fields.remove(header::TE);
+        fields.remove(PROXY_CONNECTION);
+    }
 
     let mut head = Response::new(());
     (*head.status_mut(), *head.headers_mut()) = (status, fields);
@@ -181,8 +184,10 @@ pub(super) fn read_fields(text: &[u8]) -> Option<Read<HeaderMap>> {
     // One copy, of which each value is a part.
     let lines = Bytes::copy_from_slice(&text[..text.len() - rest.len()]);
     let (mut fields, mut is_chunked) = (HeaderMap::try_with_capacity(count).ok()?, false);
-    for line in lines.split(|&byte| byte == b'\n').take(count) {
-        let (name, value) = line.split_at(line.iter().position(|&byte| byte == b':')?);
+    let mut start = 0;
+    for end in memchr_iter(b'\n', &lines).take(count) {
+        let line = &lines[std::mem::replace(&mut start, end + 1)..end];
+        let (name, value) = line.split_at(memchr(b':', line)?);
         let name = HeaderName::from_bytes(name).ok()?;
         match name {
             header::TRANSFER_ENCODING => is_chunked = true,
@@ -203,6 +208,6 @@ pub(super) fn read_fields(text: &[u8]) -> Option<Read<HeaderMap>> {
 
 /// The first line without its CR LF, and what follows.
 pub(super) fn split_line(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let end = text.iter().position(|&byte| byte == b'\n')?;
+    let end = memchr(b'\n', text)?;
     Some((text[..end].strip_suffix(b"\r")?, &text[end + 1..]))
 }
