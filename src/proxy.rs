@@ -51,6 +51,7 @@ impl Parts {
     /// Changes what differs from `config`. New listeners accept once `rollout` is finished.
     pub(crate) fn apply(&mut self, rollout: &mut Rollout<'_>, config: &Config) -> Result<()> {
         rollout.runtime().names().configure(&config.dns);
+        rollout.runtime().limit_gather_delay(config.gathering.max_delay);
         self.postgres.apply(rollout, &config.postgres)?;
         rollout.limit_clients(config.max_http_tcp_clients);
         self.http.show(self.admin.pages(rollout));

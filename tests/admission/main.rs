@@ -7,6 +7,7 @@ mod support;
 mod addresses;
 mod backlog;
 mod descriptors;
+mod gathering;
 mod max_clients;
 mod memory;
 mod pool;

@@ -129,3 +129,32 @@ fn a_client_that_stops_sending_still_gets_the_rest_of_an_early_response() {
     server.send("no");
     client.expect("no").expect_close();
 }
+
+#[test]
+fn a_long_body_ends_at_its_length_and_what_follows_reaches_no_client() {
+    let scene = Scene::new("", "");
+    let (head, body) = ("HTTP/1.1 200 OK|Content-Length: 300000||", "x".repeat(300_000));
+    let (mut client, mut server) = scene.relay(GET, head);
+    client.expect(head);
+    thread::scope(|scope| {
+        scope.spawn(|| server.try_send(&format!("{body}HTTP/1.1 418 Stray|Content-Length: 0||")));
+        client.expect(&body);
+    });
+    scene.proxy.wait_for_metric("stillwell_pool_closes_total", &[("reason", "stray_bytes")], 1);
+    client.send(GET);
+    scene.accept().expect(GET).send(OK);
+    client.expect(OK);
+}
+
+#[test]
+fn a_long_body_that_is_cut_arrives_as_far_as_it_came() {
+    let scene = Scene::new("", "");
+    let (head, part) = ("HTTP/1.1 200 OK|Content-Length: 900000||", "x".repeat(300_000));
+    let (mut client, mut server) = scene.relay(GET, head);
+    client.expect(head);
+    thread::scope(|scope| {
+        scope.spawn(|| _ = server.send(&part).half_close());
+        client.expect(&part).expect_close();
+    });
+    scene.wait_for_failures("incomplete_response", 1);
+}

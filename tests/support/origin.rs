@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, RwLock};
 use std::thread;
+use std::time::Duration;
 
 use super::{PATIENCE, Proxy};
 
@@ -18,6 +19,11 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(crate) fn start() -> Self {
+        Self::delaying(Duration::ZERO)
+    }
+
+    /// It takes that long over each answer.
+    pub(crate) fn delaying(delay: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let origin = Self {
             address: listener.local_addr().unwrap(),
@@ -30,7 +36,7 @@ impl Origin {
                 let (gate, open) = (Arc::clone(&gate), Arc::clone(&open));
                 open.fetch_add(1, Ordering::SeqCst);
                 thread::spawn(move || {
-                    answer(stream, number, &gate);
+                    answer_after(delay, stream, number, &gate);
                     open.fetch_sub(1, Ordering::SeqCst);
                 });
             }
@@ -54,9 +60,14 @@ impl Origin {
 }
 
 pub(crate) fn answer(stream: impl Read + Write, number: usize, gate: &RwLock<()>) {
+    answer_after(Duration::ZERO, stream, number, gate);
+}
+
+fn answer_after(delay: Duration, stream: impl Read + Write, number: usize, gate: &RwLock<()>) {
     let mut stream = BufReader::new(stream);
     while !read_head(&mut stream).is_empty() {
         drop(gate.read());
+        thread::sleep(delay);
         let response =
             format!("HTTP/1.1 200 OK\r\nConnection-Number: {number}\r\nContent-Length: 0\r\n\r\n");
         if stream.get_mut().write_all(response.as_bytes()).is_err() {

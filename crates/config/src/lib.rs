@@ -53,7 +53,7 @@ pub use files::Files;
 pub use import::{Dialect, Flags, Notice, Setting};
 pub use loading::{ConfigFile, ConfigFiles, Conversion};
 pub use log::{Log, LogLevel};
-pub use model::{Config, Section};
+pub use model::{Config, Gathering, Section};
 pub use native::{Surroundings, parse_duration};
 pub use process::{Drain, Process};
 pub use rules::{KeyPath, Violation};

@@ -43,6 +43,7 @@ impl Clashes {
     fn absorb(&mut self, whole: &mut Config, part: Config) {
         let Config {
             workers,
+            gathering,
             max_http_tcp_clients,
             process,
             drain,
@@ -57,6 +58,7 @@ impl Clashes {
         } = part;
         whole.workers = whole.workers.max(workers);
         first_of(&mut whole.process.pid_file, process.pid_file);
+        first_of(&mut whole.gathering, gathering);
         first_of(&mut whole.drain, drain);
         first_of(&mut whole.log.level, log.level);
         first_of(&mut whole.log.output, log.output);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use crate::dns::Dns;
 use crate::policy::Tally;
@@ -13,6 +14,7 @@ use crate::{Admin, Drain, Log, Process, http, postgres, tcp};
 pub struct Config {
     /// `None` means one for each CPU that the process may use.
     pub workers: Option<NonZeroUsize>,
+    pub gathering: Gathering,
     /// Served at once by all HTTP and TCP listeners together.
     pub max_http_tcp_clients: Option<u32>,
     pub process: Process,
@@ -31,6 +33,18 @@ impl Config {
     pub const MAX_WORKERS: u32 = 1024;
     /// No size or limit that counts things is larger.
     pub const MAX_COUNT: u32 = 1_000_000_000;
+}
+
+/// How long a worker may let events gather, so that one wake-up serves several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gathering {
+    pub max_delay: Option<Duration>,
+}
+
+impl Default for Gathering {
+    fn default() -> Self {
+        Self { max_delay: Some(Duration::from_micros(250)) }
+    }
 }
 
 /// One protocol's listeners and backends, by name.

@@ -6,6 +6,8 @@
     Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantArray,
 )]
 #[strum(serialize_all = "snake_case")]
+// What stands beside it in a `Result` is then moved in aligned pieces.
+#[repr(usize)]
 pub(crate) enum Failure {
     #[error("The first line is malformed.")]
     BadStartLine,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use stillwell_runtime::net::{Buffer, poll_share, recycled};
+use stillwell_runtime::net::{Buffer, now, poll_share, recycled};
 use stillwell_runtime::{Activity, Client, HalfClose, NotAdmitted, Order, Origin, Service};
 
 use crate::backend::Affinity;
@@ -78,7 +78,7 @@ impl Session {
     }
 
     async fn close(&mut self, next: Next) {
-        let (Client { stream, deadline, card, .. }, now) = (&mut self.client, Instant::now());
+        let (Client { stream, deadline, card, .. }, now) = (&mut self.client, now());
         self.input.clear();
         card.rest(now);
         deadline.set_after(now, LINGER);
@@ -194,7 +194,7 @@ impl Session {
 
     /// Tells whether a request has begun. If none has, nothing is owed to the client.
     fn await_request(&mut self) -> impl Future<Output = bool> {
-        let since = Instant::now();
+        let since = now();
         if !self.is_first {
             self.client.card.rest(since);
         }

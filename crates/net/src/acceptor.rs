@@ -1,7 +1,9 @@
 //! Taking clients from a listening socket.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Weak;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
@@ -11,13 +13,15 @@ use rustix::io::Errno;
 use rustix::net::{self, SocketFlags};
 
 use crate::event_loop::{Readiness, Registration};
+use crate::socket::Side;
 use crate::{Listener, Stream};
 
 impl Listener {
     /// Registers the socket with the calling worker.
     pub fn acceptor(&self) -> io::Result<Acceptor<'_>> {
         let socket = self.as_fd();
-        Ok(Acceptor { registration: Registration::new(socket, EventFlags::empty())?, socket })
+        let registration = Registration::new(socket, Weak::new(), EventFlags::empty())?;
+        Ok(Acceptor { registration, socket, in_a_row: Cell::new(0) })
     }
 }
 
@@ -25,6 +29,8 @@ impl Listener {
 pub struct Acceptor<'a> {
     socket: BorrowedFd<'a>,
     registration: Registration,
+    /// Clients accepted since the kernel's queue was last seen empty.
+    in_a_row: Cell<u32>,
 }
 
 impl Acceptor<'_> {
@@ -37,20 +43,30 @@ impl Acceptor<'_> {
             {
                 return Poll::Ready(Ok(()));
             }
-            self.registration.used_up(EventFlags::all());
+            self.note_empty();
         }
     }
 
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
+        // Most clients come alone, and `accept` makes a whole socket before it looks at the queue.
+        if self.in_a_row.get() == 1 {
+            ready!(self.poll_waiting(context))?;
+        }
         loop {
             ready!(self.registration.poll(Readiness::Readable, context));
             match self.try_accept() {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.registration.used_up(EventFlags::all());
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.note_empty(),
+                result => {
+                    self.in_a_row.update(|count| count.saturating_add(1));
+                    return Poll::Ready(result);
                 }
-                result => return Poll::Ready(result),
             }
         }
+    }
+
+    fn note_empty(&self) {
+        self.registration.used_up(EventFlags::all());
+        self.in_a_row.set(0);
     }
 
     /// Asks the kernel, whatever epoll has said.
@@ -86,7 +102,7 @@ pub struct Accepted {
 impl Accepted {
     /// Gives the client to the calling worker.
     pub fn into_stream(self) -> io::Result<Stream> {
-        Stream::register(self.socket)
+        Stream::register(self.socket, Side::Client)
     }
 }
 

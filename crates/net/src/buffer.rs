@@ -2,8 +2,13 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
+use std::os::fd::OwnedFd;
 use std::task::{Poll, ready};
 use std::{fmt, mem};
+
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags};
 
 use crate::stock::Stock;
 
@@ -14,8 +19,8 @@ const LARGE: usize = Buffer::BLOCK;
 const LEAST_READ: usize = 4096;
 
 thread_local! {
-    static SMALL_BLOCKS: RefCell<Stock<Vec<u8>>> = const { RefCell::new(Stock::new()) };
-    static LARGE_BLOCKS: RefCell<Stock<Vec<u8>>> = const { RefCell::new(Stock::new()) };
+    /// The small ones, and the large.
+    static BLOCKS: RefCell<[Stock<Vec<u8>>; 2]> = const { RefCell::new([Stock::new(), Stock::new()]) };
 }
 
 /// Bytes on their way from one socket to another.
@@ -52,7 +57,7 @@ impl Buffer {
     /// Moves all of `other` to the end of this buffer, without a copy if this one is empty.
     #[inline]
     pub fn append(&mut self, other: &mut Self) {
-        if self.is_empty() {
+        if self.block.capacity() == 0 {
             mem::swap(self, other);
         } else {
             self.extend_from_slice(other);
@@ -109,9 +114,19 @@ impl Buffer {
         }
     }
 
+    /// Appends what one `recv` gives. Tells how much that was, and whether there was room for more.
+    #[inline]
+    pub(crate) fn receive(&mut self, socket: &OwnedFd) -> Result<(usize, bool), Errno> {
+        self.fill(|block| {
+            let room = block.capacity() - block.len();
+            let (count, _) = net::recv(socket, spare_capacity(block), RecvFlags::empty())?;
+            Ok((count, count < room))
+        })
+    }
+
     /// Lets `read` append to the block, which has spare capacity.
     #[inline]
-    pub(crate) fn fill<T>(&mut self, read: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    fn fill<T>(&mut self, read: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         if self.room() < LEAST_READ {
             self.make_room(LEAST_READ);
         }
@@ -127,7 +142,13 @@ impl Buffer {
         self.block.capacity() - self.block.len()
     }
 
+    #[inline(never)]
     fn make_room(&mut self, extra: usize) {
+        if self.block.capacity() == 0 { self.block = borrow(extra) } else { self.grow(extra) }
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, extra: usize) {
         let needed = self.len() + extra;
         // Sliding down only when that frees as much as it copies keeps appends amortised.
         let worth_sliding = self.block.capacity() <= LARGE || self.start >= self.len();
@@ -143,30 +164,26 @@ impl Buffer {
     }
 }
 
+#[inline(always)]
 fn borrow(size: usize) -> Vec<u8> {
-    let (stock, size) = match size {
-        ..=SMALL => (&SMALL_BLOCKS, SMALL),
-        _ if size <= LARGE => (&LARGE_BLOCKS, LARGE),
-        _ => return Vec::with_capacity(size),
-    };
-    let spare = stock.try_with(|stock| stock.borrow_mut().take());
-    spare.ok().flatten().unwrap_or_else(|| Vec::with_capacity(size))
+    if size > LARGE {
+        return Vec::with_capacity(size);
+    }
+    let is_large = size > SMALL;
+    let spare = BLOCKS.try_with(|stocks| stocks.borrow_mut()[usize::from(is_large)].take());
+    spare.ok().flatten().unwrap_or_else(|| Vec::with_capacity(if is_large { LARGE } else { SMALL }))
 }
 
 fn give_back(mut block: Vec<u8>) {
-    let stock = match block.capacity() {
-        SMALL => &SMALL_BLOCKS,
-        LARGE => &LARGE_BLOCKS,
-        _ => return,
-    };
-    block.clear();
-    // A thread that is ending has no stock, and the block is simply freed.
-    let _ = stock.try_with(|stock| stock.borrow_mut().give(block));
+    if let size @ (SMALL | LARGE) = block.capacity() {
+        block.clear();
+        // A thread that is ending has no stock, and the block is simply freed.
+        let _ = BLOCKS.try_with(|it| it.borrow_mut()[usize::from(size == LARGE)].give(block));
+    }
 }
 
 pub(crate) fn trim() {
-    SMALL_BLOCKS.with_borrow_mut(Stock::trim);
-    LARGE_BLOCKS.with_borrow_mut(Stock::trim);
+    BLOCKS.with_borrow_mut(|stocks| stocks.iter_mut().for_each(Stock::trim));
 }
 
 impl Deref for Buffer {

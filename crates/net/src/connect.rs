@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use stillwell_config::{Address, TcpOptions};
 
+use crate::socket::Side;
 use crate::{Stream, is_exhaustion, options};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +31,7 @@ pub async fn connect(address: &Address, tcp: &TcpOptions) -> io::Result<Stream> 
         Address::Unix(path) => {
             let socket = options::socket(AddressFamily::UNIX)?;
             net::connect(&socket, &options::unix_name(path)?)?;
-            Stream::register(socket)
+            Stream::register(socket, Side::Server)
         }
     }
 }
@@ -65,7 +66,7 @@ async fn establish(socket: OwnedFd, address: SocketAddr) -> io::Result<Stream> {
         }
         Err(error) => return Err(error.into()),
     }
-    let mut stream = Stream::register(socket)?;
+    let mut stream = Stream::register(socket, Side::Server)?;
     stream.connected().await?;
     // While a server on this host is down, the kernel may give our end its port, and TCP then
     // connects the socket to itself. A reset leaves the port free for the server's return.

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use rustix::io::Errno;
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
 
-use crate::event_loop::use_share;
+use crate::event_loop::{Readiness, use_share};
 use crate::{Buffer, Stream};
 
 /// The most that the kernel allows by default. A pipe of the usual 64 KiB saves half as much.
@@ -66,23 +66,42 @@ impl Pipe {
 
     /// Takes what has arrived on a stream without TLS into an empty pipe, and tells how much it was.
     ///
-    /// 0 need not be the end of input, nor even an empty socket: `splice` stops at TCP's urgent data.
-    /// Only [`Stream::poll_read`] tells.
+    /// 0 need not be the end of input: `splice` can't take what has been read ahead, and stops at
+    /// TCP's urgent data. Only [`Stream::poll_read`] tells.
     pub fn poll_fill(
         &mut self,
         context: &mut Context<'_>,
         source: &Stream,
     ) -> Poll<io::Result<usize>> {
+        self.poll_fill_up_to(context, source, u64::MAX)
+    }
+
+    /// Like [`Self::poll_fill`], but takes at most `most` bytes.
+    pub fn poll_fill_up_to(
+        &mut self,
+        context: &mut Context<'_>,
+        source: &Stream,
+        most: u64,
+    ) -> Poll<io::Result<usize>> {
         let (socket, Some(Ends { inlet, .. })) = (source.socket(), &self.ends) else {
             return Poll::Ready(Ok(0));
         };
-        ready!(socket.registration.poll_fair_read(context));
-        match pipe::splice(&socket.descriptor, None, inlet, None, CAPACITY, SpliceFlags::NONBLOCK) {
-            Err(Errno::AGAIN) => Poll::Ready(Ok(0)),
-            moved => {
-                self.length = moved?;
-                use_share(self.length / Buffer::BLOCK);
-                Poll::Ready(Ok(self.length))
+        let most = most.min(CAPACITY as u64) as usize;
+        loop {
+            ready!(socket.poll_readable(context));
+            if socket.registration.is(Readiness::ReadAhead) {
+                return Poll::Ready(Ok(0));
+            }
+            match pipe::splice(&socket.descriptor, None, inlet, None, most, SpliceFlags::NONBLOCK) {
+                Err(Errno::AGAIN) => socket.registration.read_short(),
+                moved => {
+                    self.length = moved?;
+                    use_share(self.length / Buffer::BLOCK);
+                    return Poll::Ready(Ok(self.length));
+                }
+            }
+            if socket.registration.is(Readiness::Readable) {
+                return Poll::Ready(Ok(0));
             }
         }
     }

@@ -11,13 +11,13 @@ const MOST: usize = 16 * LINE;
 /// Starts loading `value` into the cache. Does nothing on processors other than x86-64.
 #[inline(always)]
 pub fn prefetch<T: ?Sized>(value: &T) {
-    prefetch_bytes(std::ptr::from_ref(value).cast(), size_of_val(value));
+    prefetch_bytes(std::ptr::from_ref(value).cast(), size_of_val(value).min(MOST));
 }
 
 #[inline(always)]
 pub(crate) fn prefetch_bytes(start: *const u8, length: usize) {
     // One more, since the value may begin in the middle of a line.
-    for line in 0..=length.min(MOST) / LINE {
+    for line in 0..length / LINE + 1 {
         prefetch_line(start.wrapping_add(line * LINE));
     }
 }

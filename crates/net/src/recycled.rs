@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::ptr::{self, NonNull};
 use std::task::{Context, Poll};
 
-use crate::prefetch::prefetch_bytes;
+use crate::event_loop::note_block;
 use crate::stock::Stock;
 
 #[repr(align(64))]
@@ -57,9 +57,12 @@ impl<F: Future> Future for Recycled<F> {
 
     #[inline(never)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        prefetch_bytes(self.future.as_ptr().cast(), size_of::<F>());
         // SAFETY: the future is initialised, only we point to it, and it is dropped where it is.
-        unsafe { Pin::new_unchecked(self.future.as_mut()) }.poll(context)
+        let outcome = unsafe { Pin::new_unchecked(self.future.as_mut()) }.poll(context);
+        if outcome.is_pending() {
+            note_block(self.future.as_ptr().cast());
+        }
+        outcome
     }
 }
 

@@ -1,24 +1,48 @@
 //! The bytes of a connected socket, moved with as few system calls as epoll allows.
 
 use std::io::{self, IoSlice};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use rustix::buffer::spare_capacity;
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
+use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
 
 use crate::Buffer;
-use crate::event_loop::{BYTES_PER_READ, Readiness, Registration, use_share};
+use crate::event_loop::{
+    BYTES_PER_READ, DIALLED, Readiness, Registration, flush_outbox, poll_share, use_share,
+};
 
 /// What lies under a [`Stream`](crate::Stream), whose methods say what these do.
 pub(crate) struct Socket {
-    pub(crate) descriptor: OwnedFd,
+    /// The loop shares it while a write is posted, so its number can't pass to another connection.
+    pub(crate) descriptor: Arc<OwnedFd>,
     pub(crate) registration: Registration,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Client,
+    Server,
+}
+
 impl Socket {
+    pub(crate) fn register(descriptor: OwnedFd, peer: Side) -> io::Result<Self> {
+        let descriptor = Arc::new(descriptor);
+        let known = if peer == Side::Server { DIALLED } else { EventFlags::empty() };
+        Ok(Self { registration: register(&descriptor, known)?, descriptor })
+    }
+
+    pub(crate) fn move_here(&mut self) -> io::Result<()> {
+        if self.has_posted() {
+            return Err(io::Error::other("its last worker has yet to send what was written"));
+        }
+        self.registration.withdraw(self.descriptor.as_fd())?;
+        self.registration = register(&self.descriptor, DIALLED | EventFlags::IN)?;
+        Ok(())
+    }
+
     #[inline]
     pub(crate) fn poll_read(
         &self,
@@ -26,7 +50,8 @@ impl Socket {
         buffer: &mut Buffer,
     ) -> Poll<io::Result<usize>> {
         loop {
-            ready!(self.registration.poll_fair_read(context));
+            ready!(self.registration.poll_to_read(context));
+            ready!(poll_share(context));
             if let read @ Poll::Ready(_) = self.receive(buffer) {
                 return read;
             }
@@ -38,38 +63,50 @@ impl Socket {
         if self.registration.is(Readiness::Readable) { self.receive(buffer) } else { Poll::Pending }
     }
 
-    #[inline]
-    fn receive(&self, buffer: &mut Buffer) -> Poll<io::Result<usize>> {
-        let (received, room) = buffer.fill(|block| {
-            let room = block.capacity() - block.len();
-            (net::recv(&self.descriptor, spare_capacity(block), RecvFlags::empty()), room)
-        });
-        match received {
-            Ok((count, _)) => {
-                if 0 < count && count < room {
-                    self.registration.read_short();
-                }
-                if count >= BYTES_PER_READ {
-                    use_share(count / BYTES_PER_READ);
-                }
-                Poll::Ready(Ok(count))
-            }
-            Err(Errno::AGAIN) => {
-                self.registration.used_up(EventFlags::IN | EventFlags::PRI | EventFlags::ERR);
-                Poll::Pending
-            }
-            Err(error) => Poll::Ready(Err(error.into())),
-        }
+    /// Ready when there may be input, but a task that never runs dry still lets others run.
+    pub(crate) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
+        ready!(self.registration.poll(Readiness::Readable, context));
+        poll_share(context)
     }
 
-    /// Copies what has arrived, and leaves it to be read.
+    #[inline]
+    fn receive(&self, buffer: &mut Buffer) -> Poll<io::Result<usize>> {
+        let count = match self.registration.take_ahead(buffer) {
+            Some(count) => count,
+            None => match buffer.receive(&self.descriptor) {
+                Ok((count @ 1.., is_short)) => {
+                    if is_short {
+                        self.registration.read_short();
+                    }
+                    count
+                }
+                other => return self.find_nothing(other.err()),
+            },
+        };
+        if count >= BYTES_PER_READ {
+            use_share(count / BYTES_PER_READ);
+        }
+        Poll::Ready(Ok(count))
+    }
+
+    /// What looks like the end of input is none if the loop has been told of an error.
+    #[inline(never)]
+    fn find_nothing(&self, error: Option<Errno>) -> Poll<io::Result<usize>> {
+        if error == Some(Errno::AGAIN) {
+            self.registration.used_up(EventFlags::IN | EventFlags::PRI | EventFlags::ERR);
+            return Poll::Pending;
+        }
+        Poll::Ready(self.registration.take_error().or(error).map_or(Ok(0), |it| Err(it.into())))
+    }
+
+    /// Copies what has arrived, and leaves it to be read. Only before the first read.
     pub(crate) fn poll_peek(
         &self,
         context: &mut Context<'_>,
         room: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         loop {
-            ready!(self.registration.poll_fair_read(context));
+            ready!(self.poll_readable(context));
             match net::recv(&self.descriptor, &mut *room, RecvFlags::PEEK) {
                 Err(Errno::AGAIN) => self.registration.used_up(EventFlags::IN | EventFlags::ERR),
                 peeked => return Poll::Ready(Ok(peeked?.0)),
@@ -89,7 +126,23 @@ impl Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if !self.has_posted() && self.registration.post(&self.descriptor, bytes) {
+            return Poll::Ready(Ok(bytes.len()));
+        }
         self.poll_send(context, |socket| net::send(socket, bytes, SendFlags::NOSIGNAL))
+    }
+
+    pub(crate) fn poll_write_last(
+        &self,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let flags = SendFlags::NOSIGNAL | SendFlags::MORE;
+        let count = ready!(self.poll_send(context, |socket| net::send(socket, bytes, flags)))?;
+        if count == bytes.len() {
+            self.shutdown();
+        }
+        Poll::Ready(Ok(count))
     }
 
     pub(crate) fn poll_write_vectored(
@@ -104,7 +157,25 @@ impl Socket {
 
     /// Sends what there is room for, and forgets the rest.
     pub(crate) fn try_write(&self, bytes: &[u8]) {
+        self.flush();
         let _ = net::send(&self.descriptor, bytes, SendFlags::NOSIGNAL);
+    }
+
+    pub(crate) fn shutdown(&self) {
+        self.flush();
+        let _ = net::shutdown(&self.descriptor, Shutdown::Write);
+    }
+
+    #[inline]
+    pub(crate) fn flush(&self) {
+        if self.has_posted() {
+            flush_outbox();
+        }
+    }
+
+    #[inline]
+    fn has_posted(&self) -> bool {
+        Arc::strong_count(&self.descriptor) > 1
     }
 
     #[inline]
@@ -113,6 +184,8 @@ impl Socket {
         context: &mut Context<'_>,
         send: impl Fn(&OwnedFd) -> Result<usize, Errno>,
     ) -> Poll<io::Result<usize>> {
+        self.flush();
+        self.registration.forget_room();
         loop {
             match send(&self.descriptor) {
                 Err(Errno::AGAIN) => self.registration.used_up(EventFlags::OUT | EventFlags::ERR),
@@ -121,4 +194,16 @@ impl Socket {
             ready!(self.registration.poll(Readiness::Writable, context));
         }
     }
+}
+
+/// Its owner may count the connection as gone, or end the process.
+impl Drop for Socket {
+    #[inline]
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+fn register(descriptor: &Arc<OwnedFd>, assumed: EventFlags) -> io::Result<Registration> {
+    Registration::new(descriptor.as_fd(), Arc::downgrade(descriptor), assumed)
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use stillwell_config::Address;
 use tokio::runtime::Handle;
@@ -19,6 +20,10 @@ use crate::worker::{Thread, Workers};
 
 const WORKER_CLIENTS: Metric =
     Metric::new("stillwell_worker_clients", "Client connections held by each worker");
+const GATHER_DELAYS: Metric = Metric::new(
+    "stillwell_worker_gather_delays_total",
+    "Times that a worker let events gather before it looked at them",
+);
 const DESCRIPTOR_LIMIT: Metric =
     Metric::new("stillwell_descriptor_limit", "File descriptors that the process may have open");
 
@@ -133,6 +138,11 @@ impl Runtime {
         self.shared.workers.len()
     }
 
+    /// How long a worker may let events gather. Until this is called, none does.
+    pub fn limit_gather_delay(&self, longest: Option<Duration>) {
+        self.shared.workers.handles().for_each(|worker| worker.limit_gather_delay(longest));
+    }
+
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
     }
@@ -167,8 +177,12 @@ impl Shared {
 
     fn measure(&self, snapshot: &mut Snapshot) {
         snapshot.gauge(DESCRIPTOR_LIMIT, Vec::new(), self.descriptors.limit);
-        for (worker, clients) in self.workers.loads().enumerate() {
-            snapshot.gauge(WORKER_CLIENTS, vec![("worker", worker.to_string())], clients as u64);
+        for (worker, (clients, handle)) in
+            self.workers.loads().zip(self.workers.handles()).enumerate()
+        {
+            let labels = vec![("worker", worker.to_string())];
+            snapshot.gauge(WORKER_CLIENTS, labels.clone(), clients as u64);
+            snapshot.counter(GATHER_DELAYS, labels, handle.gather_delays());
         }
     }
 }

@@ -130,6 +130,10 @@ impl Workers {
         self.handles.len()
     }
 
+    pub(crate) fn handles(&self) -> impl Iterator<Item = &Handle> {
+        self.handles.iter()
+    }
+
     pub(crate) fn spawn<F: Future<Output = ()> + 'static>(
         &self,
         worker: usize,

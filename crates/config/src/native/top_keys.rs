@@ -16,6 +16,7 @@ impl Table for Config {
 
     fn visit(&mut self, keys: &mut impl Visitor) {
         keys.key("workers", &mut self.workers, OrUnset(Workers));
+        keys.key("max_gather_delay", &mut self.gathering.max_delay, OrOff(Time::BRIEF));
         keys.key("max_http_tcp_clients", &mut self.max_http_tcp_clients, LIMIT);
         keys.key("user", &mut self.process.user, OrUnset(Name));
         keys.key("group", &mut self.process.group, OrUnset(Name));

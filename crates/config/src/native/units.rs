@@ -118,6 +118,7 @@ pub(super) struct Time(RangeInclusive<Duration>);
 impl Time {
     const MAX: Duration = Duration::from_hours(365 * 24);
     pub(super) const POSITIVE: Self = Self(Duration::from_millis(1)..=Self::MAX);
+    pub(super) const BRIEF: Self = Self(Duration::from_micros(100)..=Duration::from_millis(10));
     pub(super) const FROM_ZERO: Self = Self(Duration::ZERO..=Self::MAX);
 
     pub(super) fn seconds(least: u64, most: u64) -> Self {

@@ -79,7 +79,7 @@ impl Loss {
             _ => return None,
         };
         let may_be_replayed = self.was_stale && !journey.has_replayed();
-        let replays_stale = backend.settings.replays_stale.is_on();
+        let replays_stale = backend.replays_stale();
         let (members, slot) = (&backend.members, self.slot);
         let is_granted = upload.rewind(self.failure)
             && match reason {

@@ -119,6 +119,12 @@ impl Backend {
         self.settings.may_replay.is_on()
     }
 
+    /// Whether that is free when a reused connection is lost.
+    #[inline]
+    pub(crate) fn replays_stale(&self) -> bool {
+        self.settings.replays_stale.is_on()
+    }
+
     #[inline]
     pub(crate) fn response_timeout(&self) -> Duration {
         self.settings.response_timeout()

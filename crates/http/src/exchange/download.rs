@@ -1,23 +1,29 @@
 //! The response's half of an exchange. Its owner does the reading and writing.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use stillwell_runtime::net::Buffer;
+use stillwell_runtime::net::{Buffer, Pipe};
 
 use super::{Amend, Compressor, Upload};
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::wire::{Body, Final, HeadScan, Response, Text};
 
+/// Less of a body than this is copied, which takes fewer system calls than a pipe.
+const WORTH_A_PIPE: u64 = Buffer::BLOCK as u64;
 /// Each 1xx response restarts `response_timeout`, so there can't be endlessly many.
 const MAX_INTERIM_RESPONSES: u8 = 100;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Download {
     /// Bytes from the server. Any that are left after the response are stray, or begin a tunnel.
     pub(crate) input: Buffer,
     /// Bytes for the client.
     pub(crate) output: Buffer,
+    /// Stands in for `output`, and is kept only while it has bytes.
+    pipe: Option<Pipe>,
+    /// The client's connection ends with what is in hand.
+    pub(crate) is_last: bool,
     pub(crate) stage: Stage,
     pub(crate) traffic: Traffic,
     /// `None` unless the response may be compressed.
@@ -64,6 +70,62 @@ impl Download {
             self.output.consume(1);
             self.is_heralded = false;
         }
+    }
+
+    /// How many bytes wait to be sent to the client.
+    #[inline]
+    pub(super) fn in_hand(&self) -> usize {
+        self.output.len() + self.pipe.as_ref().map_or(0, Pipe::len)
+    }
+
+    /// Ready once nothing is in hand.
+    #[inline]
+    pub(super) fn poll_deliver(
+        &mut self,
+        context: &mut Context<'_>,
+        client: &mut Channel<'_>,
+        moved: &mut bool,
+    ) -> Poll<Result<(), Failure>> {
+        if self.in_hand() == 0 {
+            return Poll::Ready(Ok(()));
+        }
+        self.skip_herald();
+        let before = self.in_hand();
+        let result = match (client, &mut self.pipe) {
+            (Channel::Socket(socket), Some(pipe)) => pipe.poll_drain(context, socket),
+            (Channel::Socket(socket), None) if self.is_last => {
+                self.output.poll_drain(|bytes| socket.poll_write_last(context, bytes))
+            }
+            (client, _) => client.poll_drain(context, &mut self.output),
+        };
+        self.pipe.take_if(|pipe| pipe.is_empty());
+        let count = before - self.in_hand();
+        *moved |= count > 0;
+        self.traffic.sent += count as u64;
+        result.map_err(|_| Failure::ClientGone)
+    }
+
+    /// Takes more of a long body into a pipe, if nothing needs to see it, and tells whether it did.
+    /// Nothing may be in hand. After an error, a read will find the body short.
+    #[inline(never)]
+    pub(super) fn poll_splice(
+        &mut self,
+        context: &mut Context<'_>,
+        client: &Channel<'_>,
+        server: &Channel<'_>,
+    ) -> Poll<bool> {
+        if let (Channel::Socket(client), Channel::Socket(server)) = (client, server)
+            && !(client.is_tls() || server.is_tls())
+            && let Stage::Body(Final { body, .. }) = &mut self.stage
+            && let Some(left @ WORTH_A_PIPE..) = body.bytes_left()
+            && self.compressor.is_none()
+            && let Some(mut pipe) = Pipe::borrow()
+            && let Ok(count @ 1..) = ready!(pipe.poll_fill_up_to(context, server, left))
+        {
+            body.skip(count);
+            self.pipe = Some(pipe);
+        }
+        Poll::Ready(self.pipe.is_some())
     }
 
     #[inline]

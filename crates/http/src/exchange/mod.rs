@@ -59,7 +59,7 @@ impl Exchange<'_> {
     /// Runs until the server's part is over, and tells whether it had the whole request by the end
     /// of its response.
     ///
-    /// The end of the response is left in `download.output`: the server connection can go back to
+    /// The end of the response is left in `download`: the server connection can go back to
     /// the pool before the client has it.
     #[inline]
     pub(crate) fn run(mut self, started: Instant) -> impl Future<Output = Result<bool, Failure>> {
@@ -114,7 +114,7 @@ impl Exchange<'_> {
             }
             // Once it has all of its response, as a gRPC client does when a call ends early, it may go.
             Poll::Ready(Err(Failure::ClientGone))
-                if self.download.is_complete() && self.download.output.is_empty() =>
+                if self.download.is_complete() && self.download.in_hand() == 0 =>
             {
                 self.upload.forsake();
             }
@@ -132,10 +132,19 @@ impl Exchange<'_> {
         let download = &mut *self.download;
         // HTTP/2's flow control doesn't hold back interim responses. They are read whether or not
         // the client takes them, since only here is their number bounded.
-        let is_held_back = poll_deliver(context, &mut self.client, download, moved)?.is_pending()
+        let is_held_back = download.poll_deliver(context, &mut self.client, moved)?.is_pending()
             && (download.has_begun() || !self.server.is_http2());
         if is_held_back || download.is_complete() {
             return Ok(false);
+        }
+        if download.has_begun() {
+            match download.poll_splice(context, &self.client, &self.server) {
+                Poll::Ready(false) => {}
+                spliced => {
+                    *moved |= spliced.is_ready();
+                    return Ok(spliced.is_ready());
+                }
+            }
         }
         match self.server.poll_read(context, &mut download.input) {
             Poll::Pending => return Ok(false),
@@ -226,7 +235,7 @@ impl Exchange<'_> {
             }
             pause = self.limits.listener.stream_timeout;
         }
-        let (timeout, failure) = if !self.download.output.is_empty() {
+        let (timeout, failure) = if self.download.in_hand() > 0 {
             (pause, Failure::SendTimeout)
         } else if self.upload.waits_for_client() {
             (pause, Failure::BodyTimeout)
@@ -253,7 +262,7 @@ pub(crate) fn deliver<'a>(
 ) -> impl Future<Output = Result<(), Failure>> {
     let mut moved = true;
     std::future::poll_fn(move |context| {
-        if let Poll::Ready(result) = poll_deliver(context, &mut client, download, &mut moved) {
+        if let Poll::Ready(result) = download.poll_deliver(context, &mut client, &mut moved) {
             return Poll::Ready(result);
         }
         if std::mem::take(&mut moved) {
@@ -261,20 +270,4 @@ pub(crate) fn deliver<'a>(
         }
         deadline.poll(context).map(|()| Err(Failure::SendTimeout))
     })
-}
-
-#[inline]
-fn poll_deliver(
-    context: &mut Context<'_>,
-    client: &mut Channel<'_>,
-    download: &mut Download,
-    moved: &mut bool,
-) -> Poll<Result<(), Failure>> {
-    download.skip_herald();
-    let Download { output, traffic, .. } = download;
-    let before = output.len();
-    let result = client.poll_drain(context, output);
-    *moved |= output.len() < before;
-    traffic.sent += (before - output.len()) as u64;
-    result.map_err(|_| Failure::ClientGone)
 }

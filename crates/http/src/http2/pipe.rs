@@ -52,7 +52,7 @@ impl Pipe {
         }
     }
 
-    /// Ready once all that h2 has written is with the kernel, or never will be.
+    /// Ready once all that h2 has written has been taken by the socket, or never will be.
     pub(super) fn poll_send(&self, context: &mut Context<'_>, socket: &mut Stream) -> Poll<()> {
         self.0.borrow_mut().send(context, socket)
     }

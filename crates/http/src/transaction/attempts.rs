@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use stillwell_runtime::balanced::{Outcome, Retry};
-use stillwell_runtime::net::{Peer, recycled};
+use stillwell_runtime::net::{Peer, Stream, now, recycled};
 use stillwell_runtime::pool::CloseReason;
 use stillwell_runtime::{Link as _, Origin};
 
@@ -59,7 +59,7 @@ impl Transaction<'_> {
             };
             let amend: Amend<'_> =
                 if backend.is_sticky() || amend.is_some() { Some(&stick) } else { None };
-            let (started, mut stream, mut cut) = (Instant::now(), None, roster.cut_off(slot));
+            let (started, mut stream, mut cut) = (now(), None, roster.cut_off(slot));
             let (may_be_overrun, mut declined) = (lease.state.overrun.is_possible(), None);
             let server = match &mut lease.stream {
                 Link::Http1(socket) => Channel::Socket(socket),
@@ -91,6 +91,7 @@ impl Transaction<'_> {
                 Ok(was_in_step) => {
                     let keeps_client = self.settle(backend, lease, &upload, started, was_in_step);
                     self.let_go();
+                    self.download.is_last = !keeps_client;
                     self.deliver().await?;
                     return Ok(if keeps_client {
                         Next::Request
@@ -177,6 +178,10 @@ impl Transaction<'_> {
             // Its server may yet refuse our certificate, and then has read nothing.
             if !lease.is_reused() && lease.stream.socket().is_some_and(|it| it.is_tls()) {
                 upload.keep();
+            }
+            // Only a write that fails at once proves that it may be sent again.
+            if !(upload.is_replayable() && backend.replays_stale()) {
+                lease.stream.socket().into_iter().for_each(Stream::write_next_at_once);
             }
         }
         self.record(|Record { trail, notes, .. }| {

@@ -56,6 +56,13 @@ impl Body {
         }
     }
 
+    /// Counts bytes of a body of known length that have passed some other way than [`Self::relay`].
+    pub(crate) fn skip(&mut self, count: usize) {
+        if let Source::Sized { left } = &mut self.source {
+            *left = left.saturating_sub(count as u64);
+        }
+    }
+
     /// Drops a trailer of this name, as if Connection had named it.
     pub(crate) fn withhold_trailer(&mut self, name: &str) {
         if let Source::Chunked(chunks) = &mut self.source {

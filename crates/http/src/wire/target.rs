@@ -7,6 +7,15 @@ use stillwell_runtime::net::Buffer;
 use super::syntax::split_while;
 use crate::failure::Failure;
 
+const IS_USUAL_IN_NAMES: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-');
+        byte += 1;
+    }
+    table
+};
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Target<'b> {
     /// Present in the absolute form, where it overrides the Host header.
@@ -74,9 +83,8 @@ fn after_ipv6_address(literal: &[u8]) -> Option<&[u8]> {
 #[inline]
 fn after_name(mut host: &[u8]) -> Option<&[u8]> {
     loop {
-        host = match host {
-            [b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-' | b'A'..=b'Z', rest @ ..] => rest,
-            [] | [b':', ..] => return Some(host),
+        host = match split_while(host, |byte| IS_USUAL_IN_NAMES[usize::from(byte)]).1 {
+            rest @ ([] | [b':', ..]) => return Some(rest),
             [b'%', high, low, rest @ ..] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => {
                 rest
             }

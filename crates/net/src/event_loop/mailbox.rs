@@ -1,6 +1,7 @@
 //! The part of a loop that other threads may touch.
 
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, Weak};
 use std::{io, mem};
 
@@ -22,6 +23,9 @@ pub(super) struct Mailbox {
     /// Edge-triggered, so each write is an event and nobody has to read it.
     bell: OwnedFd,
     inbox: Mutex<Inbox>,
+    /// For events to gather, in microseconds.
+    pub(super) longest_delay: AtomicU64,
+    pub(super) delays: AtomicU64,
 }
 
 #[derive(Default)]
@@ -38,7 +42,8 @@ impl Mailbox {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         epoll::add(&epoll, &bell, EventData::new_u64(token), EventFlags::IN | EventFlags::ET)?;
         let mut all = MAILBOXES.write().unwrap_or_else(PoisonError::into_inner);
-        let mailbox = Arc::new(Self { id: all.len() as u32, epoll, bell, inbox: Mutex::default() });
+        let (id, (inbox, longest_delay, delays)) = (all.len() as u32, Default::default());
+        let mailbox = Arc::new(Self { id, epoll, bell, inbox, longest_delay, delays });
         all.push(Arc::downgrade(&mailbox));
         Ok(mailbox)
     }

@@ -3,8 +3,15 @@
 //! A proxy that is not saturated sleeps between most events, and wakes with cold caches. What it
 //! spends then is decided by how much code lies between `epoll_wait` and `recv`. So all state here
 //! is thread-local, a task's waker is only its number, and the wait has no timeout.
+//!
+//! A turn makes its reads, then runs its tasks, and then sends what they have [posted](outbox).
 
+mod clock;
 mod mailbox;
+mod outbox;
+mod pace;
+mod registration;
+mod share;
 mod sources;
 mod tasks;
 mod timers;
@@ -15,18 +22,31 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+use std::thread;
+use std::time::{Duration, Instant};
 
+pub use clock::now;
+pub(crate) use outbox::flush as flush_outbox;
+pub(crate) use registration::{Readiness, Registration};
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
-pub(crate) use sources::{Readiness, Registration};
-pub(crate) use tasks::{BYTES_PER_READ, use_share};
-pub use tasks::{Background, Task, enter_background, poll_share, spawn, yield_now};
+pub(crate) use share::{BYTES_PER_READ, use_share};
+pub use share::{poll_share, yield_now};
+pub(crate) use sources::DIALLED;
+pub(crate) use tasks::note_block;
+pub use tasks::{Background, Task, enter_background, spawn};
 pub(crate) use timers::Timer;
 
 use self::mailbox::{Mailbox, Message};
+use self::pace::Pace;
+use self::sources::{SOURCES, Token};
 use crate::contain;
 
 const EVENTS_PER_TURN: usize = 1024;
+/// By how much the kernel lengthens a sleep, unless it has been told otherwise.
+const TIMER_SLACK: Duration = Duration::from_micros(50);
 /// What epoll reports for the loop's own descriptors. No socket's token is this high.
 const MAIL: u64 = u64::MAX;
 const ALARM: u64 = u64::MAX - 1;
@@ -77,21 +97,34 @@ impl EventLoop {
 
 fn turn_until_stopped(mailbox: &Mailbox) -> io::Result<()> {
     let mut events = vec![MaybeUninit::uninit(); EVENTS_PER_TURN];
-    let (mut mail, mut foreign) = (Vec::new(), Vec::new());
+    let (mut mail, mut foreign, mut readers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut began = Instant::now();
+    let mut pace = Pace::new(began);
     loop {
-        let timeout = tasks::run_queued().then_some(Timespec::default());
+        let has_work = tasks::run_queued(began);
+        outbox::flush();
+        if !has_work {
+            let_events_gather(mailbox, &mut pace, began);
+        }
+        let timeout = has_work.then_some(Timespec::default());
         let events = match epoll::wait(&mailbox.epoll, &mut events[..], timeout.as_ref()) {
             Ok((events, _)) => events,
-            Err(Errno::INTR) => continue,
+            Err(Errno::INTR) => &mut [],
             Err(error) => return Err(error.into()),
         };
-        for event in events {
+        began = Instant::now();
+        for event in &*events {
             match event.data.u64() {
                 MAIL => mailbox.collect(&mut mail),
-                ALARM => timers::fire(&mut foreign),
-                token => sources::note(token, event.flags, &mut foreign),
+                ALARM => timers::fire(began, &mut foreign),
+                token => note(token.into(), event.flags, &mut foreign, &mut readers),
             }
         }
+        // Several tasks run faster with no kernel code between them.
+        if events.len() > 1 {
+            SOURCES.with_borrow_mut(|it| readers.iter().for_each(|&slot| it.read_ahead(slot)));
+        }
+        readers.clear();
         // These may run any code, so they are woken only now that nothing is borrowed.
         while let Some(waker) = foreign.pop() {
             contain(|| waker.wake());
@@ -102,11 +135,30 @@ fn turn_until_stopped(mailbox: &Mailbox) -> io::Result<()> {
     }
 }
 
+#[inline]
+fn note(token: Token, flags: epoll::EventFlags, foreign: &mut Vec<Waker>, readers: &mut Vec<u32>) {
+    if SOURCES.with_borrow_mut(|it| it.note(token, flags, foreign)) {
+        readers.push(token.slot);
+    }
+}
+
+/// They have gathered anyway during a turn that took longer, so a saturated worker never sleeps.
+#[inline]
+fn let_events_gather(mailbox: &Mailbox, pace: &mut Pace, began: Instant) {
+    let longest = Duration::from_micros(mailbox.longest_delay.load(Relaxed));
+    if let Some(delay) = pace.delay(began, longest, tasks::take_waits)
+        && began.elapsed() < delay
+    {
+        mailbox.delays.fetch_add(1, Relaxed);
+        thread::sleep(delay - TIMER_SLACK);
+    }
+}
+
 /// Tells whether the loop goes on.
 fn deliver(mail: &mut Vec<Message>) -> bool {
     mail.drain(..).all(|message| {
         match message {
-            Message::Wake(task) => tasks::queue(task),
+            Message::Wake(task) => _ = tasks::queue(task),
             Message::Run(start) => _ = contain(start),
             Message::Stop => return false,
         }
@@ -131,6 +183,17 @@ impl Handle {
         } else {
             self.0.post(Message::Run(Box::new(work)));
         }
+    }
+
+    /// Lets the loop delay events by up to `longest` where that saves wake-ups and adds little to
+    /// any wait. At first it doesn't.
+    pub fn limit_gather_delay(&self, longest: Option<Duration>) {
+        self.0.longest_delay.store(longest.map_or(0, |it| it.as_micros() as u64), Relaxed);
+    }
+
+    /// How often it has done so.
+    pub fn gather_delays(&self) -> u64 {
+        self.0.delays.load(Relaxed)
     }
 
     pub fn stop(&self) {

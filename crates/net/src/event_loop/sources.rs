@@ -1,198 +1,198 @@
 //! What epoll has said about each of this thread's sockets, and who is waiting for more.
 
 use std::cell::RefCell;
-use std::io;
-use std::os::fd::BorrowedFd;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::mem;
+use std::os::fd::OwnedFd;
+use std::sync::Weak;
+use std::task::Waker;
 
-use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::epoll::EventFlags;
+use rustix::io::Errno;
 use slab::Slab;
 
-use super::mailbox::Mailbox;
-use super::waker::{self, Sleeper};
-use super::{CURRENT, tasks};
+use super::{tasks, waker};
+use crate::Buffer;
 
-/// Something to wait for on a socket.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Readiness {
-    Readable,
-    /// The peer has stopped sending.
-    InputEnded,
-    Writable,
-    /// Nothing more can be sent.
-    Broken,
+pub(super) const BROKEN: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
+pub(super) const INPUT_ENDED: EventFlags = BROKEN.union(EventFlags::RDHUP);
+/// Not one of epoll's: bytes have been read ahead.
+pub(super) const AHEAD: EventFlags = EventFlags::from_bits_retain(1 << 20);
+/// Nor this: the socket was whole and writable at its last event, and has not been written since.
+pub(super) const ROOMY: EventFlags = EventFlags::from_bits_retain(1 << 21);
+/// Nor this: we have dialled it.
+pub(crate) const DIALLED: EventFlags = EventFlags::from_bits_retain(1 << 22);
+
+/// Each holds a buffer until its task takes it.
+const MOST_AHEAD: usize = 64;
+/// Stands for [`Source::foreign`] in place of a task.
+const FOREIGN: u32 = u32::MAX;
+
+/// A socket's place in the loop, as epoll reports it.
+#[derive(Clone, Copy)]
+pub(super) struct Token {
+    pub(super) slot: u32,
+    /// Tells this socket from an earlier one in its slot. A closed socket can still have events
+    /// while a forked child holds its descriptor.
+    serial: u32,
 }
 
-const BROKEN: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
-const INPUT_ENDED: EventFlags = BROKEN.union(EventFlags::RDHUP);
-
-impl Readiness {
-    #[inline]
-    const fn flags(self) -> EventFlags {
-        match self {
-            Self::Readable => INPUT_ENDED.union(EventFlags::IN),
-            Self::InputEnded => INPUT_ENDED,
-            Self::Writable => BROKEN.union(EventFlags::OUT),
-            Self::Broken => BROKEN,
-        }
-    }
-}
-
-struct Source {
-    /// Tells this socket's events from those of an earlier one in its slot. A closed socket can
-    /// still have some while a forked child holds its descriptor.
+pub(super) struct Source {
     serial: u32,
     /// Reported, and not yet used up. Sockets are edge-triggered, so nothing is reported twice.
-    known: EventFlags,
-    /// One for the input and one for the output, each with the flags that it waits for.
-    sleepers: [(EventFlags, Sleeper); 2],
-    /// The last foreign waker that a task has displaced. A pooled connection's watch comes back after
-    /// every lease, and this spares it a clone and a drop.
-    displaced: Option<Waker>,
+    pub(super) known: EventFlags,
+    /// One for the input and one for the output.
+    waiters: [Waiter; 2],
+    /// The last waker that was not of a task of this loop. It stays when a task takes its place:
+    /// a pooled connection's watch comes back after every lease, and is spared a clone and a drop.
+    foreign: Option<Waker>,
+    socket: Weak<OwnedFd>,
+    /// A task of this loop waits for input, and will read it.
+    has_reader: bool,
+    /// Its place in [`Sources::ahead`], while that is [known](AHEAD).
+    ahead: u32,
+    /// The kernel tells an error only once, and has told this one to the loop.
+    pub(super) error: Option<Errno>,
 }
 
-struct Sources {
-    slots: Slab<Source>,
+#[derive(Clone, Copy)]
+struct Waiter {
+    /// Empty if nobody waits.
+    wanted: EventFlags,
+    task: u32,
+}
+
+pub(super) struct Sources {
+    pub(super) slots: Slab<Source>,
+    ahead: Slab<Buffer>,
     next_serial: u32,
 }
 
 thread_local! {
-    static SOURCES: RefCell<Sources> = const { RefCell::new(Sources { slots: Slab::new(), next_serial: 0 }) };
+    pub(super) static SOURCES: RefCell<Sources> =
+        const { RefCell::new(Sources { slots: Slab::new(), ahead: Slab::new(), next_serial: 0 }) };
 }
 
-#[inline]
-pub(super) fn note(token: u64, flags: EventFlags, foreign: &mut Vec<Waker>) {
-    SOURCES.with_borrow_mut(|sources| {
-        let Some(source) = sources.slots.get_mut(token as u32 as usize) else { return };
-        if source.serial == (token >> 32) as u32 {
-            source.known |= flags;
-            for (wanted, sleeper) in &mut source.sleepers {
-                if wanted.intersects(flags) {
-                    sleeper.wake(foreign);
-                }
+impl From<u64> for Token {
+    fn from(number: u64) -> Self {
+        Self { slot: number as u32, serial: (number >> 32) as u32 }
+    }
+}
+
+impl From<Token> for u64 {
+    fn from(token: Token) -> Self {
+        Self::from(token.serial) << 32 | Self::from(token.slot)
+    }
+}
+
+impl Sources {
+    pub(super) fn insert(&mut self, socket: Weak<OwnedFd>, known: EventFlags) -> Token {
+        self.next_serial = self.next_serial.wrapping_add(1);
+        let source = Source {
+            serial: self.next_serial,
+            known,
+            waiters: [Waiter { wanted: EventFlags::empty(), task: FOREIGN }; 2],
+            foreign: None,
+            socket,
+            has_reader: false,
+            ahead: 0,
+            error: None,
+        };
+        Token { slot: self.slots.insert(source) as u32, serial: self.next_serial }
+    }
+
+    /// Dropping a source may run any code, so that is left to the caller.
+    pub(super) fn remove(&mut self, slot: u32) -> Option<Source> {
+        let source = self.slots.try_remove(slot as usize)?;
+        if source.known.contains(AHEAD) {
+            self.ahead.remove(source.ahead as usize);
+        }
+        Some(source)
+    }
+
+    #[inline]
+    pub(super) fn find(&mut self, token: Token) -> Option<&mut Source> {
+        self.slots.get_mut(token.slot as usize).filter(|source| source.serial == token.serial)
+    }
+
+    /// Wakes whoever waits for `flags`, and tells whether the socket may be read ahead. A foreign
+    /// waker is left in `foreign`, for the caller to wake when it borrows nothing.
+    #[inline]
+    pub(super) fn note(
+        &mut self,
+        token: Token,
+        flags: EventFlags,
+        foreign: &mut Vec<Waker>,
+    ) -> bool {
+        let Some(source) = self.find(token) else { return false };
+        source.known |= flags;
+        let is_usual = !source.known.intersects(INPUT_ENDED | EventFlags::PRI);
+        source.known.set(ROOMY, is_usual && flags.contains(EventFlags::OUT));
+        let mut is_read_soon =
+            source.waiters[0].wanted.intersects(flags) && mem::take(&mut source.has_reader);
+        for waiter in source.waiters.iter_mut().filter(|waiter| waiter.wanted.intersects(flags)) {
+            waiter.wanted = EventFlags::empty();
+            match waiter.task {
+                FOREIGN => foreign.extend(source.foreign.clone()),
+                task => is_read_soon &= tasks::queue(task),
             }
         }
-    });
+        is_read_soon && is_usual && !source.known.contains(AHEAD)
+    }
+
+    /// Makes the `recv` that the socket's task is about to ask for.
+    #[inline]
+    pub(super) fn read_ahead(&mut self, slot: u32) {
+        let source = &mut self.slots[slot as usize];
+        let has_room = self.ahead.len() < MOST_AHEAD;
+        let Some(socket) = has_room.then(|| source.socket.upgrade()).flatten() else { return };
+        let mut bytes = Buffer::new();
+        match bytes.receive(&socket) {
+            // The task will be told the same.
+            Ok((0, _)) | Err(Errno::AGAIN) => {}
+            Ok((_, is_short)) => {
+                source.ahead = self.ahead.insert(bytes) as u32;
+                source.known |= AHEAD;
+                source.known.set(EventFlags::IN, !is_short);
+            }
+            Err(error) => source.error = Some(error),
+        }
+    }
+
+    /// Appends to `buffer` what has been read ahead, and tells how much that was.
+    #[inline]
+    pub(super) fn take_ahead(&mut self, slot: u32, buffer: &mut Buffer) -> usize {
+        let source = &mut self.slots[slot as usize];
+        source.known.remove(AHEAD);
+        let mut bytes = self.ahead.remove(source.ahead as usize);
+        let count = bytes.len();
+        buffer.append(&mut bytes);
+        count
+    }
+}
+
+impl Source {
+    #[inline]
+    pub(super) fn token(&self, slot: u32) -> Token {
+        Token { slot, serial: self.serial }
+    }
+
+    /// Has `waker` woken at any of `flags`, in place of whoever waited in that direction. A task may
+    /// wait for both kinds of one direction at once.
+    #[inline]
+    pub(super) fn wait(&mut self, flags: EventFlags, waker: &Waker, will_read: bool) {
+        let is_output = flags.contains(EventFlags::OUT) || flags == BROKEN;
+        let task = waker::own_task(waker);
+        if task.is_none() && !self.foreign.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            self.foreign = Some(waker.clone());
+        }
+        if !is_output {
+            self.has_reader = will_read && task.is_some();
+        }
+        let waiter = &mut self.waiters[usize::from(is_output)];
+        *waiter = Waiter { wanted: waiter.wanted | flags, task: task.unwrap_or(FOREIGN) };
+    }
 }
 
 pub(super) fn leave() {
-    drop(SOURCES.with_borrow_mut(|sources| std::mem::take(&mut sources.slots)));
-}
-
-/// A socket's place in one loop. It may be dropped anywhere, but polled only on that loop's thread.
-///
-/// Dropping it makes no system call: closing the socket takes it out of epoll.
-pub(crate) struct Registration {
-    mailbox: Arc<Mailbox>,
-    home: u32,
-    slot: u32,
-}
-
-impl Registration {
-    /// Registers `socket` with the calling thread's loop, as if epoll had reported `assumed`.
-    pub(crate) fn new(socket: BorrowedFd<'_>, assumed: EventFlags) -> io::Result<Self> {
-        let mailbox =
-            CURRENT.with_borrow(Clone::clone).ok_or_else(|| io::Error::other("not on a worker"))?;
-        while let Some(slot) = mailbox.take_vacated() {
-            free(slot);
-        }
-        let (slot, serial) = SOURCES.with_borrow_mut(|Sources { slots, next_serial }| {
-            *next_serial = next_serial.wrapping_add(1);
-            let sleepers = [(); 2].map(|()| (EventFlags::empty(), Sleeper::Nobody));
-            (
-                slots.insert(Source {
-                    serial: *next_serial,
-                    known: assumed,
-                    sleepers,
-                    displaced: None,
-                }) as u32,
-                *next_serial,
-            )
-        });
-        let registration = Self { home: mailbox.id, mailbox, slot };
-        let token = EventData::new_u64(u64::from(serial) << 32 | u64::from(slot));
-        let interest =
-            EventFlags::IN | EventFlags::PRI | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
-        epoll::add(&registration.mailbox.epoll, socket, token, interest)?;
-        Ok(registration)
-    }
-
-    /// Takes a socket that stays open out of its loop's epoll.
-    pub(crate) fn withdraw(&self, socket: BorrowedFd<'_>) -> io::Result<()> {
-        Ok(epoll::delete(&self.mailbox.epoll, socket)?)
-    }
-
-    #[inline]
-    pub(crate) fn is(&self, readiness: Readiness) -> bool {
-        self.with(|source| source.known.intersects(readiness.flags()))
-    }
-
-    /// Each direction remembers one waker: that of the latest call that was not ready.
-    #[inline]
-    pub(crate) fn poll(&self, readiness: Readiness, context: &mut Context<'_>) -> Poll<()> {
-        self.with(|source| {
-            if source.known.intersects(readiness.flags()) {
-                return Poll::Ready(());
-            }
-            let direction =
-                usize::from(matches!(readiness, Readiness::Writable | Readiness::Broken));
-            let (wanted, sleeper) = &mut source.sleepers[direction];
-            // A task may wait for both kinds of one direction at once.
-            let earlier =
-                if matches!(sleeper, Sleeper::Nobody) { EventFlags::empty() } else { *wanted };
-            *wanted = earlier | readiness.flags();
-            let next = match source.displaced.take_if(|known| known.will_wake(context.waker())) {
-                Some(known) => Sleeper::Foreign(known),
-                None => Sleeper::new(context.waker()),
-            };
-            if let Sleeper::Foreign(displaced) = std::mem::replace(sleeper, next) {
-                source.displaced = Some(displaced);
-            }
-            Poll::Pending
-        })
-    }
-
-    /// Like polling for [`Readiness::Readable`], but a task that never runs dry still lets others run.
-    #[inline]
-    pub(crate) fn poll_fair_read(&self, context: &mut Context<'_>) -> Poll<()> {
-        std::task::ready!(self.poll(Readiness::Readable, context));
-        tasks::poll_share(context)
-    }
-
-    /// The socket has no more input, or no more room for output, until epoll says so.
-    #[inline]
-    pub(crate) fn used_up(&self, flag: EventFlags) {
-        self.with(|source| source.known.remove(flag));
-    }
-
-    /// A read has left room in its buffer. That shows the socket to be empty, unless there is urgent
-    /// data, at which a read stops short.
-    #[inline]
-    pub(crate) fn read_short(&self) {
-        self.with(|source| {
-            if !source.known.contains(EventFlags::PRI) {
-                source.known.remove(EventFlags::IN);
-            }
-        });
-    }
-
-    #[inline]
-    fn with<R>(&self, visit: impl FnOnce(&mut Source) -> R) -> R {
-        assert!(
-            waker::is_current(self.home),
-            "a socket is polled only by the worker that it is registered with"
-        );
-        SOURCES.with_borrow_mut(|sources| visit(&mut sources.slots[self.slot as usize]))
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        if waker::is_current(self.home) { free(self.slot) } else { self.mailbox.vacate(self.slot) }
-    }
-}
-
-fn free(slot: u32) {
-    drop(SOURCES.with_borrow_mut(|sources| sources.slots.try_remove(slot as usize)));
+    drop(SOURCES.with_borrow_mut(|it| (mem::take(&mut it.slots), mem::take(&mut it.ahead))));
 }

@@ -4,22 +4,24 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
+use std::ptr;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use slab::Slab;
 
-use super::waker::{self, Sleeper};
+use super::clock::{CLOCK, Clock};
+use super::pace::Waits;
+use super::{outbox, share, waker};
 use crate::contain;
 use crate::prefetch::prefetch_bytes;
 
-/// Reads that one task may make before the others get their turn.
-const READS_PER_POLL: u8 = 32;
-/// So many bytes cost as much as one more read: at worst each few of them are a message.
-pub(crate) const BYTES_PER_READ: usize = 4096;
 /// Tasks that wake each other may go this many rounds before sockets are looked at again.
 const ROUNDS_PER_TURN: usize = 4;
+/// A longer run of tasks would get no warmer, and their peers would be kept waiting.
+const POLLS_PER_FLUSH: usize = 64;
 /// Tasks in the background get this many polls in each turn, and one more for so many of the
 /// others', so that a busy loop doesn't starve them.
 const BACKGROUND_POLLS: usize = 2;
@@ -27,6 +29,8 @@ const POLLS_PER_BACKGROUND_POLL: usize = 4;
 
 /// What an idle client's task takes. Asking a task for its size would be a miss of its own.
 const USUAL_SIZE: usize = 448;
+/// And what a request's state takes, without the part for its rare paths.
+const USUAL_BLOCK_SIZE: usize = 1536;
 
 type Work = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -34,19 +38,34 @@ struct Tasks {
     slots: Slab<Slot>,
     queue: VecDeque<u32>,
     background: VecDeque<u32>,
+    /// When the present turn began, in microseconds since `epoch`. It wraps.
+    turn: u32,
+    epoch: Option<Instant>,
+    waits: Waits,
 }
 
 struct Slot {
     /// Taken out while it is polled.
     task: Option<Work>,
+    /// The [recycled](crate::recycled) future that it last waited in, or null. Only ever prefetched.
+    block: *const u8,
+    last_turn: u32,
     is_queued: bool,
     is_in_background: bool,
 }
 
 thread_local! {
-    static TASKS: RefCell<Tasks> = const { RefCell::new(Tasks { slots: Slab::new(), queue: VecDeque::new(), background: VecDeque::new() }) };
-    static READS_LEFT: Cell<u8> = const { Cell::new(0) };
-    static HAS_YIELDED: Cell<bool> = const { Cell::new(false) };
+    static TASKS: RefCell<Tasks> = const {
+        RefCell::new(Tasks {
+            slots: Slab::new(),
+            queue: VecDeque::new(),
+            background: VecDeque::new(),
+            turn: 0,
+            epoch: None,
+            waits: Waits::NONE,
+        })
+    };
+    static BLOCK: Cell<*const u8> = const { Cell::new(ptr::null()) };
 }
 
 /// Adds a task to the calling thread's loop.
@@ -63,8 +82,16 @@ impl Task {
     pub const NONE: Self = Self(u32::MAX, PhantomData);
 
     pub fn spawn(task: impl Future<Output = ()> + 'static) -> Self {
-        let slot = Slot { task: Some(Box::pin(task)), is_queued: false, is_in_background: false };
-        let number = TASKS.with_borrow_mut(|tasks| tasks.slots.insert(slot)) as u32;
+        let task: Work = Box::pin(task);
+        let number = TASKS.with_borrow_mut(|tasks| {
+            tasks.slots.insert(Slot {
+                task: Some(task),
+                block: ptr::null(),
+                last_turn: tasks.turn,
+                is_queued: false,
+                is_in_background: false,
+            })
+        }) as u32;
         queue(number);
         Self(number, PhantomData)
     }
@@ -84,15 +111,10 @@ impl Task {
     }
 }
 
-/// Lets the other tasks run, and the loop look at its sockets.
-pub async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(
-        |context| {
-            if mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { give_way(context) }
-        },
-    )
-    .await;
+/// Has the memory at `block` fetched before the running task's next poll.
+#[inline]
+pub(crate) fn note_block(block: *const u8) {
+    BLOCK.set(block);
 }
 
 /// Has the calling task wait behind those that are not in the background, until this is dropped.
@@ -102,7 +124,7 @@ pub async fn enter_background() -> Background {
     poll_fn(|context| match entered.take() {
         Some(background) => Poll::Ready(background),
         None => {
-            let background = Background(Sleeper::new(context.waker()), PhantomData);
+            let background = Background(waker::own_task(context.waker()), PhantomData);
             background.mark(true);
             entered = Some(background);
             context.waker().wake_by_ref();
@@ -113,11 +135,11 @@ pub async fn enter_background() -> Background {
 }
 
 /// See [`enter_background`]. It belongs to the task that made it.
-pub struct Background(Sleeper, PhantomData<*const ()>);
+pub struct Background(Option<u32>, PhantomData<*const ()>);
 
 impl Background {
     fn mark(&self, is_in_background: bool) {
-        let Sleeper::Task(task) = self.0 else { return };
+        let Some(task) = self.0 else { return };
         TASKS.with_borrow_mut(|tasks| {
             if let Some(slot) = tasks.slots.get_mut(task as usize) {
                 slot.is_in_background = is_in_background;
@@ -132,57 +154,49 @@ impl Drop for Background {
     }
 }
 
-/// Counts a read against the running task, which is put off if it has had its share. A loop that
-/// can go round without reading a socket must call it.
+/// Tells whether it will run in this turn, which one in the background may not.
 #[inline]
-pub fn poll_share(context: &mut Context<'_>) -> Poll<()> {
-    let Some(left) = READS_LEFT.get().checked_sub(1) else { return put_off(context) };
-    READS_LEFT.set(left);
-    Poll::Ready(())
-}
-
-/// Counts a large transfer as that many more reads. It leaves the last, for the other direction of
-/// a relay.
-#[inline]
-pub(crate) fn use_share(reads: usize) {
-    let left = READS_LEFT.get();
-    READS_LEFT.set(left.saturating_sub(reads.try_into().unwrap_or(u8::MAX)).max(left.min(1)));
-}
-
-/// A future that is polled outside a loop has no share to run out of.
-#[cold]
-fn put_off(context: &mut Context<'_>) -> Poll<()> {
-    if waker::has_loop() { give_way(context) } else { Poll::Ready(()) }
-}
-
-#[cold]
-fn give_way(context: &mut Context<'_>) -> Poll<()> {
-    HAS_YIELDED.set(true);
-    context.waker().wake_by_ref();
-    Poll::Pending
-}
-
-#[inline]
-pub(super) fn queue(task: u32) {
-    TASKS.with_borrow_mut(|Tasks { slots, queue, background }| {
-        if let Some(slot) = slots.get_mut(task as usize)
-            && !mem::replace(&mut slot.is_queued, true)
-        {
+pub(super) fn queue(task: u32) -> bool {
+    TASKS.with_borrow_mut(|Tasks { slots, queue, background, .. }| {
+        let Some(slot) = slots.get_mut(task as usize) else { return false };
+        if !mem::replace(&mut slot.is_queued, true) {
             if slot.is_in_background { background } else { queue }.push_back(task);
         }
-    });
+        !slot.is_in_background
+    })
 }
 
-/// Tells whether tasks are still queued.
+pub(super) fn take_waits() -> Waits {
+    TASKS.with_borrow_mut(|tasks| mem::take(&mut tasks.waits))
+}
+
+/// Runs the turn that `began` then, and tells whether tasks are still queued.
 #[inline]
-pub(super) fn run_queued() -> bool {
+pub(super) fn run_queued(began: Instant) -> bool {
+    TASKS.with_borrow_mut(|tasks| {
+        tasks.turn = (began - *tasks.epoch.get_or_insert(began)).as_micros() as u32;
+        tasks.prefetch_next();
+    });
+    CLOCK.set(Clock::Read(began));
+    let has_work = run_rounds();
+    CLOCK.set(Clock::Outside);
+    has_work
+}
+
+#[inline]
+fn run_rounds() -> bool {
     let queued = || TASKS.with_borrow(|tasks| tasks.queue.len());
     let (mut count, mut polls) = (queued(), 0);
     for _ in 0..ROUNDS_PER_TURN {
-        (0..count).for_each(|_| run_next(|tasks| &mut tasks.queue));
-        polls += count;
+        for _ in 0..count {
+            run_next(|tasks| &mut tasks.queue);
+            polls += 1;
+            if polls % POLLS_PER_FLUSH == 0 {
+                outbox::flush();
+            }
+        }
         count = queued();
-        if count == 0 || HAS_YIELDED.replace(false) {
+        if count == 0 || share::take_yielded() {
             break;
         }
     }
@@ -194,6 +208,8 @@ pub(super) fn run_queued() -> bool {
 
 #[inline(never)]
 fn run_background(polls: usize) -> bool {
+    // The others' writes don't wait behind these either.
+    outbox::flush();
     (0..polls).for_each(|_| run_next(|tasks| &mut tasks.background));
     TASKS.with_borrow(|tasks| !(tasks.queue.is_empty() && tasks.background.is_empty()))
 }
@@ -202,24 +218,42 @@ fn run_background(polls: usize) -> bool {
 fn run_next(queue: impl FnOnce(&mut Tasks) -> &mut VecDeque<u32>) {
     let next = TASKS.with_borrow_mut(|tasks| {
         let number = queue(tasks).pop_front()?;
+        tasks.prefetch_next();
         let slot = tasks.slots.get_mut(number as usize)?;
         slot.is_queued = false;
+        tasks.waits.note(tasks.turn.wrapping_sub(mem::replace(&mut slot.last_turn, tasks.turn)));
         Some((number, slot.task.take()?))
     });
     let Some((number, mut task)) = next else { return };
-    prefetch_bytes((&raw const *task).cast(), USUAL_SIZE);
-    READS_LEFT.set(READS_PER_POLL);
+    share::renew();
     // A panic has been reported by its hook, and ends only this task.
     let unfinished = contain(move || {
-        task.as_mut()
-            .poll(&mut Context::from_waker(&waker::for_task(number)))
-            .is_pending()
-            .then_some(task)
+        let waker = ManuallyDrop::new(waker::for_task(number));
+        task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending().then_some(task)
     });
+    CLOCK.set(Clock::Unread);
+    let block = BLOCK.replace(ptr::null());
     TASKS.with_borrow_mut(|tasks| match unfinished {
-        Some(Some(task)) => tasks.slots[number as usize].task = Some(task),
+        Some(Some(task)) => {
+            let slot = &mut tasks.slots[number as usize];
+            (slot.task, slot.block) = (Some(task), block);
+        }
         _ => drop(tasks.slots.remove(number as usize)),
     });
+}
+
+impl Tasks {
+    /// With thousands of clients a task's memory is far away, and can come while another task runs.
+    #[inline(never)]
+    fn prefetch_next(&self) {
+        let next = self.queue.front().and_then(|&number| self.slots.get(number as usize));
+        if let Some(Slot { task: Some(task), block, .. }) = next {
+            prefetch_bytes((&raw const **task).cast(), USUAL_SIZE);
+            if !block.is_null() {
+                prefetch_bytes(*block, USUAL_BLOCK_SIZE);
+            }
+        }
+    }
 }
 
 /// Dropping a task may spawn others, which are dropped in their turn without having run.

@@ -71,8 +71,7 @@ pub(super) fn leave() {
 }
 
 #[cold]
-pub(super) fn fire(foreign: &mut Vec<Waker>) {
-    let now = Instant::now();
+pub(super) fn fire(now: Instant, foreign: &mut Vec<Waker>) {
     FIRED_UNTIL.set(Some(now));
     TIMERS.with_borrow_mut(|Timers { alarm, pending, .. }| {
         while let Some(due) = pending.first_entry().filter(|first| first.key().0 <= now) {

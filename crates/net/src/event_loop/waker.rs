@@ -59,11 +59,15 @@ fn numbers(data: *const ()) -> (u32, u32) {
     ((data.addr() >> 32) as u32, data.addr() as u32)
 }
 
-/// Whom a socket or timer wakes. Naming a task of this loop directly spares two indirect calls.
-#[derive(Default)]
+/// The task that `waker` wakes, if that is one of the calling thread's loop.
+#[inline]
+pub(super) fn own_task(waker: &Waker) -> Option<u32> {
+    let (id, task) = numbers(waker.data());
+    (ptr::eq(waker.vtable(), &FUNCTIONS) && is_current(id)).then_some(task)
+}
+
+/// Whom a timer wakes. Naming a task of this loop directly spares two indirect calls.
 pub(super) enum Sleeper {
-    #[default]
-    Nobody,
     Task(u32),
     Foreign(Waker),
 }
@@ -71,18 +75,14 @@ pub(super) enum Sleeper {
 impl Sleeper {
     #[inline]
     pub(super) fn new(waker: &Waker) -> Self {
-        match numbers(waker.data()) {
-            (id, task) if ptr::eq(waker.vtable(), &FUNCTIONS) && is_current(id) => Self::Task(task),
-            _ => Self::Foreign(waker.clone()),
-        }
+        own_task(waker).map_or_else(|| Self::Foreign(waker.clone()), Self::Task)
     }
 
     /// A foreign waker is left in `foreign`, for the caller to wake when it borrows nothing.
     #[inline]
-    pub(super) fn wake(&mut self, foreign: &mut Vec<Waker>) {
-        match std::mem::take(self) {
-            Self::Nobody => {}
-            Self::Task(task) => tasks::queue(task),
+    pub(super) fn wake(self, foreign: &mut Vec<Waker>) {
+        match self {
+            Self::Task(task) => _ = tasks::queue(task),
             Self::Foreign(waker) => foreign.push(waker),
         }
     }

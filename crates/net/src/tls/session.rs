@@ -1,7 +1,7 @@
 //! The records of one connection.
 //!
 //! Nothing waits inside rustls in either direction. Every whole record that is read is decrypted
-//! into the caller's buffer at once, and a write is not reported until the kernel has all of it.
+//! into the caller's buffer at once, and a write is not reported until the socket has taken all of it.
 
 use std::io::{self, BufRead, IoSlice, Write};
 use std::mem;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use stillwell_net::{Deadline, prefetch};
+use stillwell_net::{Deadline, now, prefetch};
 use stillwell_pool::{self as pool, Accept, CloseReason, Polled, Ticket, Wait, Want};
 
 use super::stats::WaitEnd;
@@ -156,7 +156,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
         }
     }
 
-    /// Fails only when the kernel has no memory for another epoll entry.
+    /// Fails when the kernel has no memory for another epoll entry.
     fn move_socket(&self, connection: &mut Connection<D>) -> bool {
         self.backend.stats.takeovers.count();
         connection.stream.socket().is_none_or(|socket| socket.move_here().is_ok())
@@ -168,7 +168,7 @@ impl<'a, D: Driver> Future for Checkout<'a, '_, D> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let now = Instant::now();
+        let now = now();
         loop {
             let granted = ready!(self.poll_grant(context, now))?;
             prefetch::<Connection<D>>(&granted);

@@ -98,6 +98,8 @@ impl<D: Driver> Backend<D> {
             Ok(Greeted::Multiplexed(connection)) => self.add_multiplexed(dial, connection),
             Ok(Greeted::Exclusive(mut stream, state)) => {
                 let (key, mut id) = (Arc::clone(&dial.key), 0);
+                // Another worker may be the first to have it.
+                stream.socket().into_iter().for_each(Stream::flush);
                 let is_tls = stream.socket().is_some_and(|socket| socket.is_tls());
                 let tag = self.tag(&key, contain(|| D::process(&state)).flatten(), is_tls);
                 self.visit(|pool, call| {

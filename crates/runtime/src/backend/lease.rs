@@ -135,7 +135,7 @@ impl<'a, D: Driver> Lease<'a, D> {
     #[inline]
     fn note_end(&mut self) -> Instant {
         drop(self.take_wait());
-        let now = Instant::now();
+        let now = stillwell_net::now();
         self.backend.stats.service_time.record(now.saturating_duration_since(self.since));
         now
     }

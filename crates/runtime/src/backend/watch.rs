@@ -62,13 +62,18 @@ impl<D: Driver> Backend<D> {
         });
     }
 
-    /// Sets the watch, unless there is already a reason to close the connection.
+    /// Sets the watch, unless there is already a reason to close the connection. After this any
+    /// worker may take it.
     #[inline]
     pub(super) fn watch(&self, connection: &mut Connection<D>) -> Option<CloseReason> {
         let Connection { stream, state, watch, .. } = connection;
-        self.hear(stream.socket()?, state, |stream, heard| {
+        let stream = stream.socket()?;
+        let verdict = self.hear(stream, state, |stream, heard| {
             stream.poll_read(&mut Context::from_waker(watch), heard)
-        })
+        });
+        // Under TLS even a read may have written.
+        stream.flush();
+        verdict
     }
 
     /// Looks for a reason to close a connection that is about to be used. This makes a system call

@@ -70,7 +70,9 @@ impl Journey {
     }
 }
 
+/// As wide as a word, so that a lease beside it in a `Result` is moved in aligned pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub enum Unserved {
     /// No member is in service.
     NoServer,

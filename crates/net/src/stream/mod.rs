@@ -1,5 +1,7 @@
 //! A connection over TCP or a Unix socket, plain or encrypted.
 
+mod encryption;
+
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -7,18 +9,18 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use rustix::event::epoll::EventFlags;
-use rustix::net::{self, AddressFamily, Shutdown, sockopt};
+use rustix::net::{self, AddressFamily, sockopt};
 
-use crate::event_loop::{Readiness, Registration};
-use crate::socket::Socket;
-use crate::tls::{Session, Subject, Witness};
+use crate::event_loop::Readiness;
+use crate::socket::{Side, Socket};
+use crate::tls::Session;
 use crate::{Buffer, Deadline, kernel_queue};
 
 /// A connection, registered with the worker that uses it.
 ///
 /// A read waits for epoll to report bytes, and a read that doesn't fill its buffer has drained the
-/// socket, so no `recv` returns `EAGAIN`. A write is tried at once, and waits only if it must.
+/// socket, so no `recv` returns `EAGAIN`. A write is tried before the loop next waits, and
+/// is pending only if the socket is full.
 ///
 /// All of this holds under TLS. Its input ends with or without a `close_notify`, so a protocol must
 /// know where its own messages end, or ask [`Self::was_cut`].
@@ -29,9 +31,8 @@ pub struct Stream {
 
 impl Stream {
     /// Registers a non-blocking socket with the calling worker.
-    pub(crate) fn register(descriptor: OwnedFd) -> io::Result<Self> {
-        let registration = Registration::new(descriptor.as_fd(), EventFlags::empty())?;
-        Ok(Self { socket: Socket { descriptor, registration }, tls: None })
+    pub(crate) fn register(descriptor: OwnedFd, peer: Side) -> io::Result<Self> {
+        Ok(Self { socket: Socket::register(descriptor, peer)?, tls: None })
     }
 
     pub(crate) fn socket(&self) -> &Socket {
@@ -42,14 +43,12 @@ impl Stream {
         self.tls = Some(session);
     }
 
-    /// Moves the socket from another worker to the calling one.
+    /// Moves a server's socket from another worker to the calling one.
     ///
-    /// What the other worker knew of it is lost, so the next read makes a real `recv`.
+    /// What the other worker knew of it is lost, so the next read makes a real `recv`. That worker
+    /// must have [flushed](Self::flush) it, and no task there may still wait to read it.
     pub fn move_here(&mut self) -> io::Result<()> {
-        self.socket.registration.withdraw(self.socket.descriptor.as_fd())?;
-        self.socket.registration =
-            Registration::new(self.socket.descriptor.as_fd(), EventFlags::IN)?;
-        Ok(())
+        self.socket.move_here()
     }
 
     pub async fn read(&mut self, buffer: &mut Buffer) -> io::Result<usize> {
@@ -97,7 +96,7 @@ impl Stream {
         buffer.poll_drain(|bytes| self.poll_write(context, bytes))
     }
 
-    /// What this reports as written is with the kernel, and needs no flush.
+    /// What this reports as written is with the kernel before the loop's turn ends.
     ///
     /// Under TLS, bytes that it was pending on may be partly sent. The next write must start with
     /// the same bytes, and fails otherwise.
@@ -109,6 +108,30 @@ impl Stream {
     ) -> Poll<io::Result<usize>> {
         match &mut self.tls {
             None => self.socket.poll_write(context, bytes),
+            Some(tls) => tls.poll_write(context, &self.socket, bytes),
+        }
+    }
+
+    /// Hands the kernel at once what has been written.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.socket.flush();
+    }
+
+    /// Has the next write made at once, for a caller that must know if none of it has left.
+    pub fn write_next_at_once(&mut self) {
+        self.socket.registration.forget_room();
+    }
+
+    /// Like [`Self::poll_write`], for the last of our output. Without TLS its end goes out with it,
+    /// which saves a packet.
+    pub fn poll_write_last(
+        &mut self,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        match &mut self.tls {
+            None => self.socket.poll_write_last(context, bytes),
             Some(tls) => tls.poll_write(context, &self.socket, bytes),
         }
     }
@@ -146,12 +169,14 @@ impl Stream {
 
     /// Why the connection has broken, unless a read or a write has told already.
     pub fn take_error(&mut self) -> Option<io::Error> {
-        sockopt::socket_error(&self.socket.descriptor).ok()?.err().map(Into::into)
+        let from_kernel = || sockopt::socket_error(&self.socket.descriptor).ok()?.err();
+        self.socket.registration.take_error().or_else(from_kernel).map(Into::into)
     }
 
     /// Whether bytes have arrived that have not been read. Under TLS they may hold no data.
     pub fn has_unread(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.has_unread())
+            || self.socket.registration.is(Readiness::ReadAhead)
             || rustix::io::ioctl_fionread(&self.socket.descriptor).is_ok_and(|count| count > 0)
     }
 
@@ -169,7 +194,7 @@ impl Stream {
         if let Some(tls) = &mut self.tls {
             tls.close(&self.socket);
         }
-        let _ = net::shutdown(&self.socket.descriptor, Shutdown::Write);
+        self.socket.shutdown();
     }
 
     /// Like [`Self::shutdown`], but a `close_notify` is not given up for lack of room.
@@ -177,7 +202,7 @@ impl Stream {
         if let Some(tls) = &mut self.tls {
             ready!(tls.poll_close(context, &self.socket));
         }
-        let _ = net::shutdown(&self.socket.descriptor, Shutdown::Write);
+        self.socket.shutdown();
         Poll::Ready(())
     }
 
@@ -220,35 +245,10 @@ impl Stream {
     /// For a connection that is given up. A close would wait behind output that the peer is not
     /// taking, so the peer would go on counting the connection, and get that output much later.
     pub fn reset_if_backed_up(&mut self) {
+        self.flush();
         if kernel_queue::has_unsent(self.socket.descriptor.as_fd()) {
             self.reset();
         }
-    }
-
-    /// Whatever ends our output, the peer is not told by TLS that it has had everything.
-    pub fn withhold_close_notify(&mut self) {
-        if let Some(tls) = &mut self.tls {
-            // The peer may well answer that with an alert, which is then no news.
-            (tls.is_aborted, tls.witness) = (true, None);
-        }
-    }
-
-    /// Has `witness` told if TLS fails from now on, whoever is reading then.
-    pub fn report_tls_failure_to(&mut self, witness: Witness) {
-        if let Some(tls) = &mut self.tls {
-            tls.witness = Some(witness);
-        }
-    }
-
-    /// Whether TLS's input has ended without a `close_notify`, so that some of it may be missing.
-    pub fn was_cut(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.was_cut)
-    }
-
-    /// Whether a read has failed because the server does not accept our certificate, or the lack of
-    /// one. In TLS 1.3 it says so only after our handshake has ended, but before it reads any data.
-    pub fn was_refused(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.was_refused())
     }
 
     /// The address that a TCP connection really reached, whatever name was dialled.
@@ -265,40 +265,6 @@ impl Stream {
     pub fn peer_user_id(&self) -> Option<u32> {
         let is_unix = sockopt::socket_domain(self).ok()? == AddressFamily::UNIX;
         is_unix.then(|| sockopt::socket_peercred(self).ok())?.map(|peer| peer.uid.as_raw())
-    }
-
-    pub fn is_tls(&self) -> bool {
-        self.tls.is_some()
-    }
-
-    /// Whether TLS has taken up an earlier session.
-    pub fn is_resumed(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.is_resumed())
-    }
-
-    /// What TLS has agreed on.
-    pub fn tls_terms(&self) -> Option<crate::tls::Terms> {
-        self.tls.as_ref()?.terms()
-    }
-
-    /// Whom a client's certificate names. A certificate that can't be verified fails the handshake.
-    pub fn client_certificate(&self) -> Option<Subject> {
-        self.tls.as_ref()?.client_certificate()
-    }
-
-    /// What a client asked for by SNI, in lower case.
-    pub fn server_name(&self) -> Option<&str> {
-        self.tls.as_ref()?.server_name()
-    }
-
-    /// The `tls-server-end-point` channel binding, if the server's certificate defines one.
-    pub fn server_end_point(&self) -> Option<&[u8]> {
-        self.tls.as_ref()?.end_point.as_deref()
-    }
-
-    /// What the handshake agreed on by ALPN.
-    pub fn application_protocol(&self) -> Option<&[u8]> {
-        self.tls.as_ref()?.protocol()
     }
 }
 

@@ -1,0 +1,120 @@
+//! Whether a worker lets events gather before it looks at them, and for how long.
+//!
+//! A worker that is partly busy is woken for nearly every event, which costs it and its waker more
+//! than the event does. A short delay lets one wake-up serve several. It is taken only where tasks wait
+//! much longer for their peers anyway, so that it adds little to any wait.
+
+use std::time::{Duration, Instant};
+
+/// A delay is at most this part of the tasks' usual wait. An event meets half of it on average.
+const SHARE_OF_WAIT: f32 = 1.0 / 3.0;
+/// A shorter delay costs more for its timer than it saves.
+const SHORTEST: Duration = Duration::from_micros(100);
+/// So does one in which fewer events are likely to come.
+const FEWEST_EVENTS: f32 = 2.0;
+/// The delay is judged anew after this many of the longest.
+const DELAYS_PER_PERIOD: u32 = 16;
+
+/// How long tasks have waited, each from one turn that ran it to the next.
+#[derive(Default)]
+pub(super) struct Waits {
+    count: u32,
+    /// The sum of their reciprocals. In a harmonic mean, a few hasty tasks outweigh many slow ones.
+    haste: f32,
+}
+
+impl Waits {
+    pub(super) const NONE: Self = Self { count: 0, haste: 0.0 };
+
+    /// A task that runs again in the same turn has not waited for an event.
+    #[inline]
+    pub(super) fn note(&mut self, microseconds: u32) {
+        if microseconds > 0 {
+            self.count += 1;
+            self.haste += 1.0 / microseconds as f32;
+        }
+    }
+}
+
+pub(super) struct Pace {
+    judged: Instant,
+    delay: Option<Duration>,
+}
+
+impl Pace {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { judged: now, delay: None }
+    }
+
+    /// For the end of the turn that began `now`. `take_waits` gives those since its last call.
+    #[inline]
+    pub(super) fn delay(
+        &mut self,
+        now: Instant,
+        longest: Duration,
+        take_waits: impl FnOnce() -> Waits,
+    ) -> Option<Duration> {
+        if longest.is_zero() {
+            return None;
+        }
+        if now >= self.judged + DELAYS_PER_PERIOD * longest {
+            self.delay = judge(&take_waits(), now - self.judged, longest);
+            self.judged = now;
+        }
+        self.delay
+    }
+}
+
+#[inline(never)]
+fn judge(waits: &Waits, period: Duration, longest: Duration) -> Option<Duration> {
+    let count = waits.count as f32;
+    let delay = Duration::from_micros((SHARE_OF_WAIT * count / waits.haste) as u64).min(longest);
+    let events = count * delay.div_duration_f32(period);
+    (delay >= SHORTEST && events >= FEWEST_EVENTS).then_some(delay)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LONGEST: Duration = Duration::from_micros(250);
+    const PERIOD: Duration = Duration::from_millis(4);
+
+    /// In microseconds, after a period with so many waits of each length.
+    fn delay_after(waits: &[(u32, u32)]) -> Option<u128> {
+        let (mut all, start) = (Waits::NONE, Instant::now());
+        waits.iter().for_each(|&(count, length)| (0..count).for_each(|_| all.note(length)));
+        Pace::new(start).delay(start + PERIOD, LONGEST, || all).map(|it| it.as_micros())
+    }
+
+    #[test]
+    fn many_tasks_that_wait_long_are_delayed_by_a_third_of_that_up_to_the_limit() {
+        assert_eq!(delay_after(&[(128, 512)]), Some(170));
+        assert_eq!(delay_after(&[(128, 50_000)]), Some(250));
+    }
+
+    #[test]
+    fn clients_that_answer_at_once_are_not_delayed_however_slow_their_server() {
+        assert_eq!(delay_after(&[(100, 50), (100, 20_000)]), None);
+    }
+
+    #[test]
+    fn one_hasty_task_ends_the_delay_for_all() {
+        assert_eq!(delay_after(&[(100, 5000), (60, 100)]), None);
+    }
+
+    #[test]
+    fn events_that_are_too_few_to_gather_are_not_delayed() {
+        assert_eq!([delay_after(&[(30, 50_000)]), delay_after(&[])], [None, None]);
+    }
+
+    #[test]
+    fn a_delay_lasts_for_one_period_and_never_without_a_limit() {
+        let (start, busy) = (Instant::now(), || Waits { count: 100, haste: 0.01 });
+        let mut pace = Pace::new(start);
+        assert_eq!(pace.delay(start + PERIOD, LONGEST, busy), Some(LONGEST));
+        assert_eq!(pace.delay(start + PERIOD * 3 / 2, LONGEST, Waits::default), Some(LONGEST));
+        assert_eq!(pace.delay(start + PERIOD * 2, LONGEST, Waits::default), None);
+        assert_eq!(pace.delay(start + PERIOD * 3, Duration::ZERO, busy), None);
+    }
+}

@@ -1,0 +1,185 @@
+//! A socket's side of its place in a loop.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::io::Errno;
+
+use super::mailbox::Mailbox;
+use super::sources::{AHEAD, BROKEN, DIALLED, INPUT_ENDED, ROOMY, SOURCES, Source, Sources};
+use super::{CURRENT, outbox, waker};
+use crate::Buffer;
+
+/// Something to wait for on a socket.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    Readable,
+    /// The loop has read bytes ahead, which come before those that the kernel has.
+    ReadAhead,
+    /// The peer has stopped sending.
+    InputEnded,
+    Writable,
+    /// Nothing more can be sent.
+    Broken,
+}
+
+impl Readiness {
+    #[inline(always)]
+    const fn flags(self) -> EventFlags {
+        match self {
+            Self::Readable => INPUT_ENDED.union(EventFlags::IN).union(AHEAD),
+            Self::ReadAhead => AHEAD,
+            Self::InputEnded => INPUT_ENDED,
+            Self::Writable => BROKEN.union(EventFlags::OUT),
+            Self::Broken => BROKEN,
+        }
+    }
+}
+
+/// A socket's place in one loop. It may be dropped anywhere, but polled only on that loop's thread.
+///
+/// Dropping it makes no system call: closing the socket takes it out of epoll.
+pub(crate) struct Registration {
+    mailbox: Arc<Mailbox>,
+    home: u32,
+    slot: u32,
+}
+
+impl Registration {
+    /// Registers `socket` with the calling thread's loop, as if epoll had reported `assumed`. The
+    /// loop reads ahead through `shared`.
+    pub(crate) fn new(
+        socket: BorrowedFd<'_>,
+        shared: Weak<OwnedFd>,
+        assumed: EventFlags,
+    ) -> io::Result<Self> {
+        let mailbox =
+            CURRENT.with_borrow(Clone::clone).ok_or_else(|| io::Error::other("not on a worker"))?;
+        while let Some(slot) = mailbox.take_vacated() {
+            free(slot);
+        }
+        let token = SOURCES.with_borrow_mut(|sources| sources.insert(shared, assumed));
+        let registration = Self { home: mailbox.id, mailbox, slot: token.slot };
+        let interest =
+            EventFlags::IN | EventFlags::PRI | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
+        let token = EventData::new_u64(token.into());
+        epoll::add(&registration.mailbox.epoll, socket, token, interest)?;
+        Ok(registration)
+    }
+
+    /// Takes a socket that stays open out of its loop's epoll.
+    pub(crate) fn withdraw(&self, socket: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(epoll::delete(&self.mailbox.epoll, socket)?)
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, readiness: Readiness) -> bool {
+        self.with(|source| source.known.intersects(readiness.flags()))
+    }
+
+    /// Each direction remembers one waker: that of the latest call that was not ready. Of wakers that
+    /// are no task's, the socket remembers only the latest.
+    #[inline(always)]
+    pub(crate) fn poll(&self, readiness: Readiness, context: &mut Context<'_>) -> Poll<()> {
+        self.poll_flags(readiness.flags(), context, false)
+    }
+
+    /// Like polling for [`Readiness::Readable`], for a caller that will [`Self::take_ahead`] first.
+    #[inline(always)]
+    pub(crate) fn poll_to_read(&self, context: &mut Context<'_>) -> Poll<()> {
+        self.poll_flags(Readiness::Readable.flags(), context, true)
+    }
+
+    #[inline]
+    fn poll_flags(&self, flags: EventFlags, context: &mut Context<'_>, reads: bool) -> Poll<()> {
+        self.with(|source| {
+            if source.known.intersects(flags) {
+                return Poll::Ready(());
+            }
+            source.wait(flags, context.waker(), reads);
+            Poll::Pending
+        })
+    }
+
+    /// Appends to `buffer` what the loop has read ahead, and tells how much that was.
+    #[inline]
+    pub(crate) fn take_ahead(&self, buffer: &mut Buffer) -> Option<usize> {
+        self.with_all(|sources| {
+            let has_some = sources.slots[self.slot as usize].known.contains(AHEAD);
+            has_some.then(|| sources.take_ahead(self.slot, buffer))
+        })
+    }
+
+    /// An error that the loop has met on this socket's behalf, and the kernel has forgotten.
+    pub(crate) fn take_error(&self) -> Option<Errno> {
+        self.with(|source| source.error.take())
+    }
+
+    /// Tells whether the loop will send `bytes` before its turn ends. If not, the caller does.
+    #[inline]
+    pub(crate) fn post(&self, socket: &Arc<OwnedFd>, bytes: &[u8]) -> bool {
+        self.with(|source| {
+            let is_posted = source.known.contains(ROOMY) && bytes.len() <= outbox::LONGEST;
+            if is_posted {
+                source.known.remove(ROOMY);
+                outbox::post(
+                    socket,
+                    source.token(self.slot),
+                    source.known.contains(DIALLED),
+                    bytes,
+                );
+            }
+            is_posted
+        })
+    }
+
+    /// Nothing more is posted until epoll has shown room again.
+    #[inline]
+    pub(crate) fn forget_room(&self) {
+        self.used_up(ROOMY);
+    }
+
+    /// The socket has no more input, or no more room for output, until epoll says so.
+    #[inline]
+    pub(crate) fn used_up(&self, flag: EventFlags) {
+        self.with(|source| source.known.remove(flag));
+    }
+
+    /// A read has left room in its buffer. That shows the socket to be empty, unless there is urgent
+    /// data, at which a read stops short.
+    #[inline]
+    pub(crate) fn read_short(&self) {
+        self.with(|source| {
+            if !source.known.contains(EventFlags::PRI) {
+                source.known.remove(EventFlags::IN);
+            }
+        });
+    }
+
+    #[inline]
+    fn with<R>(&self, visit: impl FnOnce(&mut Source) -> R) -> R {
+        self.with_all(|sources| visit(&mut sources.slots[self.slot as usize]))
+    }
+
+    #[inline]
+    fn with_all<R>(&self, visit: impl FnOnce(&mut Sources) -> R) -> R {
+        assert!(
+            waker::is_current(self.home),
+            "a socket is polled only by the worker that it is registered with"
+        );
+        SOURCES.with_borrow_mut(visit)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if waker::is_current(self.home) { free(self.slot) } else { self.mailbox.vacate(self.slot) }
+    }
+}
+
+fn free(slot: u32) {
+    drop(SOURCES.with_borrow_mut(|sources| sources.remove(slot)));
+}

@@ -1,0 +1,184 @@
+//! A loop reads ahead and posts short writes, and no task can tell.
+#![cfg(test)]
+
+use std::future::poll_fn;
+use std::io::{ErrorKind, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::task::Poll;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::sockopt;
+use stillwell_config::{Address, TcpOptions};
+use stillwell_net::{Buffer, Pipe, Stream, block_on, connect, yield_now};
+
+struct Pair {
+    stream: Stream,
+    peer: TcpStream,
+}
+
+impl Pair {
+    async fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = Address::Ip(listener.local_addr().unwrap());
+        let stream = connect(&address, &TcpOptions::default()).await.unwrap();
+        let peer = listener.accept().unwrap().0;
+        peer.set_nodelay(true).unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        Self { stream, peer }
+    }
+
+    /// Has the stream wait for `bytes`, which the loop then finds there.
+    async fn expect(&mut self, bytes: &[u8]) {
+        poll_fn(|context| {
+            while self.stream.poll_read(context, &mut Buffer::new()).is_ready() {}
+            Poll::Ready(())
+        })
+        .await;
+        self.peer.write_all(bytes).unwrap();
+        wait(&self.stream, PollFlags::IN);
+    }
+
+    /// Goes on in a turn in which `bytes` have come, along with another socket's event.
+    async fn hear_in_batch(&mut self, bytes: &[u8], other: &mut Self) {
+        self.expect(bytes).await;
+        other.expect(b"?").await;
+        yield_now().await;
+    }
+}
+
+async fn in_batch(bytes: &[u8]) -> Pair {
+    let (mut pair, mut other) = (Pair::new().await, Pair::new().await);
+    pair.hear_in_batch(bytes, &mut other).await;
+    pair
+}
+
+/// Blocks the whole loop.
+fn wait(stream: &Stream, flags: PollFlags) {
+    poll(&mut [PollFd::new(stream, flags)], None).unwrap();
+}
+
+fn in_kernel(socket: impl std::os::fd::AsFd) -> u64 {
+    rustix::io::ioctl_fionread(socket).unwrap()
+}
+
+fn rest_of(mut peer: TcpStream) -> String {
+    let mut text = String::new();
+    peer.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn what_is_read_ahead_waits_for_its_task_and_comes_before_what_follows() {
+    let test = async {
+        let Pair { mut stream, mut peer } = in_batch(b"first ").await;
+        assert_eq!((in_kernel(&stream), stream.has_unread()), (0, true));
+        peer.write_all(b"second").unwrap();
+        wait(&stream, PollFlags::IN);
+        yield_now().await;
+        let mut pipe = Pipe::borrow().unwrap();
+        assert_eq!(poll_fn(|context| pipe.poll_fill(context, &stream)).await.unwrap(), 0);
+        let mut heard = Buffer::new();
+        assert_eq!(stream.read(&mut heard).await.unwrap(), 6);
+        assert_eq!(stream.read(&mut heard).await.unwrap(), 6);
+        assert_eq!(*heard, *b"first second");
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_posted_write_leaves_when_the_turn_ends() {
+    let test = async {
+        let Pair { mut stream, mut peer } = in_batch(b"?").await;
+        stream.write_all(b"!").await.unwrap();
+        assert_eq!(in_kernel(&peer), 0);
+        yield_now().await;
+        assert_eq!(peer.read(&mut [0; 2]).unwrap(), 1);
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn nothing_overtakes_a_posted_write() {
+    let test = async {
+        let Pair { mut stream, peer } = in_batch(b"?").await;
+        stream.write_all(b"one ").await.unwrap();
+        stream.write_all(b"two").await.unwrap();
+        stream.shutdown();
+        assert_eq!(rest_of(peer), "one two");
+
+        let Pair { mut stream, peer } = in_batch(b"?").await;
+        stream.write_all(b"shut").await.unwrap();
+        stream.shutdown();
+        assert_eq!(rest_of(peer), "shut");
+
+        let Pair { mut stream, peer } = in_batch(b"?").await;
+        stream.write_all(b"dropped").await.unwrap();
+        drop(stream);
+        assert_eq!(rest_of(peer), "dropped");
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_socket_does_not_move_until_it_is_flushed() {
+    let test = async {
+        let mut pair = in_batch(b"?").await;
+        pair.stream.write_all(b"!").await.unwrap();
+        assert!(pair.stream.move_here().is_err());
+        pair.stream.flush();
+        pair.stream.move_here().unwrap();
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_reset_that_a_posted_write_meets_follows_the_last_words_and_is_no_orderly_end() {
+    let test = async {
+        let Pair { mut stream, mut peer } = in_batch(b"last ").await;
+        peer.write_all(b"words").unwrap();
+        sockopt::set_socket_linger(&peer, Some(Duration::ZERO)).unwrap();
+        drop(peer);
+        wait(&stream, PollFlags::HUP);
+        stream.write_all(b"!").await.unwrap();
+        yield_now().await;
+        let mut heard = Buffer::new();
+        while heard.len() < 10 {
+            assert_ne!(stream.read(&mut heard).await.unwrap(), 0);
+        }
+        assert_eq!(*heard, *b"last words");
+        assert_eq!(stream.read(&mut heard).await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_write_that_is_to_be_made_at_once_meets_the_reset_itself() {
+    let test = async {
+        let Pair { mut stream, peer } = in_batch(b"?").await;
+        sockopt::set_socket_linger(&peer, Some(Duration::ZERO)).unwrap();
+        drop(peer);
+        wait(&stream, PollFlags::HUP);
+        stream.write_next_at_once();
+        assert_eq!(stream.write_all(b"!").await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_peer_that_asks_without_reading_holds_the_writer_back_and_loses_nothing() {
+    let test = async {
+        let (mut pair, mut other, mut sent) = (Pair::new().await, Pair::new().await, 0);
+        sockopt::set_socket_send_buffer_size(&pair.stream, 1).unwrap();
+        loop {
+            pair.hear_in_batch(b"?", &mut other).await;
+            let write =
+                poll_fn(|context| Poll::Ready(pair.stream.poll_write(context, &[b'x'; 2048])));
+            let Poll::Ready(count) = write.await else { break };
+            sent += count.unwrap();
+        }
+        pair.stream.shutdown();
+        assert_eq!(rest_of(pair.peer).len(), sent);
+    };
+    block_on(test).unwrap();
+}
