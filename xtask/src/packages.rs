@@ -23,9 +23,8 @@ const SHARED: &[(&str, &str)] = &[
     ("haproxy", "haproxy"),
     ("pgbouncer", "pgbouncer"),
     ("pgpool", "pgpool2"),
+    ("strace", "strace"),
 ];
-
-const FOR_BENCH: &[(&str, &str)] = &[("strace", "strace")];
 
 const FOR_TESTS: &[(&str, &str)] = &[
     // Its service starts only where there is a configuration for it, and the package brings none.
@@ -61,7 +60,7 @@ pub(crate) fn install_missing() -> Result<()> {
 }
 
 pub(crate) fn install_for_bench() -> Result<()> {
-    provide(|| missing_programs(FOR_BENCH))
+    provide(|| missing_programs(&[]))
 }
 
 fn provide(missing: fn() -> Vec<&'static str>) -> Result<()> {
