@@ -43,7 +43,7 @@ pub struct Gathering {
 
 impl Default for Gathering {
     fn default() -> Self {
-        Self { max_delay: Some(Duration::from_micros(250)) }
+        Self { max_delay: Some(Duration::from_millis(2)) }
     }
 }
 

@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 
 /// A delay is at most this part of the tasks' usual wait. An event meets half of it on average.
 const SHARE_OF_WAIT: f32 = 1.0 / 3.0;
+/// Beyond this, a delay serves only workers that share few processors, and takes a smaller part.
+const BRIEF: Duration = Duration::from_micros(250);
+const SHARE_OF_LONG_WAIT: f32 = 1.0 / 20.0;
 /// A shorter delay costs more for its timer than it saves.
 const SHORTEST: Duration = Duration::from_micros(100);
 /// So does one in which fewer events are likely to come.
 const FEWEST_EVENTS: f32 = 2.0;
-/// The delay is judged anew after this many of the longest.
+/// The delay is judged anew after this many of it, or of a brief one.
 const DELAYS_PER_PERIOD: u32 = 16;
 
 /// How long tasks have waited, each from one turn that ran it to the next.
@@ -57,7 +60,7 @@ impl Pace {
         if longest.is_zero() {
             return None;
         }
-        if now >= self.judged + DELAYS_PER_PERIOD * longest {
+        if now >= self.judged + DELAYS_PER_PERIOD * self.delay.unwrap_or_default().max(BRIEF) {
             self.delay = judge(&take_waits(), now - self.judged, longest);
             self.judged = now;
         }
@@ -68,7 +71,8 @@ impl Pace {
 #[inline(never)]
 fn judge(waits: &Waits, period: Duration, longest: Duration) -> Option<Duration> {
     let count = waits.count as f32;
-    let delay = Duration::from_micros((SHARE_OF_WAIT * count / waits.haste) as u64).min(longest);
+    let part = |share: f32| Duration::from_micros((share * count / waits.haste) as u64);
+    let delay = part(SHARE_OF_WAIT).min(BRIEF).max(part(SHARE_OF_LONG_WAIT)).min(longest);
     let events = count * delay.div_duration_f32(period);
     (delay >= SHORTEST && events >= FEWEST_EVENTS).then_some(delay)
 }
@@ -77,7 +81,7 @@ fn judge(waits: &Waits, period: Duration, longest: Duration) -> Option<Duration>
 mod tests {
     use super::*;
 
-    const LONGEST: Duration = Duration::from_micros(250);
+    const LONGEST: Duration = Duration::from_millis(2);
     const PERIOD: Duration = Duration::from_millis(4);
 
     /// In microseconds, after a period with so many waits of each length.
@@ -88,9 +92,11 @@ mod tests {
     }
 
     #[test]
-    fn many_tasks_that_wait_long_are_delayed_by_a_third_of_that_up_to_the_limit() {
+    fn many_tasks_that_wait_long_are_delayed_by_a_part_of_that_up_to_the_limit() {
         assert_eq!(delay_after(&[(128, 512)]), Some(170));
-        assert_eq!(delay_after(&[(128, 50_000)]), Some(250));
+        assert_eq!(delay_after(&[(128, 4096)]), Some(250));
+        assert_eq!(delay_after(&[(128, 16_384)]), Some(819));
+        assert_eq!(delay_after(&[(128, 50_000)]), Some(2000));
     }
 
     #[test]
@@ -105,15 +111,15 @@ mod tests {
 
     #[test]
     fn events_that_are_too_few_to_gather_are_not_delayed() {
-        assert_eq!([delay_after(&[(30, 50_000)]), delay_after(&[])], [None, None]);
+        assert_eq!([delay_after(&[(30, 4096)]), delay_after(&[])], [None, None]);
     }
 
     #[test]
     fn a_delay_lasts_for_one_period_and_never_without_a_limit() {
-        let (start, busy) = (Instant::now(), || Waits { count: 100, haste: 0.01 });
+        let (start, busy) = (Instant::now(), || Waits { count: 100, haste: 0.1 });
         let mut pace = Pace::new(start);
-        assert_eq!(pace.delay(start + PERIOD, LONGEST, busy), Some(LONGEST));
-        assert_eq!(pace.delay(start + PERIOD * 3 / 2, LONGEST, Waits::default), Some(LONGEST));
+        assert_eq!(pace.delay(start + PERIOD, LONGEST, busy), Some(BRIEF));
+        assert_eq!(pace.delay(start + PERIOD * 3 / 2, LONGEST, Waits::default), Some(BRIEF));
         assert_eq!(pace.delay(start + PERIOD * 2, LONGEST, Waits::default), None);
         assert_eq!(pace.delay(start + PERIOD * 3, Duration::ZERO, busy), None);
     }
