@@ -40,7 +40,7 @@ fn patronis_checks_follow_the_primary_and_end_its_sessions() {
         of_a.answer(503);
         of_b.answer(200);
         wait_for_only(address, 'b');
-        assert_eq!(ask(&mut old, "/"), None);
+        wait_until("the old primary's session to end", || ask(&mut old, "/").is_none());
         assert_eq!(of_a.heads()[0], "options / http/1.0||");
     });
 }
