@@ -20,7 +20,8 @@ impl Listener {
     /// Registers the socket with the calling worker.
     pub fn acceptor(&self) -> io::Result<Acceptor<'_>> {
         let socket = self.as_fd();
-        let registration = Registration::new(socket, Weak::new(), EventFlags::empty())?;
+        let registration =
+            Registration::new(socket, Weak::new(), Side::Client, EventFlags::empty())?;
         Ok(Acceptor { registration, socket, in_a_row: Cell::new(0) })
     }
 }

@@ -11,7 +11,7 @@ use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown};
 
 use crate::Buffer;
 use crate::event_loop::{
-    BYTES_PER_READ, DIALLED, Readiness, Registration, flush_outbox, poll_share, use_share,
+    BYTES_PER_READ, Readiness, Registration, flush_outbox, poll_share, use_share,
 };
 
 /// What lies under a [`Stream`](crate::Stream), whose methods say what these do.
@@ -30,8 +30,7 @@ pub(crate) enum Side {
 impl Socket {
     pub(crate) fn register(descriptor: OwnedFd, peer: Side) -> io::Result<Self> {
         let descriptor = Arc::new(descriptor);
-        let known = if peer == Side::Server { DIALLED } else { EventFlags::empty() };
-        Ok(Self { registration: register(&descriptor, known)?, descriptor })
+        Ok(Self { registration: register(&descriptor, peer, EventFlags::empty())?, descriptor })
     }
 
     pub(crate) fn move_here(&mut self) -> io::Result<()> {
@@ -39,7 +38,7 @@ impl Socket {
             return Err(io::Error::other("its last worker has yet to send what was written"));
         }
         self.registration.withdraw(self.descriptor.as_fd())?;
-        self.registration = register(&self.descriptor, DIALLED | EventFlags::IN)?;
+        self.registration = register(&self.descriptor, Side::Server, EventFlags::IN)?;
         Ok(())
     }
 
@@ -157,20 +156,26 @@ impl Socket {
 
     /// Sends what there is room for, and forgets the rest.
     pub(crate) fn try_write(&self, bytes: &[u8]) {
-        self.flush();
-        let _ = net::send(&self.descriptor, bytes, SendFlags::NOSIGNAL);
+        if self.flush() {
+            let _ = net::send(&self.descriptor, bytes, SendFlags::NOSIGNAL);
+        }
     }
 
     pub(crate) fn shutdown(&self) {
-        self.flush();
-        let _ = net::shutdown(&self.descriptor, Shutdown::Write);
+        if self.flush() {
+            let _ = net::shutdown(&self.descriptor, Shutdown::Write);
+        } else {
+            self.registration.end_after_arrears();
+        }
     }
 
+    /// Tells whether the kernel has all that has been written, which it lacks only for want of memory.
     #[inline]
-    pub(crate) fn flush(&self) {
+    pub(crate) fn flush(&self) -> bool {
         if self.has_posted() {
             flush_outbox();
         }
+        !self.has_posted()
     }
 
     #[inline]
@@ -184,7 +189,10 @@ impl Socket {
         context: &mut Context<'_>,
         send: impl Fn(&OwnedFd) -> Result<usize, Errno>,
     ) -> Poll<io::Result<usize>> {
-        self.flush();
+        if !self.flush() {
+            self.registration.wait_for_arrears(context);
+            return Poll::Pending;
+        }
         self.registration.forget_room();
         loop {
             match send(&self.descriptor) {
@@ -204,6 +212,10 @@ impl Drop for Socket {
     }
 }
 
-fn register(descriptor: &Arc<OwnedFd>, assumed: EventFlags) -> io::Result<Registration> {
-    Registration::new(descriptor.as_fd(), Arc::downgrade(descriptor), assumed)
+fn register(
+    descriptor: &Arc<OwnedFd>,
+    peer: Side,
+    assumed: EventFlags,
+) -> io::Result<Registration> {
+    Registration::new(descriptor.as_fd(), Arc::downgrade(descriptor), peer, assumed)
 }

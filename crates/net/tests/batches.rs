@@ -5,12 +5,13 @@ use std::future::poll_fn;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::task::Poll;
+use std::thread;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::net::sockopt;
+use rustix::net::{SendFlags, send, sockopt};
 use stillwell_config::{Address, TcpOptions};
-use stillwell_net::{Buffer, Pipe, Stream, block_on, connect, yield_now};
+use stillwell_net::{Buffer, Pipe, Stream, block_on, connect, sleep, yield_now};
 
 struct Pair {
     stream: Stream,
@@ -179,6 +180,68 @@ fn a_peer_that_asks_without_reading_holds_the_writer_back_and_loses_nothing() {
         }
         pair.stream.shutdown();
         assert_eq!(rest_of(pair.peer).len(), sent);
+    };
+    block_on(test).unwrap();
+}
+
+/// The kernel will refuse the posted word, as it does when it has no memory.
+async fn refused(word: &str) -> Pair {
+    let mut pair = in_batch(b"?").await;
+    pair.stream.read(&mut Buffer::new()).await.unwrap();
+    sockopt::set_socket_send_buffer_size(&pair.stream, 1).unwrap();
+    sockopt::set_socket_recv_buffer_size(&pair.peer, 1 << 16).unwrap();
+    let fill = || send(&pair.stream, &[b' '; 4096], SendFlags::empty()).is_ok();
+    // A delayed acknowledgement makes room once more.
+    while fill() {
+        while fill() {}
+        thread::sleep(Duration::from_millis(100));
+    }
+    pair.stream.write_all(word.as_bytes()).await.unwrap();
+    yield_now().await;
+    pair
+}
+
+/// Lets the loop run meanwhile.
+async fn words_of(mut peer: TcpStream) -> Result<String, ErrorKind> {
+    let reader = thread::spawn(move || {
+        let mut text = String::new();
+        peer.read_to_string(&mut text).map_err(|error| error.kind())?;
+        Ok(text.trim().to_owned())
+    });
+    while !reader.is_finished() {
+        sleep(Duration::from_millis(1)).await;
+    }
+    reader.join().unwrap()
+}
+
+#[test]
+fn a_posted_write_that_the_kernel_refuses_waits_and_so_does_all_that_follows() {
+    let test = async {
+        let Pair { mut stream, peer } = refused("one").await;
+        stillwell_net::spawn(async move { stream.write_all(b" two").await.unwrap() });
+        assert_eq!(words_of(peer).await.unwrap(), "one two");
+
+        let Pair { mut stream, peer } = refused("shut").await;
+        stream.shutdown();
+        assert_eq!(words_of(peer).await.unwrap(), "shut");
+
+        let Pair { stream, peer } = refused("dropped").await;
+        drop(stream);
+        assert_eq!(words_of(peer).await.unwrap(), "dropped");
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_refused_write_that_is_given_up_ends_in_a_reset() {
+    let mut peer = block_on(async { refused("lost").await.peer }).unwrap();
+    assert_eq!(peer.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::ConnectionReset);
+
+    let test = async {
+        let Pair { mut stream, peer } = refused("lost").await;
+        stream.reset_if_backed_up();
+        drop(stream);
+        assert_eq!(words_of(peer).await, Err(ErrorKind::ConnectionReset));
     };
     block_on(test).unwrap();
 }

@@ -6,6 +6,7 @@
 //!
 //! A turn makes its reads, then runs its tasks, and then sends what they have [posted](outbox).
 
+mod arrears;
 mod clock;
 mod mailbox;
 mod outbox;
@@ -34,7 +35,6 @@ use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 pub(crate) use share::{BYTES_PER_READ, use_share};
 pub use share::{poll_share, yield_now};
-pub(crate) use sources::DIALLED;
 pub(crate) use tasks::note_block;
 pub use tasks::{Background, Task, enter_background, spawn};
 pub(crate) use timers::Timer;
@@ -102,7 +102,6 @@ fn turn_until_stopped(mailbox: &Mailbox) -> io::Result<()> {
     let mut pace = Pace::new(began);
     loop {
         let has_work = tasks::run_queued(began);
-        outbox::flush();
         if !has_work {
             let_events_gather(mailbox, &mut pace, began);
         }

@@ -4,7 +4,7 @@
 //! caches. With the sends of a turn together, both halves run warm.
 //!
 //! A write is posted only to a socket that epoll has shown to have room, so it is as good as made. If
-//! it fails all the same, that shows later, as when a reset crosses a write.
+//! the connection has broken meanwhile, that shows later, as when a reset crosses a write.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -12,9 +12,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use rustix::net::{self, SendFlags, Shutdown};
+use rustix::net::{self, SendFlags};
 
-use super::sources::{SOURCES, Token};
+use super::arrears;
+use super::sources::{self, Token};
+use crate::socket::Side;
 
 /// Copying more costs what posting saves, and a writable socket may have room for no more.
 pub(super) const LONGEST: usize = 2048;
@@ -42,11 +44,12 @@ thread_local! {
 
 /// Holds a reference to `socket` until `bytes` are sent.
 #[inline]
-pub(super) fn post(socket: &Arc<OwnedFd>, token: Token, is_to_server: bool, bytes: &[u8]) {
+pub(super) fn post(socket: &Arc<OwnedFd>, token: Token, peer: Side, bytes: &[u8]) {
     OUTBOX.with_borrow_mut(|outbox| {
         let place = outbox.bytes.len()..outbox.bytes.len() + bytes.len();
         outbox.bytes.extend_from_slice(bytes);
-        let parcels = if is_to_server { &mut outbox.to_servers } else { &mut outbox.to_clients };
+        let parcels =
+            if peer == Side::Server { &mut outbox.to_servers } else { &mut outbox.to_clients };
         parcels.push(Parcel { socket: Arc::clone(socket), token, place });
     });
 }
@@ -64,27 +67,27 @@ pub(crate) fn flush() {
 impl Parcel {
     #[inline]
     fn send(self, all: &[u8]) {
-        match net::send(&self.socket, &all[self.place.clone()], SendFlags::NOSIGNAL) {
-            Ok(count) if count == self.place.len() => {}
-            // A read would not have told it, and every later write does.
-            Err(Errno::PIPE) => {}
-            Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::NOMEM) => self.abort(),
-            Err(error) => self.keep_error(error),
+        let rest = send(&self.socket, self.token, &all[self.place]);
+        if !rest.is_empty() {
+            arrears::settle(self.socket, self.token, rest);
         }
     }
+}
 
-    /// The kernel is out of memory for sockets, and nothing may follow the bytes that are missing.
-    /// A Unix socket has no reset.
-    #[cold]
-    fn abort(&self) {
-        let socket = &self.socket;
-        let _ = net::connect_unspec(socket).or_else(|_| net::shutdown(socket, Shutdown::Both));
-        self.keep_error(Errno::NOBUFS);
+/// Gives what the kernel has no room for yet.
+#[inline]
+pub(super) fn send<'a>(socket: &OwnedFd, token: Token, bytes: &'a [u8]) -> &'a [u8] {
+    match net::send(socket, bytes, SendFlags::NOSIGNAL) {
+        Ok(count) => return &bytes[count..],
+        Err(Errno::AGAIN | Errno::NOBUFS | Errno::NOMEM) => return bytes,
+        // A read would not have told it, and every later write does.
+        Err(Errno::PIPE) => {}
+        Err(error) => keep_error(token, error),
     }
+    &[]
+}
 
-    #[cold]
-    fn keep_error(&self, error: Errno) {
-        SOURCES
-            .with_borrow_mut(|sources| sources.find(self.token).map(|it| it.error = Some(error)));
-    }
+#[cold]
+fn keep_error(token: Token, error: Errno) {
+    sources::with(token, |source| source.error = Some(error));
 }

@@ -19,21 +19,21 @@ const FEWEST_EVENTS: f32 = 2.0;
 const DELAYS_PER_PERIOD: u32 = 16;
 
 /// How long tasks have waited, each from one turn that ran it to the next.
-#[derive(Default)]
 pub(super) struct Waits {
-    count: u32,
+    /// It can't overflow, however long nobody takes it.
+    count: f32,
     /// The sum of their reciprocals. In a harmonic mean, a few hasty tasks outweigh many slow ones.
     haste: f32,
 }
 
 impl Waits {
-    pub(super) const NONE: Self = Self { count: 0, haste: 0.0 };
+    pub(super) const NONE: Self = Self { count: 0.0, haste: 0.0 };
 
     /// A task that runs again in the same turn has not waited for an event.
     #[inline]
     pub(super) fn note(&mut self, microseconds: u32) {
         if microseconds > 0 {
-            self.count += 1;
+            self.count += 1.0;
             self.haste += 1.0 / microseconds as f32;
         }
     }
@@ -41,12 +41,14 @@ impl Waits {
 
 pub(super) struct Pace {
     judged: Instant,
+    /// What the last period has called for.
+    advice: Option<Duration>,
     delay: Option<Duration>,
 }
 
 impl Pace {
     pub(super) fn new(now: Instant) -> Self {
-        Self { judged: now, delay: None }
+        Self { judged: now, advice: None, delay: None }
     }
 
     /// For the end of the turn that began `now`. `take_waits` gives those since its last call.
@@ -61,17 +63,19 @@ impl Pace {
             return None;
         }
         if now >= self.judged + DELAYS_PER_PERIOD * self.delay.unwrap_or_default().max(BRIEF) {
-            self.delay = judge(&take_waits(), now - self.judged, longest);
-            self.judged = now;
+            // The first waits of a surge are its clients' idle times, so a long delay needs two periods.
+            let confirmed = self.advice.unwrap_or_default().max(BRIEF);
+            self.advice = judge(take_waits(), now - self.judged, longest);
+            (self.delay, self.judged) = (self.advice.map(|delay| delay.min(confirmed)), now);
         }
         self.delay
     }
 }
 
 #[inline(never)]
-fn judge(waits: &Waits, period: Duration, longest: Duration) -> Option<Duration> {
-    let count = waits.count as f32;
-    let part = |share: f32| Duration::from_micros((share * count / waits.haste) as u64);
+fn judge(waits: Waits, period: Duration, longest: Duration) -> Option<Duration> {
+    let Waits { count, haste } = waits;
+    let part = |share: f32| Duration::from_micros((share * count / haste) as u64);
     let delay = part(SHARE_OF_WAIT).min(BRIEF).max(part(SHARE_OF_LONG_WAIT)).min(longest);
     let events = count * delay.div_duration_f32(period);
     (delay >= SHORTEST && events >= FEWEST_EVENTS).then_some(delay)
@@ -84,11 +88,11 @@ mod tests {
     const LONGEST: Duration = Duration::from_millis(2);
     const PERIOD: Duration = Duration::from_millis(4);
 
-    /// In microseconds, after a period with so many waits of each length.
+    /// In microseconds, after periods with so many waits of each length.
     fn delay_after(waits: &[(u32, u32)]) -> Option<u128> {
-        let (mut all, start) = (Waits::NONE, Instant::now());
+        let mut all = Waits::NONE;
         waits.iter().for_each(|&(count, length)| (0..count).for_each(|_| all.note(length)));
-        Pace::new(start).delay(start + PERIOD, LONGEST, || all).map(|it| it.as_micros())
+        judge(all, PERIOD, LONGEST).map(|it| it.as_micros())
     }
 
     #[test]
@@ -115,12 +119,20 @@ mod tests {
     }
 
     #[test]
+    fn a_surge_of_clients_that_were_idle_gets_a_long_delay_only_if_their_waits_stay_long() {
+        let (start, slow) = (Instant::now(), || Waits { count: 1000.0, haste: 0.001 });
+        let mut pace = Pace::new(start);
+        assert_eq!(pace.delay(start + PERIOD, LONGEST, slow), Some(BRIEF));
+        assert_eq!(pace.delay(start + PERIOD * 2, LONGEST, slow), Some(LONGEST));
+    }
+
+    #[test]
     fn a_delay_lasts_for_one_period_and_never_without_a_limit() {
-        let (start, busy) = (Instant::now(), || Waits { count: 100, haste: 0.1 });
+        let (start, busy) = (Instant::now(), || Waits { count: 100.0, haste: 0.1 });
         let mut pace = Pace::new(start);
         assert_eq!(pace.delay(start + PERIOD, LONGEST, busy), Some(BRIEF));
-        assert_eq!(pace.delay(start + PERIOD * 3 / 2, LONGEST, Waits::default), Some(BRIEF));
-        assert_eq!(pace.delay(start + PERIOD * 2, LONGEST, Waits::default), None);
+        assert_eq!(pace.delay(start + PERIOD * 3 / 2, LONGEST, || Waits::NONE), Some(BRIEF));
+        assert_eq!(pace.delay(start + PERIOD * 2, LONGEST, || Waits::NONE), None);
         assert_eq!(pace.delay(start + PERIOD * 3, Duration::ZERO, busy), None);
     }
 }

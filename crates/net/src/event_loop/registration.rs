@@ -9,9 +9,10 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 
 use super::mailbox::Mailbox;
-use super::sources::{AHEAD, BROKEN, DIALLED, INPUT_ENDED, ROOMY, SOURCES, Source, Sources};
+use super::sources::{AHEAD, BROKEN, INPUT_ENDED, SOURCES, Source, Sources};
 use super::{CURRENT, outbox, waker};
 use crate::Buffer;
+use crate::socket::Side;
 
 /// Something to wait for on a socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +55,7 @@ impl Registration {
     pub(crate) fn new(
         socket: BorrowedFd<'_>,
         shared: Weak<OwnedFd>,
+        peer: Side,
         assumed: EventFlags,
     ) -> io::Result<Self> {
         let mailbox =
@@ -61,7 +63,7 @@ impl Registration {
         while let Some(slot) = mailbox.take_vacated() {
             free(slot);
         }
-        let token = SOURCES.with_borrow_mut(|sources| sources.insert(shared, assumed));
+        let token = SOURCES.with_borrow_mut(|sources| sources.insert(shared, peer, assumed));
         let registration = Self { home: mailbox.id, mailbox, slot: token.slot };
         let interest =
             EventFlags::IN | EventFlags::PRI | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
@@ -122,15 +124,10 @@ impl Registration {
     #[inline]
     pub(crate) fn post(&self, socket: &Arc<OwnedFd>, bytes: &[u8]) -> bool {
         self.with(|source| {
-            let is_posted = source.known.contains(ROOMY) && bytes.len() <= outbox::LONGEST;
+            let is_posted = source.is_roomy && bytes.len() <= outbox::LONGEST;
             if is_posted {
-                source.known.remove(ROOMY);
-                outbox::post(
-                    socket,
-                    source.token(self.slot),
-                    source.known.contains(DIALLED),
-                    bytes,
-                );
+                source.is_roomy = false;
+                outbox::post(socket, source.token(self.slot), source.peer, bytes);
             }
             is_posted
         })
@@ -139,7 +136,18 @@ impl Registration {
     /// Nothing more is posted until epoll has shown room again.
     #[inline]
     pub(crate) fn forget_room(&self) {
-        self.used_up(ROOMY);
+        self.with(|source| source.is_roomy = false);
+    }
+
+    /// Has the task woken once the loop has sent the socket's arrears, if not before.
+    #[cold]
+    pub(crate) fn wait_for_arrears(&self, context: &mut Context<'_>) {
+        self.with(|source| source.wait(Readiness::Writable.flags(), context.waker(), false));
+    }
+
+    /// Has the loop shut the output down once it has sent the socket's arrears.
+    pub(crate) fn end_after_arrears(&self) {
+        self.with(|source| source.is_ending = true);
     }
 
     /// The socket has no more input, or no more room for output, until epoll says so.

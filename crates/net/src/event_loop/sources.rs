@@ -12,15 +12,12 @@ use slab::Slab;
 
 use super::{tasks, waker};
 use crate::Buffer;
+use crate::socket::Side;
 
 pub(super) const BROKEN: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
 pub(super) const INPUT_ENDED: EventFlags = BROKEN.union(EventFlags::RDHUP);
 /// Not one of epoll's: bytes have been read ahead.
 pub(super) const AHEAD: EventFlags = EventFlags::from_bits_retain(1 << 20);
-/// Nor this: the socket was whole and writable at its last event, and has not been written since.
-pub(super) const ROOMY: EventFlags = EventFlags::from_bits_retain(1 << 21);
-/// Nor this: we have dialled it.
-pub(crate) const DIALLED: EventFlags = EventFlags::from_bits_retain(1 << 22);
 
 /// Each holds a buffer until its task takes it.
 const MOST_AHEAD: usize = 64;
@@ -46,6 +43,11 @@ pub(super) struct Source {
     /// a pooled connection's watch comes back after every lease, and is spared a clone and a drop.
     foreign: Option<Waker>,
     socket: Weak<OwnedFd>,
+    pub(super) peer: Side,
+    /// It was whole and writable at its last event, and has not been written since.
+    pub(super) is_roomy: bool,
+    /// Its output is to be shut down after its [arrears](super::arrears).
+    pub(super) is_ending: bool,
     /// A task of this loop waits for input, and will read it.
     has_reader: bool,
     /// Its place in [`Sources::ahead`], while that is [known](AHEAD).
@@ -85,7 +87,7 @@ impl From<Token> for u64 {
 }
 
 impl Sources {
-    pub(super) fn insert(&mut self, socket: Weak<OwnedFd>, known: EventFlags) -> Token {
+    pub(super) fn insert(&mut self, socket: Weak<OwnedFd>, peer: Side, known: EventFlags) -> Token {
         self.next_serial = self.next_serial.wrapping_add(1);
         let source = Source {
             serial: self.next_serial,
@@ -93,6 +95,9 @@ impl Sources {
             waiters: [Waiter { wanted: EventFlags::empty(), task: FOREIGN }; 2],
             foreign: None,
             socket,
+            peer,
+            is_roomy: false,
+            is_ending: false,
             has_reader: false,
             ahead: 0,
             error: None,
@@ -126,7 +131,7 @@ impl Sources {
         let Some(source) = self.find(token) else { return false };
         source.known |= flags;
         let is_usual = !source.known.intersects(INPUT_ENDED | EventFlags::PRI);
-        source.known.set(ROOMY, is_usual && flags.contains(EventFlags::OUT));
+        source.is_roomy = is_usual && flags.contains(EventFlags::OUT);
         let mut is_read_soon =
             source.waiters[0].wanted.intersects(flags) && mem::take(&mut source.has_reader);
         for waiter in source.waiters.iter_mut().filter(|waiter| waiter.wanted.intersects(flags)) {
@@ -137,6 +142,12 @@ impl Sources {
             }
         }
         is_read_soon && is_usual && !source.known.contains(AHEAD)
+    }
+
+    /// Wakes whoever has been held back by the socket's arrears.
+    pub(super) fn resume_output(&mut self, token: Token, foreign: &mut Vec<Waker>) {
+        self.note(token, EventFlags::OUT, foreign);
+        self.find(token).into_iter().for_each(|source| source.is_roomy = false);
     }
 
     /// Makes the `recv` that the socket's task is about to ask for.
@@ -191,6 +202,11 @@ impl Source {
         let waiter = &mut self.waiters[usize::from(is_output)];
         *waiter = Waiter { wanted: waiter.wanted | flags, task: task.unwrap_or(FOREIGN) };
     }
+}
+
+/// `None` if the socket has left this loop.
+pub(super) fn with<R>(token: Token, visit: impl FnOnce(&mut Source) -> R) -> Option<R> {
+    SOURCES.with_borrow_mut(|sources| sources.find(token).map(visit))
 }
 
 pub(super) fn leave() {

@@ -167,10 +167,10 @@ pub(super) fn queue(task: u32) -> bool {
 }
 
 pub(super) fn take_waits() -> Waits {
-    TASKS.with_borrow_mut(|tasks| mem::take(&mut tasks.waits))
+    TASKS.with_borrow_mut(|tasks| mem::replace(&mut tasks.waits, Waits::NONE))
 }
 
-/// Runs the turn that `began` then, and tells whether tasks are still queued.
+/// Runs the turn that `began` then, sends what it posts, and tells whether tasks are still queued.
 #[inline]
 pub(super) fn run_queued(began: Instant) -> bool {
     TASKS.with_borrow_mut(|tasks| {
@@ -178,13 +178,14 @@ pub(super) fn run_queued(began: Instant) -> bool {
         tasks.prefetch_next();
     });
     CLOCK.set(Clock::Read(began));
-    let has_work = run_rounds();
+    run_rounds();
     CLOCK.set(Clock::Outside);
-    has_work
+    outbox::flush();
+    TASKS.with_borrow(|tasks| !(tasks.queue.is_empty() && tasks.background.is_empty()))
 }
 
 #[inline]
-fn run_rounds() -> bool {
+fn run_rounds() {
     let queued = || TASKS.with_borrow(|tasks| tasks.queue.len());
     let (mut count, mut polls) = (queued(), 0);
     for _ in 0..ROUNDS_PER_TURN {
@@ -200,18 +201,16 @@ fn run_rounds() -> bool {
             break;
         }
     }
-    if TASKS.with_borrow(|tasks| tasks.background.is_empty()) {
-        return count > 0;
+    if TASKS.with_borrow(|tasks| !tasks.background.is_empty()) {
+        run_background(BACKGROUND_POLLS + polls / POLLS_PER_BACKGROUND_POLL);
     }
-    run_background(BACKGROUND_POLLS + polls / POLLS_PER_BACKGROUND_POLL)
 }
 
 #[inline(never)]
-fn run_background(polls: usize) -> bool {
+fn run_background(polls: usize) {
     // The others' writes don't wait behind these either.
     outbox::flush();
     (0..polls).for_each(|_| run_next(|tasks| &mut tasks.background));
-    TASKS.with_borrow(|tasks| !(tasks.queue.is_empty() && tasks.background.is_empty()))
 }
 
 #[inline]

@@ -96,7 +96,7 @@ impl Stream {
         buffer.poll_drain(|bytes| self.poll_write(context, bytes))
     }
 
-    /// What this reports as written is with the kernel before the loop's turn ends.
+    /// What this reports as written is offered to the kernel before the loop's turn ends.
     ///
     /// Under TLS, bytes that it was pending on may be partly sent. The next write must start with
     /// the same bytes, and fails otherwise.
@@ -245,8 +245,7 @@ impl Stream {
     /// For a connection that is given up. A close would wait behind output that the peer is not
     /// taking, so the peer would go on counting the connection, and get that output much later.
     pub fn reset_if_backed_up(&mut self) {
-        self.flush();
-        if kernel_queue::has_unsent(self.socket.descriptor.as_fd()) {
+        if !self.socket.flush() || kernel_queue::has_unsent(self.socket.descriptor.as_fd()) {
             self.reset();
         }
     }
