@@ -6,12 +6,12 @@
 mod forward;
 
 use std::borrow::Borrow;
-use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::Waker;
 
+use foldhash::HashSet;
 pub(crate) use forward::{Forwarder, Origin};
 use stillwell_runtime::net::prefetch;
 use strum::{IntoStaticStr, VariantArray};

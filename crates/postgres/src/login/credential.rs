@@ -37,7 +37,7 @@ impl Credential {
         match (self, other) {
             (Self::Password(one), Self::Password(other)) => same_secret(&one.text, &other.text),
             (Self::Md5(one), Self::Md5(other)) => same_secret(one.as_bytes(), other.as_bytes()),
-            (Self::Scram(one), Self::Scram(other)) => one.verifier().accepts(other),
+            (Self::Scram(one), Self::Scram(other)) => one.is_same_as(other),
             _ => false,
         }
     }

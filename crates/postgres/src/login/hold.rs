@@ -26,7 +26,9 @@ pub(super) async fn while_paused(
         let latest = client.card.renewal::<Listener>();
         let listener = latest.as_deref().unwrap_or(first);
         // The refusal of a database comes later, after that of a client which no rule allows.
-        let target = Target::of(listener, asked).ok();
+        let target = Target::servers_of(listener, &asked.database)
+            .filter(|servers| servers.backend.has_pauses())
+            .and_then(|_| Target::of(listener, asked).ok());
         let is_paused =
             |it: &Target| it.servers.backend.is_paused(&it.terms.pool_name(&it.names.user));
         let Some(target) = target.filter(is_paused) else {

@@ -20,7 +20,7 @@ pub(crate) enum Packet {
 }
 
 /// Who logs in where. Server connections with the same names are interchangeable.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Names {
     pub(crate) database: Vec<u8>,
     pub(crate) user: Vec<u8>,

@@ -25,15 +25,10 @@ pub(super) struct Forced {
 
 impl Target {
     pub(crate) fn of(listener: &Listener, asked: &Names) -> Result<Self, Failure> {
-        let (rules, config) = (&listener.rules, &listener.config);
-        let is_served = config.other_databases == OtherDatabases::Allow
-            || rules.names_database(&asked.database);
-        let database = rules.database(&asked.database);
-        let servers = database.and_then(|it| it.servers.as_ref()).or(listener.servers.as_ref());
-        let servers =
-            servers.filter(|_| is_served).ok_or_else(|| unknown_database(&asked.database))?;
+        let servers = Self::servers_of(listener, &asked.database)
+            .ok_or_else(|| unknown_database(&asked.database))?;
         let mut target = Self::plain(servers, asked.clone());
-        if let Some(database) = database {
+        if let Some(database) = listener.rules.database(&asked.database) {
             target.names.database.clone_from(database.dbname.as_ref().unwrap_or(&asked.database));
             target.directory.clone_from(&database.directory);
             target.terms.connect_query.clone_from(&database.connect_query);
@@ -43,13 +38,22 @@ impl Target {
                 target.terms.forces_user = true;
             }
         }
-        if config.auth == Auth::Any && target.forced.is_none() {
+        if listener.config.auth == Auth::Any && target.forced.is_none() {
             return Err(Failure::new(Reason::NotAllowed, "this database has no user of its own")
                 .with_hint(
                     "With auth = \"any\", a database's table must name the user that servers see.",
                 ));
         }
         Ok(target)
+    }
+
+    /// `None` if the listener doesn't serve that database.
+    pub(super) fn servers_of<'a>(listener: &'a Listener, asked: &[u8]) -> Option<&'a Arc<Servers>> {
+        let Listener { rules, config, servers, .. } = listener;
+        let is_served =
+            config.other_databases == OtherDatabases::Allow || rules.names_database(asked);
+        let own = rules.database(asked).and_then(|database| database.servers.as_ref());
+        own.or(servers.as_ref()).filter(|_| is_served)
     }
 
     fn plain(servers: &Arc<Servers>, names: Names) -> Self {

@@ -1,9 +1,9 @@
 //! What is remembered about one database and user, so that logins need no server.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use tokio::sync::watch;
 
 use crate::failure::Failure;

@@ -71,14 +71,11 @@ impl Identity {
 /// Parts a client's startup parameters into those that are fixed at login, and those that can be
 /// replayed on any connection.
 pub(crate) fn part_fixed(settings: &Settings) -> (Settings, Cow<'_, Settings>) {
+    if settings.iter().all(|(name, _)| !FIXED_SETTINGS.contains(&name)) {
+        return (Settings::default(), Cow::Borrowed(settings));
+    }
     let last_values =
         FIXED_SETTINGS.into_iter().filter_map(|name| Some((name, settings.get(name)?)));
-    let fixed: Settings = last_values.collect();
-    if fixed.is_empty() {
-        return (fixed, Cow::Borrowed(settings));
-    }
-    (
-        fixed,
-        Cow::Owned(settings.iter().filter(|(name, _)| !FIXED_SETTINGS.contains(name)).collect()),
-    )
+    let others = settings.iter().filter(|(name, _)| !FIXED_SETTINGS.contains(name));
+    (last_values.collect(), Cow::Owned(others.collect()))
 }

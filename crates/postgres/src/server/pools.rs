@@ -1,6 +1,6 @@
 //! A backend's pools, one for each database and user, made on demand and forgotten when unused.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -31,7 +31,7 @@ pub(crate) struct Pools {
     backend: Arc<Backend<Driver>>,
     /// By their names on the servers. Handles are made only under this lock, so a stock that has no
     /// other here is not in use, and no two stocks ever are alike.
-    by_names: Mutex<HashMap<Names, Family>>,
+    by_names: Mutex<BTreeMap<Names, Family>>,
     /// The leases of the stocks that have been forgotten.
     former_uses: BySlot<AtomicU64>,
     /// Families and stocks that were made since the last cull. It changes under the lock.
@@ -153,7 +153,7 @@ impl Pools {
     }
 
     /// Names that no server knows go first, so that strangers can't push the others out.
-    fn cull(&self, by_names: &mut HashMap<Names, Family>) {
+    fn cull(&self, by_names: &mut BTreeMap<Names, Family>) {
         self.newcomers.store(0, Ordering::Relaxed);
         by_names.retain(|_, family| self.prune(family, family.size() > FAMILY_LIMIT));
         if by_names.values().map(Family::size).sum::<usize>() <= LIMIT {

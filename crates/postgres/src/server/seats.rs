@@ -2,7 +2,7 @@
 //!
 //! All are counted, so that a limit which a reload brings is exact from the start.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use crate::failure::{Failure, Reason};
@@ -17,9 +17,9 @@ pub(crate) struct Register(Mutex<Counts>);
 /// None has an entry without a client.
 #[derive(Default)]
 struct Counts {
-    users: HashMap<Name, u32>,
-    databases: HashMap<Name, u32>,
-    parties: HashMap<Names, (Arc<Party>, u32)>,
+    users: BTreeMap<Name, u32>,
+    databases: BTreeMap<Name, u32>,
+    parties: BTreeMap<Names, (Arc<Party>, u32)>,
 }
 
 /// The clients that have asked for the same names.
@@ -41,11 +41,19 @@ impl Register {
         let Counts { users, databases, parties } = &mut *lock(&self.0);
         check_room(users, &asked.user, user_limit, ["role", "user"])?;
         check_room(databases, &asked.database, database_limit, ["database"; 2])?;
-        *users.entry(asked.user.clone()).or_default() += 1;
-        *databases.entry(asked.database.clone()).or_default() += 1;
-        let (party, count) = parties.entry(asked.clone()).or_insert_with(|| {
-            (Arc::new(Party { asked: asked.clone(), register: Arc::clone(self) }), 0)
-        });
+        for (counts, name) in [(users, &asked.user), (databases, &asked.database)] {
+            match counts.get_mut(name) {
+                Some(count) => *count += 1,
+                None => _ = counts.insert(name.clone(), 1),
+            }
+        }
+        let (party, count) = match parties.get_mut(asked) {
+            Some(known) => known,
+            None => {
+                let party = Party { asked: asked.clone(), register: Arc::clone(self) };
+                parties.entry(asked.clone()).or_insert((Arc::new(party), 0))
+            }
+        };
         *count += 1;
         Ok(Seat(Arc::clone(party)))
     }
@@ -53,7 +61,7 @@ impl Register {
 
 /// `kind` is the server's word, and `table` the configuration's.
 fn check_room(
-    counts: &HashMap<Name, u32>,
+    counts: &BTreeMap<Name, u32>,
     name: &[u8],
     limit: Option<u32>,
     [kind, table]: [&str; 2],

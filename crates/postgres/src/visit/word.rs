@@ -1,9 +1,11 @@
 //! Names that many clients have in common, kept once.
 
 use std::cell::RefCell;
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
+
+use foldhash::fast::FixedState;
 
 const PLACES: usize = 256;
 
@@ -17,12 +19,10 @@ pub(super) struct Word(Rc<String>);
 
 impl Word {
     pub(super) fn new(bytes: &[u8]) -> Self {
-        let (text, mut hasher) = (String::from_utf8_lossy(bytes), DefaultHasher::new());
-        hasher.write(bytes);
         RECENT.with_borrow_mut(|recent| {
-            let place = &mut recent[hasher.finish() as usize % PLACES];
-            Self(place.upgrade().filter(|known| **known == text).unwrap_or_else(|| {
-                let new = Rc::new(text.into_owned());
+            let place = &mut recent[FixedState::default().hash_one(bytes) as usize % PLACES];
+            Self(place.upgrade().filter(|known| known.as_bytes() == bytes).unwrap_or_else(|| {
+                let new = Rc::new(String::from_utf8_lossy(bytes).into_owned());
                 *place = Rc::downgrade(&new);
                 new
             }))

@@ -42,6 +42,11 @@ impl<D: Driver> Backend<D> {
         self.visit(|pool, call| pool.resume(call, key));
     }
 
+    /// If not, no pool [is paused](Self::is_paused).
+    pub fn has_pauses(&self) -> bool {
+        self.pauses.borrow().is_some()
+    }
+
     /// Whether an operator has paused the pools of that name. The default name is paused only if
     /// the whole backend is.
     pub fn is_paused(&self, name: &PoolName) -> bool {

@@ -139,6 +139,10 @@ impl Keys {
         }
     }
 
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.client_key.ct_eq(&other.client_key).into()
+    }
+
     pub(crate) fn verifier(&self) -> Verifier {
         let stored_key = stored_key(&self.client_key);
         Verifier { salting: self.salting.clone(), stored_key, server_key: self.server_key }
