@@ -179,6 +179,15 @@ impl Socket {
     }
 
     #[inline]
+    pub(crate) fn poll_flush(&self, context: &mut Context<'_>) -> Poll<()> {
+        if self.flush() {
+            return Poll::Ready(());
+        }
+        self.registration.wait_for_arrears(context);
+        Poll::Pending
+    }
+
+    #[inline]
     fn has_posted(&self) -> bool {
         Arc::strong_count(&self.descriptor) > 1
     }
@@ -189,10 +198,7 @@ impl Socket {
         context: &mut Context<'_>,
         send: impl Fn(&OwnedFd) -> Result<usize, Errno>,
     ) -> Poll<io::Result<usize>> {
-        if !self.flush() {
-            self.registration.wait_for_arrears(context);
-            return Poll::Pending;
-        }
+        ready!(self.poll_flush(context));
         self.registration.forget_room();
         loop {
             match send(&self.descriptor) {

@@ -221,6 +221,15 @@ fn a_posted_write_that_the_kernel_refuses_waits_and_so_does_all_that_follows() {
         stillwell_net::spawn(async move { stream.write_all(b" two").await.unwrap() });
         assert_eq!(words_of(peer).await.unwrap(), "one two");
 
+        let Pair { mut stream, peer } = refused("moved").await;
+        assert!(stream.move_here().is_err());
+        stillwell_net::spawn(async move {
+            stream.flushed().await;
+            stream.move_here().unwrap();
+            stream.write_all(b" on").await.unwrap();
+        });
+        assert_eq!(words_of(peer).await.unwrap(), "moved on");
+
         let Pair { mut stream, peer } = refused("shut").await;
         stream.shutdown();
         assert_eq!(words_of(peer).await.unwrap(), "shut");

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll, ready};
 
-use stillwell_runtime::net::{Buffer, Pipe};
+use stillwell_runtime::net::{Buffer, Pipe, Stream};
 
 use super::{Amend, Compressor, Upload};
 use crate::channel::Channel;
@@ -90,6 +90,10 @@ impl Download {
             return Poll::Ready(Ok(()));
         }
         self.skip_herald();
+        // The kernel must have it all before the death of this process may be an orderly close.
+        if self.ends_by_close() {
+            client.socket().into_iter().for_each(Stream::write_next_at_once);
+        }
         let before = self.in_hand();
         let result = match (client, &mut self.pipe) {
             (Channel::Socket(socket), Some(pipe)) => pipe.poll_drain(context, socket),

@@ -46,7 +46,7 @@ impl Stream {
     /// Moves a server's socket from another worker to the calling one.
     ///
     /// What the other worker knew of it is lost, so the next read makes a real `recv`. That worker
-    /// must have [flushed](Self::flush) it, and no task there may still wait to read it.
+    /// must have [flushed](Self::flushed) it, and no task there may still wait to read it.
     pub fn move_here(&mut self) -> io::Result<()> {
         self.socket.move_here()
     }
@@ -112,10 +112,15 @@ impl Stream {
         }
     }
 
-    /// Hands the kernel at once what has been written.
+    /// Offers the kernel at once what has been written.
     #[inline]
     pub fn flush(&mut self) {
         self.socket.flush();
+    }
+
+    /// Like [`Self::flush`], but waits for a kernel that is short of memory.
+    pub async fn flushed(&mut self) {
+        poll_fn(|context| self.socket.poll_flush(context)).await;
     }
 
     /// Has the next write made at once, for a caller that must know if none of it has left.

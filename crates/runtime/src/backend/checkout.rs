@@ -156,7 +156,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
         }
     }
 
-    /// Fails when the kernel has no memory for another epoll entry.
+    /// Fails when the kernel lacks memory, for another epoll entry or for what was last written.
     fn move_socket(&self, connection: &mut Connection<D>) -> bool {
         self.backend.stats.takeovers.count();
         connection.stream.socket().is_none_or(|socket| socket.move_here().is_ok())

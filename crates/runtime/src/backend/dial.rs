@@ -90,7 +90,15 @@ impl<D: Driver> Backend<D> {
             .connect_or_shed(key.server(), claim, is_swamped)
             .await
             .map_err(DialError::Connect)?;
-        self.driver.greet(key.server(), key.identity(), stream).await.map_err(DialError::Refused)
+        let greeting = self.driver.greet(key.server(), key.identity(), stream);
+        let mut greeted = greeting.await.map_err(DialError::Refused)?;
+        // Another worker may be the first to have it.
+        if let Greeted::Exclusive(link, _) = &mut greeted
+            && let Some(stream) = link.socket()
+        {
+            stream.flushed().await;
+        }
+        Ok(greeted)
     }
 
     fn finish_dial(&self, dial: Dial<Carried<D>>, opened: Result<Greeted<D>, Failure<D>>) {
@@ -98,8 +106,6 @@ impl<D: Driver> Backend<D> {
             Ok(Greeted::Multiplexed(connection)) => self.add_multiplexed(dial, connection),
             Ok(Greeted::Exclusive(mut stream, state)) => {
                 let (key, mut id) = (Arc::clone(&dial.key), 0);
-                // Another worker may be the first to have it.
-                stream.socket().into_iter().for_each(Stream::flush);
                 let is_tls = stream.socket().is_some_and(|socket| socket.is_tls());
                 let tag = self.tag(&key, contain(|| D::process(&state)).flatten(), is_tls);
                 self.visit(|pool, call| {
