@@ -152,3 +152,42 @@ fn a_connection_is_asked_nothing_more_once_it_has_fallen_out_of_step_over_the_ca
     server.send(&[&message(b'E', "SERROR\0C42501\0\0"), DONE, READY]);
     assert!(!server.until('Q').contains('Q'));
 }
+
+fn tags_to_sync(server: &mut Wire) -> String {
+    let tags = std::iter::from_fn(|| server.receive()).map(|(tag, _)| char::from(tag));
+    tags.take_while(|&tag| tag != 'S').collect()
+}
+
+/// A cancel or a conflict with recovery can hit any message, though hardly ever this one.
+#[test]
+fn an_error_for_the_close_that_stands_for_a_repeated_parse_leaves_no_unnamed_statement() {
+    const PARSED: &[u8] = b"1\0\0\0\x04";
+    let backend = "prepare_repeated = true\nrepeated_lifetime = '1h'";
+    let (play, mut clients) = Play::with_clients(1, "", backend);
+    let client = &mut clients[0];
+    let mut server = play.ask(client);
+    server.send(&[DONE, READY]);
+    client.ready();
+    let batch = [&parse("", "select 1")[..], &bind(""), &execute(0), SYNC];
+    for _ in 0..2 {
+        client.send(&batch);
+        for tag in tags_to_sync(&mut server).bytes() {
+            match tag {
+                b'P' => server.send(&[PARSED]),
+                b'D' => server.send(&[&message(b't', "\0\0"), COLUMNS]),
+                b'B' => server.send(&[&message(b'2', "")]),
+                b'E' => server.send(&[DONE]),
+                _ => server.send(&[&message(b'3', "")]),
+            };
+        }
+        server.send(&[READY]);
+        assert_eq!(client.ready(), "1 2 C ZI");
+    }
+    client.send(&batch);
+    assert_eq!(tags_to_sync(&mut server), "CBE");
+    server.send(&[&message(b'E', "SERROR\0VERROR\0C57014\0Mcancelled\0\0"), READY]);
+    assert_eq!(client.ready(), "ERROR:57014 ZI");
+
+    client.send(&[&bind(""), &execute(0), SYNC]);
+    assert_eq!(tags_to_sync(&mut server), "CBE");
+}
