@@ -4,6 +4,7 @@
 //! than the event does. A short delay lets one wake-up serve several. It is taken only where tasks wait
 //! much longer for their peers anyway, so that it adds little to any wait.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 /// A delay is at most this part of the tasks' usual wait. An event meets half of it on average.
@@ -41,14 +42,14 @@ impl Waits {
 
 pub(super) struct Pace {
     judged: Instant,
-    /// What the last period has called for.
-    advice: Option<Duration>,
+    /// The last delay that a period has called for.
+    last_advice: Duration,
     delay: Option<Duration>,
 }
 
 impl Pace {
     pub(super) fn new(now: Instant) -> Self {
-        Self { judged: now, advice: None, delay: None }
+        Self { judged: now, last_advice: Duration::ZERO, delay: None }
     }
 
     /// For the end of the turn that began `now`. `take_waits` gives those since its last call.
@@ -63,10 +64,11 @@ impl Pace {
             return None;
         }
         if now >= self.judged + DELAYS_PER_PERIOD * self.delay.unwrap_or_default().max(BRIEF) {
+            let advice = judge(take_waits(), now - self.judged, longest);
             // The first waits of a surge are its clients' idle times, so a long delay needs two periods.
-            let confirmed = self.advice.unwrap_or_default().max(BRIEF);
-            self.advice = judge(take_waits(), now - self.judged, longest);
-            (self.delay, self.judged) = (self.advice.map(|delay| delay.min(confirmed)), now);
+            self.delay =
+                advice.map(|it| it.min(mem::replace(&mut self.last_advice, it).max(BRIEF)));
+            self.judged = now;
         }
         self.delay
     }
