@@ -61,20 +61,27 @@ impl Request {
     }
 }
 
-/// Its key is inline, since every idle client has one.
+/// Every idle client has one, so what few of them need is boxed.
 struct Mailbox {
     process: u32,
-    secret: [u8; 32],
-    secret_length: u8,
+    secret: Secret,
     task: Waker,
     /// Spares the task the lock.
     flagged: AtomicBool,
-    request: Mutex<Option<Request>>,
+    request: Mutex<Option<Box<Request>>>,
+}
+
+enum Secret {
+    Short([u8; 4]),
+    Long(Box<[u8; 32]>),
 }
 
 impl Mailbox {
     fn secret(&self) -> &[u8] {
-        &self.secret[..self.secret_length.into()]
+        match &self.secret {
+            Secret::Short(bytes) => bytes,
+            Secret::Long(bytes) => &**bytes,
+        }
     }
 }
 
@@ -110,7 +117,7 @@ async fn deliver(key: CancelKey) -> Outcome {
     let (sender, answer) = oneshot::channel();
     match &mut *lock(&mailbox.request) {
         Some(earlier) if !earlier.0.is_closed() => return Outcome::Duplicate,
-        place => *place = Some(Request(sender)),
+        place => *place = Some(Box::new(Request(sender))),
     }
     mailbox.flagged.store(true, Ordering::Release);
     mailbox.task.wake_by_ref();
@@ -124,15 +131,18 @@ pub(crate) struct Registration(Arc<Mailbox>);
 impl Registration {
     /// `task` is woken for each request. The key is as long as a server's would be in `version`.
     pub(crate) fn new(task: Waker, version: Version) -> Self {
-        let secret_length = if version >= Version::LATEST { 32 } else { 4 };
+        let secret = if version >= Version::LATEST {
+            Secret::Long(Box::new(rand::random()))
+        } else {
+            Secret::Short(rand::random())
+        };
         loop {
             // Clients read the process id as a positive signed number.
             let process = rand::random_range(1..=i32::MAX as u32);
             let mut listed = lock(shard(process));
             if !listed.contains(&process) {
-                let (secret, (flagged, request)) = (rand::random(), Default::default());
-                let mailbox =
-                    Arc::new(Mailbox { process, secret, secret_length, task, flagged, request });
+                let (flagged, request) = Default::default();
+                let mailbox = Arc::new(Mailbox { process, secret, task, flagged, request });
                 listed.insert(Listed(Arc::clone(&mailbox)));
                 return Self(mailbox);
             }
@@ -161,7 +171,7 @@ impl Registration {
         if !(flagged.load(Ordering::Relaxed) && flagged.swap(false, Ordering::Acquire)) {
             return None;
         }
-        lock(&self.0.request).take().filter(|request| !request.0.is_closed())
+        lock(&self.0.request).take().map(|request| *request).filter(|it| !it.0.is_closed())
     }
 }
 
@@ -173,4 +183,14 @@ impl Drop for Registration {
 
 fn shard(process: u32) -> &'static Shard {
     &CLIENTS[process as usize % SHARDS]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mailbox_of_an_idle_client_is_small() {
+        assert!(size_of::<Mailbox>() <= 56, "{}", size_of::<Mailbox>());
+    }
 }
