@@ -38,10 +38,11 @@ pub enum Error {
 /// It lies below the range that the kernel hands out, so that no outgoing connection takes it
 /// before it is bound, or while its server restarts.
 pub fn free_port() -> io::Result<u16> {
-    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
-    let mut attempts = 1..100;
+    const PORTS: u32 = 20_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..PORTS).into());
+    let mut attempts = 1..PORTS;
     loop {
-        let port = 12_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+        let port = 12_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % PORTS) as u16;
         // It doesn't listen, so it is in nobody's way even if a child has it until its exec.
         let probe =
             socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;

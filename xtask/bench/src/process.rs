@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 /// Its input closes however this process ends. The last line lists the groups that are left.
@@ -129,9 +129,8 @@ impl Process {
     pub(crate) fn answer(&mut self) -> Result<Vec<f64>> {
         let mut line = String::new();
         let output = self.child.stdout.as_mut().context("it gives no answers")?;
-        if BufReader::new(output).read_line(&mut line)? == 0 {
-            bail!(self.complaint("has ended"));
-        }
+        BufReader::new(output).read_line(&mut line)?;
+        ensure!(line.ends_with('\n'), self.complaint("has ended"));
         Ok(line.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
     }
 
