@@ -1,5 +1,6 @@
 //! Servers that break the protocol. Each test plays one.
 
+mod cancels;
 mod logins;
 mod replies;
 

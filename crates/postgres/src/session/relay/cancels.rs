@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::Relay;
+use super::{Relay, Stop};
 use crate::cancel;
 use crate::wire::tag::IDLE;
 
@@ -30,6 +30,18 @@ impl Relay<'_> {
             request.answer(cancel::Outcome::Idle);
         }
         true
+    }
+
+    /// Whether the client has sent more, which a cancel could strike. That waits for the cancel,
+    /// which has a deadline of its own, or else for another connection if the client may have one.
+    #[inline]
+    pub(super) fn is_behind_cancel(&mut self) -> bool {
+        match self.cancel {
+            Cancel::None => false,
+            _ if self.session.upstream.waiting().is_empty() => false,
+            Cancel::InFlight(_) => true,
+            Cancel::Lost => self.next_stop() == Some(Stop::Release),
+        }
     }
 
     /// The client has left or cancelled. If it had work under way, the queues hear of it.

@@ -168,8 +168,10 @@ impl<'a> Relay<'a> {
             self.check_tether(context)?;
         }
         loop {
+            let is_held_back = self.is_behind_cancel();
             let pause = match self.session.upstream.waiting() {
                 [] => Pause::NeedsBytes,
+                _ if is_held_back => Pause::NeedsReplies,
                 _ if self.asks_for_report() => return Poll::Ready(Ok(Stop::Report)),
                 _ => self.conversation.hear_client(&mut sides(self.session, &mut self.lease))?,
             };
@@ -198,7 +200,7 @@ impl<'a> Relay<'a> {
                 || self.take_notifications(context)?
                 || self.pause(context).map(|()| false)?
                 || self.watch_fragment(context).map(|()| false)?
-                || self.watch_clock(context, pause)?)
+                || !is_held_back && self.watch_clock(context, pause)?)
             {
                 return Poll::Pending;
             }
