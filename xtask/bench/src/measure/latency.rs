@@ -6,11 +6,9 @@ use super::Sample;
 use crate::load::Clients;
 use crate::proxy::{Program, Proxy, Setup};
 use crate::rig::Rig;
-use crate::statistics::percentile;
+use crate::statistics::median;
 
 const BURST_SECONDS: f64 = 0.5;
-/// A shared machine stalls in about half of all bursts, so their median tells only of luck.
-const CALM_PERCENT: usize = 25;
 
 /// With a `share`, all get the same rate: that share of what the slowest can reach.
 pub(super) fn p99(
@@ -38,7 +36,5 @@ pub(super) fn p99(
         }
     }
     let lanes = lanes.into_iter();
-    Ok(lanes
-        .map(|(_, proxy, tails)| Sample::new(proxy.program, &[percentile(tails, CALM_PERCENT)]))
-        .collect())
+    Ok(lanes.map(|(_, proxy, tails)| Sample::new(proxy.program, &[median(tails)])).collect())
 }
