@@ -26,7 +26,8 @@ pub(super) async fn while_paused(
         let latest = client.card.renewal::<Listener>();
         let listener = latest.as_deref().unwrap_or(first);
         // The refusal of a database comes later, after that of a client which no rule allows.
-        let target = Target::servers_of(listener, &asked.database)
+        let target = Target::look_up(listener, &asked.database)
+            .map(|(servers, _)| servers)
             .filter(|servers| servers.backend.has_pauses())
             .and_then(|_| Target::of(listener, asked).ok());
         let is_paused =

@@ -7,7 +7,7 @@ use stillwell_config::postgres::{Auth, OtherDatabases};
 use super::{Credential, Names};
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
-use crate::server::{Pool, Servers, Terms};
+use crate::server::{DatabaseRule, Pool, Servers, Terms};
 
 pub(crate) struct Target {
     pub(crate) servers: Arc<Servers>,
@@ -25,10 +25,10 @@ pub(super) struct Forced {
 
 impl Target {
     pub(crate) fn of(listener: &Listener, asked: &Names) -> Result<Self, Failure> {
-        let servers = Self::servers_of(listener, &asked.database)
+        let (servers, database) = Self::look_up(listener, &asked.database)
             .ok_or_else(|| unknown_database(&asked.database))?;
         let mut target = Self::plain(servers, asked.clone());
-        if let Some(database) = listener.rules.database(&asked.database) {
+        if let Some(database) = database {
             target.names.database.clone_from(database.dbname.as_ref().unwrap_or(&asked.database));
             target.directory.clone_from(&database.directory);
             target.terms.connect_query.clone_from(&database.connect_query);
@@ -47,13 +47,17 @@ impl Target {
         Ok(target)
     }
 
-    /// `None` if the listener doesn't serve that database.
-    pub(super) fn servers_of<'a>(listener: &'a Listener, asked: &[u8]) -> Option<&'a Arc<Servers>> {
+    /// A database's backend and its table. `None` if the listener doesn't serve it.
+    pub(super) fn look_up<'a>(
+        listener: &'a Listener,
+        asked: &[u8],
+    ) -> Option<(&'a Arc<Servers>, Option<&'a DatabaseRule>)> {
         let Listener { rules, config, servers, .. } = listener;
         let is_served =
             config.other_databases == OtherDatabases::Allow || rules.names_database(asked);
-        let own = rules.database(asked).and_then(|database| database.servers.as_ref());
-        own.or(servers.as_ref()).filter(|_| is_served)
+        let database = rules.database(asked);
+        let own = database.and_then(|database| database.servers.as_ref());
+        Some((own.or(servers.as_ref()).filter(|_| is_served)?, database))
     }
 
     fn plain(servers: &Arc<Servers>, names: Names) -> Self {

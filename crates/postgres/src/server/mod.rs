@@ -42,7 +42,7 @@ pub(crate) use identity::{Terms, part_fixed};
 pub(crate) use pool::Pool;
 pub(crate) use pools::Pools;
 pub(crate) use portions::Divider;
-pub(crate) use rules::Rules;
+pub(crate) use rules::{DatabaseRule, Rules};
 pub(crate) use seats::Seat;
 pub(crate) use site::Sites;
 use stillwell_runtime::net::{self, Deadline};
