@@ -40,8 +40,8 @@ pub use descriptors::{
     reserve_descriptors,
 };
 pub use event_loop::{
-    Background, EventLoop, Handle, Task, block_on, enter_background, now, poll_share, spawn,
-    yield_now,
+    Background, EventLoop, Handle, Task, block_on, enter_background, note_lease, now, poll_share,
+    spawn, yield_now,
 };
 pub use heap::release_free_pages;
 pub use host::{host_name, interfaces, user_name};

@@ -58,6 +58,23 @@ pub enum Wait {
     Paused,
 }
 
+impl Wait {
+    /// Whether others hold all that a limit allows.
+    pub fn is_at_limit(self) -> bool {
+        use Wait::*;
+        match self {
+            Connecting | DialLimit | BackOff | FirstCheck | NoServer | Paused => false,
+            PoolConnectionLimit
+            | DatabaseConnectionLimit
+            | UserConnectionLimit
+            | ServerConnectionLimit
+            | BackendConnectionLimit
+            | ServerLeaseLimit
+            | BackendLeaseLimit => true,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum DialReason {

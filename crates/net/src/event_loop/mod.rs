@@ -30,6 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use clock::now;
 pub(crate) use outbox::flush as flush_outbox;
+pub use pace::note_lease;
 pub(crate) use registration::{Readiness, Registration};
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;

@@ -4,6 +4,7 @@
 //! than the event does. A short delay lets one wake-up serve several. It is taken only where tasks wait
 //! much longer for their peers anyway, so that it adds little to any wait.
 
+use std::cell::Cell;
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,33 @@ const SHORTEST: Duration = Duration::from_micros(100);
 const FEWEST_EVENTS: f32 = 2.0;
 /// The delay is judged anew after this many of it, or of a brief one.
 const DELAYS_PER_PERIOD: u32 = 16;
+
+thread_local! {
+    static LEASES: Cell<Leases> = const { Cell::new(Leases::NONE) };
+}
+
+/// Those of server connections that have ended.
+#[derive(Clone, Copy)]
+struct Leases {
+    count: f32,
+    seconds: f32,
+    /// A client has had to wait for one at a limit.
+    are_scarce: bool,
+}
+
+impl Leases {
+    const NONE: Self = Self { count: 0.0, seconds: 0.0, are_scarce: false };
+}
+
+/// Tells the calling worker of a lease that has ended, and whether its client had waited at a limit.
+#[inline]
+pub fn note_lease(length: Duration, was_scarce: bool) {
+    let mut leases = LEASES.get();
+    leases.count += 1.0;
+    leases.seconds += length.as_secs_f32();
+    leases.are_scarce |= was_scarce;
+    LEASES.set(leases);
+}
 
 /// How long tasks have waited, each from one turn that ran it to the next.
 pub(super) struct Waits {
@@ -64,7 +92,8 @@ impl Pace {
             return None;
         }
         if now >= self.judged + DELAYS_PER_PERIOD * self.delay.unwrap_or_default().max(BRIEF) {
-            let advice = judge(take_waits(), now - self.judged, longest);
+            let leases = LEASES.replace(Leases::NONE);
+            let advice = judge(take_waits(), leases, now - self.judged, longest);
             // The first waits of a surge are its clients' idle times, so a long delay needs two periods.
             self.delay =
                 advice.map(|it| it.min(mem::replace(&mut self.last_advice, it).max(BRIEF)));
@@ -75,10 +104,16 @@ impl Pace {
 }
 
 #[inline(never)]
-fn judge(waits: Waits, period: Duration, longest: Duration) -> Option<Duration> {
-    let Waits { count, haste } = waits;
+fn judge(waits: Waits, leases: Leases, period: Duration, longest: Duration) -> Option<Duration> {
+    let Waits { mut count, haste } = waits;
     let part = |share: f32| Duration::from_micros((share * count / haste) as u64);
-    let delay = part(SHARE_OF_WAIT).min(BRIEF).max(part(SHARE_OF_LONG_WAIT)).min(longest);
+    let mut delay = part(SHARE_OF_WAIT).min(BRIEF).max(part(SHARE_OF_LONG_WAIT)).min(longest);
+    // A connection that clients queue for lies idle during a delay, however long they wait anyway.
+    if leases.are_scarce {
+        count = leases.count;
+        delay =
+            delay.min(Duration::from_micros((SHARE_OF_WAIT * 1e6 * leases.seconds / count) as u64));
+    }
     let events = count * delay.div_duration_f32(period);
     (delay >= SHORTEST && events >= FEWEST_EVENTS).then_some(delay)
 }
@@ -90,11 +125,31 @@ mod tests {
     const LONGEST: Duration = Duration::from_millis(2);
     const PERIOD: Duration = Duration::from_millis(4);
 
-    /// In microseconds, after periods with so many waits of each length.
-    fn delay_after(waits: &[(u32, u32)]) -> Option<u128> {
+    /// So many of each length.
+    fn all_of(waits: &[(u32, u32)]) -> Waits {
         let mut all = Waits::NONE;
         waits.iter().for_each(|&(count, length)| (0..count).for_each(|_| all.note(length)));
-        judge(all, PERIOD, LONGEST).map(|it| it.as_micros())
+        all
+    }
+
+    /// In microseconds, after periods with such waits.
+    fn delay_after(waits: &[(u32, u32)]) -> Option<u128> {
+        judge(all_of(waits), Leases::NONE, PERIOD, LONGEST).map(|it| it.as_micros())
+    }
+
+    /// Likewise, when many clients queue for so many connections, and each holds one for so long.
+    fn delay_with_queue(connections: u32, hold: u32) -> Option<u128> {
+        let (start, count) = (Instant::now(), connections * PERIOD.as_micros() as u32 / hold);
+        (0..count).for_each(|_| note_lease(Duration::from_micros(hold.into()), true));
+        let waits = || all_of(&[(count, hold), (4 * count, 50_000)]);
+        Pace::new(start).delay(start + PERIOD, LONGEST, waits).map(|it| it.as_micros())
+    }
+
+    #[test]
+    fn a_queue_for_connections_shortens_the_delay_and_ends_it_if_they_are_few() {
+        assert_eq!(delay_with_queue(32, 500), Some(166));
+        assert_eq!(delay_with_queue(32, 250), None);
+        assert_eq!(delay_with_queue(4, 500), None);
     }
 
     #[test]

@@ -37,6 +37,7 @@ pub struct Checkout<'a, 'd, D: Driver> {
     inherits_deadline: bool,
     /// With when the wait began.
     ticket: Option<(Ticket, Instant)>,
+    has_met_limit: bool,
     drops: u8,
 }
 
@@ -47,7 +48,16 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
         want: Want,
         deadline: &'d mut Deadline,
     ) -> Self {
-        Self { backend, key, want, deadline, inherits_deadline: false, ticket: None, drops: 0 }
+        Self {
+            backend,
+            key,
+            want,
+            deadline,
+            inherits_deadline: false,
+            ticket: None,
+            has_met_limit: false,
+            drops: 0,
+        }
     }
 
     /// If the caller `has_waited` already, its deadline stays where it is.
@@ -69,6 +79,7 @@ impl<'a, 'd, D: Driver> Checkout<'a, 'd, D> {
                 backend.stats.misses.count(miss);
                 backend.stats.waits.count(wait);
                 self.ticket = Some((ticket, now));
+                self.has_met_limit = wait.is_at_limit();
                 if !self.inherits_deadline {
                     self.deadline.set_after(now, self.queue_timeout());
                 }
@@ -174,7 +185,8 @@ impl<'a, D: Driver> Future for Checkout<'a, '_, D> {
             prefetch::<Connection<D>>(&granted);
             let source = granted.source();
             let is_new = !granted.is_reused() && now <= granted.idle_since() + Accept::FRESH_FOR;
-            if let Some(lease) = self.take_over(granted, now) {
+            if let Some(mut lease) = self.take_over(granted, now) {
+                lease.is_scarce = self.has_met_limit;
                 self.backend.stats.leases.count(source);
                 self.key.count_use(worker::current());
                 return Poll::Ready(Ok(lease));

@@ -17,6 +17,8 @@ pub struct Lease<'a, D: Driver> {
     /// Empty only while the lease is ending.
     held: Option<pool::Lease<Connection<D>>>,
     since: Instant,
+    /// Its client has waited at a limit, as the next probably does.
+    pub(super) is_scarce: bool,
     /// Given up after the connection, so that its next holder finds that free.
     pub(super) seat: Option<Seat<'a>>,
 }
@@ -28,7 +30,7 @@ impl<'a, D: Driver> Lease<'a, D> {
         held: pool::Lease<Connection<D>>,
         since: Instant,
     ) -> Self {
-        Self { backend, key, held: Some(held), since, seat: None }
+        Self { backend, key, held: Some(held), since, is_scarce: false, seat: None }
     }
 
     pub fn key(&self) -> &'a Key<D> {
@@ -136,7 +138,9 @@ impl<'a, D: Driver> Lease<'a, D> {
     fn note_end(&mut self) -> Instant {
         drop(self.take_wait());
         let now = stillwell_net::now();
-        self.backend.stats.service_time.record(now.saturating_duration_since(self.since));
+        let held_for = now.saturating_duration_since(self.since);
+        self.backend.stats.service_time.record(held_for);
+        stillwell_net::note_lease(held_for, self.is_scarce);
         now
     }
 

@@ -96,27 +96,32 @@ impl<D: Driver> Balanced<D> {
     ) -> Result<Lease<'_, D>, Unserved> {
         let mut had_waited = journey.stands_aside;
         loop {
-            let Seated { seat, mut has_waited, turn } = match self.choose(&journey.wish) {
-                Some(slot) => {
-                    Seated { seat: self.roster.sit(slot), has_waited: had_waited, turn: None }
-                }
-                None => match recycled(self.seat(journey, deadline, had_waited)).await {
-                    Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
-                        Err(Unserved::Unreachable)
-                    }
-                    Ok(seated) if seated.has_waited => {
-                        journey.seated = Some(Instant::now());
-                        Ok(seated)
-                    }
-                    seated => seated,
-                }?,
-            };
+            let Seated { seat, mut has_waited, has_met_limit, turn } =
+                match self.choose(&journey.wish) {
+                    Some(slot) => Seated {
+                        seat: self.roster.sit(slot),
+                        has_waited: had_waited,
+                        has_met_limit: false,
+                        turn: None,
+                    },
+                    None => match recycled(self.seat(journey, deadline, had_waited)).await {
+                        Err(Unserved::NoServer) if !journey.wish.tried.is_empty() => {
+                            Err(Unserved::Unreachable)
+                        }
+                        Ok(seated) if seated.has_waited => {
+                            journey.seated = Some(Instant::now());
+                            Ok(seated)
+                        }
+                        seated => seated,
+                    }?,
+                };
             let key = self.key(seat.slot(), lane);
             let mut want = Want { patience: Patience::None, ..want(key.identity()) };
             had_waited = loop {
                 match self.backend.checkout(key, want, deadline).after_waiting(has_waited).await {
                     Ok(mut lease) => {
                         lease.seat = Some(seat);
+                        lease.is_scarce |= has_met_limit;
                         turn.inspect(|&turn| lease.set_turn(turn));
                         if self.roster.is_crowded() {
                             lease.watch_client();

@@ -42,6 +42,7 @@ impl Roster {
 pub(super) struct Seated<'a> {
     pub(super) seat: Seat<'a>,
     pub(super) has_waited: bool,
+    pub(super) has_met_limit: bool,
     pub(super) turn: Option<Turn>,
 }
 
@@ -81,6 +82,7 @@ impl<D: Driver> Balanced<D> {
                 entered
             }))
         });
+        let mut has_met_limit = false;
         let (slot, turn) = match entered.await {
             Entered::Seated(slot) => (slot, None),
             Entered::Refused => return Err(Unserved::NoServer),
@@ -91,13 +93,14 @@ impl<D: Driver> Balanced<D> {
                     matches!(wait, Wait::ServerLeaseLimit | Wait::BackendLeaseLimit);
                 stats.misses.count(if is_metered_out { Miss::LeaseLimit } else { Miss::NoneIdle });
                 stats.waits.count(wait);
+                has_met_limit = wait.is_at_limit();
                 if !std::mem::replace(&mut has_waited, true) {
                     deadline.set_after(Instant::now(), self.backend.config().queue_timeout);
                 }
                 poll_fn(|context| waiting.poll(context, deadline)).await?
             }
         };
-        Ok(Seated { seat: roster.sit_as_told(slot), has_waited, turn })
+        Ok(Seated { seat: roster.sit_as_told(slot), has_waited, has_met_limit, turn })
     }
 }
 
