@@ -148,7 +148,10 @@ impl<'a> End<'a> {
             return Ok(false);
         }
         match self.poll_deliver(context) {
-            Poll::Pending => return Ok(false),
+            Poll::Pending => {
+                source.stream.mute();
+                return Ok(false);
+            }
             Poll::Ready(Ok(())) => {}
             // Only after a FIN does a reset give EPIPE. Either way this write has used the error up.
             Poll::Ready(Err(error)) => {

@@ -28,6 +28,7 @@ thread_local! {
     static PIPES: RefCell<Pipes> = const { RefCell::new(Pipes { spare: Vec::new(), lent: 0, was_refused: false }) };
 }
 
+#[derive(Debug)]
 struct Ends {
     outlet: OwnedFd,
     inlet: OwnedFd,
@@ -36,6 +37,7 @@ struct Ends {
 /// A queue of bytes in the kernel, borrowed from this thread's stock. Keep it only while it has some.
 ///
 /// A write to a closed socket raises SIGPIPE, which Rust's programs ignore.
+#[derive(Debug)]
 pub struct Pipe {
     /// Empty only while it is dropped.
     ends: Option<Ends>,
@@ -93,7 +95,7 @@ impl Pipe {
                 return Poll::Ready(Ok(0));
             }
             match pipe::splice(&socket.descriptor, None, inlet, None, most, SpliceFlags::NONBLOCK) {
-                Err(Errno::AGAIN) => socket.registration.read_short(),
+                Err(Errno::AGAIN) => socket.registration.read_short(&socket.descriptor),
                 moved => {
                     self.length = moved?;
                     use_share(self.length / Buffer::BLOCK);

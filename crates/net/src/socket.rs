@@ -75,7 +75,7 @@ impl Socket {
             None => match buffer.receive(&self.descriptor) {
                 Ok((count @ 1.., is_short)) => {
                     if is_short {
-                        self.registration.read_short();
+                        self.registration.read_short(&self.descriptor);
                     }
                     count
                 }
@@ -92,7 +92,8 @@ impl Socket {
     #[inline(never)]
     fn find_nothing(&self, error: Option<Errno>) -> Poll<io::Result<usize>> {
         if error == Some(Errno::AGAIN) {
-            self.registration.used_up(EventFlags::IN | EventFlags::PRI | EventFlags::ERR);
+            self.registration.used_up(EventFlags::PRI | EventFlags::ERR);
+            self.registration.read_short(&self.descriptor);
             return Poll::Pending;
         }
         Poll::Ready(self.registration.take_error().or(error).map_or(Ok(0), |it| Err(it.into())))
@@ -172,9 +173,10 @@ impl Socket {
     /// Tells whether the kernel has all that has been written, which it lacks only for want of memory.
     #[inline]
     pub(crate) fn flush(&self) -> bool {
-        if self.has_posted() {
-            flush_outbox();
+        if !self.has_posted() {
+            return true;
         }
+        flush_outbox();
         !self.has_posted()
     }
 

@@ -1,12 +1,12 @@
-//! A loop reads ahead and posts short writes, and no task can tell.
+//! A loop reads ahead, posts short writes and leaves muted sockets unwatched, and no task can tell.
 #![cfg(test)]
 
 use std::future::poll_fn;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::task::Poll;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{SendFlags, send, sockopt};
@@ -251,6 +251,55 @@ fn a_refused_write_that_is_given_up_ends_in_a_reset() {
         stream.reset_if_backed_up();
         drop(stream);
         assert_eq!(words_of(peer).await, Err(ErrorKind::ConnectionReset));
+    };
+    block_on(test).unwrap();
+}
+
+/// Whether this process's epoll watches the socket for input.
+fn is_watched(stream: &Stream) -> bool {
+    let inode = format!(" ino:{:x} ", rustix::fs::fstat(stream).unwrap().st_ino);
+    let files = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+    let all: String = files.filter_map(|file| fs::read_to_string(file.path()).ok()).collect();
+    let line = all.lines().find(|line| line.starts_with("tfd:") && line.contains(&inode)).unwrap();
+    u32::from_str_radix(line.split_whitespace().nth(3).unwrap(), 16).unwrap() & 1 == 1
+}
+
+async fn muted() -> Pair {
+    let mut pair = Pair::new().await;
+    pair.stream.mute();
+    assert!(!is_watched(&pair.stream));
+    pair
+}
+
+#[test]
+fn a_muted_socket_is_read_as_ever_and_watched_again_once_it_is_empty() {
+    let test = async {
+        let mut pair = muted().await;
+        pair.peer.write_all(b"early").unwrap();
+        assert_eq!(pair.stream.read(&mut Buffer::new()).await.unwrap(), 5);
+        assert!(is_watched(&pair.stream));
+        pair.stream.mute();
+        pair.expect(b"late").await;
+        assert!(is_watched(&pair.stream));
+        assert_eq!(pair.stream.read(&mut Buffer::new()).await.unwrap(), 4);
+    };
+    block_on(test).unwrap();
+}
+
+#[test]
+fn a_muted_socket_loses_neither_its_end_nor_what_follows_urgent_data() {
+    let test = async {
+        let Pair { mut stream, mut peer } = muted().await;
+        peer.write_all(b"first ").unwrap();
+        send(&peer, b"!", SendFlags::OOB).unwrap();
+        peer.write_all(b"last").unwrap();
+        let mut heard = Buffer::new();
+        while *heard != *b"first last" {
+            stream.read(&mut heard).await.unwrap();
+        }
+        stream.mute();
+        drop(peer);
+        poll_fn(|context| stream.poll_eof(context)).await;
     };
     block_on(test).unwrap();
 }

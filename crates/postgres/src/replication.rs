@@ -99,8 +99,9 @@ fn pump(
     held: &mut Buffer,
     to: &mut Stream,
 ) -> Poll<bool> {
-    Poll::Ready(
-        ready!(to.poll_drain(context, held)).is_ok()
-            && matches!(ready!(from.poll_read(context, held)), Ok(1..)),
-    )
+    let Poll::Ready(drained) = to.poll_drain(context, held) else {
+        from.mute();
+        return Poll::Pending;
+    };
+    Poll::Ready(drained.is_ok() && matches!(ready!(from.poll_read(context, held)), Ok(1..)))
 }

@@ -9,10 +9,13 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 
 use super::mailbox::Mailbox;
-use super::sources::{AHEAD, BROKEN, INPUT_ENDED, SOURCES, Source, Sources};
+use super::sources::{AHEAD, BROKEN, INPUT_ENDED, MUTED, SOURCES, Source, Sources};
 use super::{CURRENT, outbox, waker};
 use crate::Buffer;
 use crate::socket::Side;
+
+const INPUT: EventFlags = EventFlags::IN.union(EventFlags::PRI);
+const ALL_BUT_INPUT: EventFlags = EventFlags::OUT.union(EventFlags::RDHUP).union(EventFlags::ET);
 
 /// Something to wait for on a socket.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,10 +68,8 @@ impl Registration {
         }
         let token = SOURCES.with_borrow_mut(|sources| sources.insert(shared, peer, assumed));
         let registration = Self { home: mailbox.id, mailbox, slot: token.slot };
-        let interest =
-            EventFlags::IN | EventFlags::PRI | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
         let token = EventData::new_u64(token.into());
-        epoll::add(&registration.mailbox.epoll, socket, token, interest)?;
+        epoll::add(&registration.mailbox.epoll, socket, token, INPUT | ALL_BUT_INPUT)?;
         Ok(registration)
     }
 
@@ -159,12 +160,34 @@ impl Registration {
     /// A read has left room in its buffer. That shows the socket to be empty, unless there is urgent
     /// data, at which a read stops short.
     #[inline]
-    pub(crate) fn read_short(&self) {
+    pub(crate) fn read_short(&self, socket: &OwnedFd) {
         self.with(|source| {
             if !source.known.contains(EventFlags::PRI) {
                 source.known.remove(EventFlags::IN);
+                if source.known.contains(MUTED) {
+                    source.known.remove(MUTED);
+                    self.watch_for(INPUT | ALL_BUT_INPUT, socket, source);
+                }
             }
         });
+    }
+
+    /// Until the next [short read](Self::read_short).
+    pub(crate) fn mute(&self, socket: &OwnedFd) {
+        self.with(|source| {
+            if !source.known.contains(MUTED) {
+                source.known |= MUTED | EventFlags::IN;
+                self.watch_for(ALL_BUT_INPUT, socket, source);
+            }
+        });
+    }
+
+    /// Epoll then reports whichever of `events` hold already, so none is lost.
+    #[cold]
+    fn watch_for(&self, events: EventFlags, socket: &OwnedFd, source: &Source) {
+        let token = EventData::new_u64(source.token(self.slot).into());
+        // It fails only for a socket that is not registered.
+        let _ = epoll::modify(&self.mailbox.epoll, socket, token, events);
     }
 
     #[inline]

@@ -18,6 +18,8 @@ pub(super) const BROKEN: EventFlags = EventFlags::HUP.union(EventFlags::ERR);
 pub(super) const INPUT_ENDED: EventFlags = BROKEN.union(EventFlags::RDHUP);
 /// Not one of epoll's: bytes have been read ahead.
 pub(super) const AHEAD: EventFlags = EventFlags::from_bits_retain(1 << 20);
+/// Nor is this: epoll reports no input, which is assumed until a read finds the socket empty.
+pub(super) const MUTED: EventFlags = EventFlags::from_bits_retain(1 << 21);
 
 /// Each holds a buffer until its task takes it.
 const MOST_AHEAD: usize = 64;
@@ -132,22 +134,18 @@ impl Sources {
         source.known |= flags;
         let is_usual = !source.known.intersects(INPUT_ENDED | EventFlags::PRI);
         source.is_roomy = is_usual && flags.contains(EventFlags::OUT);
-        let mut is_read_soon =
+        let is_read_soon =
             source.waiters[0].wanted.intersects(flags) && mem::take(&mut source.has_reader);
-        for waiter in source.waiters.iter_mut().filter(|waiter| waiter.wanted.intersects(flags)) {
-            waiter.wanted = EventFlags::empty();
-            match waiter.task {
-                FOREIGN => foreign.extend(source.foreign.clone()),
-                task => is_read_soon &= tasks::queue(task),
-            }
-        }
-        is_read_soon && is_usual && !source.known.contains(AHEAD)
+        source.wake(flags, foreign) && is_read_soon && is_usual && !source.known.contains(AHEAD)
     }
 
     /// Wakes whoever has been held back by the socket's arrears.
     pub(super) fn resume_output(&mut self, token: Token, foreign: &mut Vec<Waker>) {
-        self.note(token, EventFlags::OUT, foreign);
-        self.find(token).into_iter().for_each(|source| source.is_roomy = false);
+        if let Some(source) = self.find(token) {
+            source.known |= EventFlags::OUT;
+            source.is_roomy = false;
+            source.wake(EventFlags::OUT, foreign);
+        }
     }
 
     /// Makes the `recv` that the socket's task is about to ask for.
@@ -185,6 +183,20 @@ impl Source {
     #[inline]
     pub(super) fn token(&self, slot: u32) -> Token {
         Token { slot, serial: self.serial }
+    }
+
+    /// Tells whether every task that it has woken will run in this turn.
+    #[inline]
+    fn wake(&mut self, flags: EventFlags, foreign: &mut Vec<Waker>) -> bool {
+        let mut is_prompt = true;
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.wanted.intersects(flags)) {
+            waiter.wanted = EventFlags::empty();
+            match waiter.task {
+                FOREIGN => foreign.extend(self.foreign.clone()),
+                task => is_prompt &= tasks::queue(task),
+            }
+        }
+        is_prompt
     }
 
     /// Has `waker` woken at any of `flags`, in place of whoever waited in that direction. A task may

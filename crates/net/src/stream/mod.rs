@@ -78,6 +78,13 @@ impl Stream {
         }
     }
 
+    /// For a stream that will not be read until a slow peer has made room: each packet would wake the
+    /// worker for nothing. Reads go on as ever, and undo this when they have emptied the socket.
+    #[cold]
+    pub fn mute(&mut self) {
+        self.socket.registration.mute(&self.socket.descriptor);
+    }
+
     pub async fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let written = poll_fn(|context| self.poll_write(context, bytes)).await?;

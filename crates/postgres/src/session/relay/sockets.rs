@@ -20,6 +20,9 @@ impl Relay<'_> {
         if upstream.has_output() {
             // A server that has stopped listening may have said why, and the next read will tell.
             let _ = drain(context, upstream, &mut self.lease.stream);
+            if upstream.has_output() {
+                self.client.stream.mute();
+            }
         }
         let is_gone = downstream.has_output()
             && !is_held
@@ -33,6 +36,7 @@ impl Relay<'_> {
     #[inline]
     pub(super) fn read_server(&mut self, context: &mut Context<'_>) -> Result<bool, Break> {
         if self.conversation.downstream.has_output() && !self.conversation.is_held() {
+            self.lease.stream.mute();
             return Ok(false);
         }
         match self.lease.stream.poll_read(context, self.conversation.downstream.inbox()) {
