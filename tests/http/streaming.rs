@@ -158,3 +158,60 @@ fn a_long_body_that_is_cut_arrives_as_far_as_it_came() {
     });
     scene.wait_for_failures("incomplete_response", 1);
 }
+
+#[test]
+fn a_long_upload_ends_at_its_length_and_what_follows_is_the_next_request() {
+    let scene = Scene::new("", "");
+    let body = "x".repeat(300_000);
+    let (mut client, mut server) = scene.relay(&upload(body.len()), "");
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            _ = client.send(&format!("{body}GET / HTTP/1.1|Host: a|Connection: x|X: y||"))
+        });
+        server.expect(&body).send(OK).expect(GET).send(OK);
+    });
+    client.expect(OK).expect(OK);
+}
+
+#[test]
+fn a_long_upload_that_is_cut_is_blamed_on_its_client() {
+    let scene = Scene::new("", "");
+    let part = "x".repeat(300_000);
+    for is_reset in [false, true] {
+        let (mut client, mut server) = scene.relay(&upload(900_000), "");
+        thread::scope(|scope| {
+            scope.spawn(|| _ = client.send(&part));
+            server.expect(&part);
+        });
+        if is_reset {
+            client.reset();
+        } else {
+            client.half_close().expect_failure(400);
+        }
+        server.expect_close();
+    }
+    scene.wait_for_failures("incomplete_request", 1);
+    scene.wait_for_failures("client_gone", 1);
+}
+
+#[test]
+fn a_server_that_stops_reading_a_long_upload_is_the_one_that_times_out() {
+    let scene = Scene::new("", "response_timeout = '1s'");
+    let (mut client, _server) = scene.relay(&upload(HUGE), "");
+    client.flood(HUGE);
+    scene.wait_for_failures("response_timeout", 1);
+}
+
+#[test]
+fn an_upload_that_is_kept_for_a_replay_is_sent_again_whole() {
+    let scene = Scene::new("", "");
+    let (mut client, mut server) = scene.relay(GET, OK);
+    let body: String = (0..64 << 10).map(|index| char::from(b'a' + (index % 23) as u8)).collect();
+    client.expect(OK).send(&upload(body.len()));
+    server.expect(&upload(body.len()));
+    client.send(&body);
+    server.expect(&body);
+    drop(server);
+    scene.accept().expect(&upload(body.len())).expect(&body).send(OK);
+    client.expect(OK);
+}

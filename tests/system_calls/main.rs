@@ -43,7 +43,7 @@ fn an_http_request_on_a_connection_of_its_own() {
 }
 
 #[test]
-fn a_long_body_is_not_copied() {
+fn a_long_body_is_not_copied_in_either_direction() {
     const LENGTH: usize = 8 << 20;
     let origin = TcpListener::bind("127.0.0.1:0").unwrap();
     let traced = Traced::start(&format!(
@@ -52,14 +52,17 @@ fn a_long_body_is_not_copied() {
         origin.local_addr().unwrap()
     ));
     let body: Vec<_> = (0..LENGTH).map(|index| (index % 251) as u8).collect();
-    let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n");
-    let response = [head.as_bytes(), &body].concat();
     thread::spawn(move || {
         let mut server = Client(std::io::BufReader::new(origin.accept().unwrap().0));
+        let mut body = vec![0; LENGTH];
         server.head();
-        server.0.get_mut().write_all(&response).unwrap();
+        server.0.read_exact(&mut body).unwrap();
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {LENGTH}\r\n\r\n");
+        server.0.get_mut().write_all(&[head.as_bytes(), &body].concat()).unwrap();
     });
-    let (mut client, mut received) = (Client::of(&traced.proxy).send(), vec![0; LENGTH]);
+    let (mut client, mut received) = (Client::of(&traced.proxy), vec![0; LENGTH]);
+    let head = format!("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: {LENGTH}\r\n\r\n");
+    client.0.get_mut().write_all(&[head.as_bytes(), &body].concat()).unwrap();
     client.head();
     client.0.read_exact(&mut received).unwrap();
     assert!(received == body);
@@ -67,7 +70,7 @@ fn a_long_body_is_not_copied() {
     let trace = traced.trace();
     let reads = trace.lines().filter(|line| line.starts_with("recvfrom"));
     let copied: usize = reads.filter_map(|it| it.rsplit_once("= ")?.1.parse::<usize>().ok()).sum();
-    assert!((1..100_000).contains(&copied), "{copied} bytes were read");
+    assert!((1..400_000).contains(&copied), "{copied} bytes were read");
 }
 
 #[test]

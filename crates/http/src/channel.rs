@@ -81,6 +81,12 @@ impl Channel<'_> {
         }
     }
 
+    /// A write to `sink` is pending. That of an HTTP/2 stream often is, and only for a moment.
+    #[cold]
+    pub(crate) fn mute_behind(&mut self, sink: &Channel<'_>) {
+        self.socket().filter(|_| !sink.is_http2()).into_iter().for_each(Stream::mute);
+    }
+
     #[inline]
     pub(crate) fn poll_drain(
         &mut self,

@@ -4,13 +4,11 @@ use std::task::{Context, Poll, ready};
 
 use stillwell_runtime::net::{Buffer, Pipe, Stream};
 
-use super::{Amend, Compressor, Upload};
+use super::{Amend, Compressor, Upload, splice};
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::wire::{Body, Final, HeadScan, Response, Text};
 
-/// Less of a body than this is copied, which takes fewer system calls than a pipe.
-const WORTH_A_PIPE: u64 = Buffer::BLOCK as u64;
 /// Each 1xx response restarts `response_timeout`, so there can't be endlessly many.
 const MAX_INTERIM_RESPONSES: u8 = 100;
 
@@ -118,16 +116,8 @@ impl Download {
         client: &Channel<'_>,
         server: &Channel<'_>,
     ) -> Poll<bool> {
-        if let (Channel::Socket(client), Channel::Socket(server)) = (client, server)
-            && !(client.is_tls() || server.is_tls())
-            && let Stage::Body(Final { body, .. }) = &mut self.stage
-            && let Some(left @ WORTH_A_PIPE..) = body.bytes_left()
-            && self.compressor.is_none()
-            && let Some(mut pipe) = Pipe::borrow()
-            && let Ok(count @ 1..) = ready!(pipe.poll_fill_up_to(context, server, left))
-        {
-            body.skip(count);
-            self.pipe = Some(pipe);
+        if let (Stage::Body(Final { body, .. }), None) = (&mut self.stage, &self.compressor) {
+            self.pipe = ready!(splice::poll_take(context, body, server, client)).unwrap_or(None);
         }
         Poll::Ready(self.pipe.is_some())
     }

@@ -7,6 +7,7 @@ mod compression;
 mod download;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod splice;
 mod upload;
 
 use std::task::{Context, Poll, ready};
@@ -95,13 +96,16 @@ impl Exchange<'_> {
         context: &mut Context<'_>,
         moved: &mut bool,
     ) -> Result<bool, Failure> {
-        if !self.upload.is_sending()
-            || self.upload.poll_send(context, &mut self.server, moved).is_pending()
-            || !self.upload.is_sending()
+        if self.upload.is_sending()
+            && self.upload.poll_send(context, &mut self.server, moved).is_pending()
         {
+            self.client.mute_behind(&self.server);
             return Ok(false);
         }
-        match self.upload.poll_receive(context, &mut self.client, self.client_input) {
+        if !self.upload.is_sending() {
+            return Ok(false);
+        }
+        match self.upload.poll_take(context, &mut self.client, self.client_input, &self.server) {
             Poll::Pending => return Ok(false),
             Poll::Ready(Ok(count)) => {
                 *moved = true;
@@ -134,7 +138,11 @@ impl Exchange<'_> {
         // the client takes them, since only here is their number bounded.
         let is_held_back = download.poll_deliver(context, &mut self.client, moved)?.is_pending()
             && (download.has_begun() || !self.server.is_http2());
-        if is_held_back || download.is_complete() {
+        if download.is_complete() {
+            return Ok(false);
+        }
+        if is_held_back {
+            self.server.mute_behind(&self.client);
             return Ok(false);
         }
         if download.has_begun() {
@@ -152,35 +160,7 @@ impl Exchange<'_> {
                 *moved = true;
                 download.digest_body()?;
             }
-            Poll::Ready(Ok(1..)) => {
-                if let Some(declines) = &mut self.decline
-                    && self.upload.can_rewind()
-                    && declines(&download.input)
-                {
-                    download.input.clear();
-                    return Err(Failure::BadResponse);
-                }
-                self.upload.request.keep_alive &= !self.badge.is_last();
-                if let Some(witness) = &mut self.witness {
-                    witness.peek(&download.input);
-                }
-                *moved |= download.digest_heads(
-                    self.upload,
-                    self.limits.listener.max_head_size,
-                    self.amend,
-                )?;
-                if let Some(status) = download.status() {
-                    self.counters.count_response(status);
-                    download.was_awaited =
-                        !download.is_complete() && !self.client.has_closed(context);
-                    if download.ends_by_close() {
-                        self.client.reset_on_close(true);
-                    }
-                    if let Some(witness) = &mut self.witness {
-                        witness.note_answer(self.badge.card, download);
-                    }
-                }
-            }
+            Poll::Ready(Ok(1..)) => *moved |= self.hear_heads(context)?,
             Poll::Ready(Err(error))
                 if let Some(&failure) = error.get_ref().and_then(|it| it.downcast_ref()) =>
             {
@@ -199,6 +179,36 @@ impl Exchange<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// Takes in what has been read before the response has begun, and tells whether that was progress.
+    #[inline]
+    fn hear_heads(&mut self, context: &mut Context<'_>) -> Result<bool, Failure> {
+        let download = &mut *self.download;
+        if let Some(declines) = &mut self.decline
+            && self.upload.can_rewind()
+            && declines(&download.input)
+        {
+            download.input.clear();
+            return Err(Failure::BadResponse);
+        }
+        self.upload.request.keep_alive &= !self.badge.is_last();
+        if let Some(witness) = &mut self.witness {
+            witness.peek(&download.input);
+        }
+        let moved =
+            download.digest_heads(self.upload, self.limits.listener.max_head_size, self.amend)?;
+        if let Some(status) = download.status() {
+            self.counters.count_response(status);
+            download.was_awaited = !download.is_complete() && !self.client.has_closed(context);
+            if download.ends_by_close() {
+                self.client.reset_on_close(true);
+            }
+            if let Some(witness) = &mut self.witness {
+                witness.note_answer(self.badge.card, download);
+            }
+        }
+        Ok(moved)
     }
 
     /// Whether the request is to go on although its response has ended.

@@ -1,10 +1,11 @@
 //! The request's half of an exchange.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, ready};
 
-use stillwell_runtime::net::Buffer;
+use stillwell_runtime::net::{Buffer, Pipe};
 
+use super::splice;
 use crate::channel::Channel;
 use crate::failure::Failure;
 use crate::wire::{Arrival, Request};
@@ -18,6 +19,8 @@ pub(crate) struct Upload {
     /// Bytes for the server, of which the first `sent` have gone.
     output: Buffer,
     sent: usize,
+    /// Stands in for `output` once that is [forgotten](Memory), and is kept only while it has bytes.
+    pipe: Option<Pipe>,
     /// The length of the head and the largest body that is kept.
     keep_limit: usize,
     memory: Memory,
@@ -70,6 +73,7 @@ impl Upload {
             request,
             output: head,
             sent: 0,
+            pipe: None,
             state: State::Sending,
         };
         if upload.may_replay {
@@ -124,7 +128,8 @@ impl Upload {
     /// Whether it is the client's turn to send, as opposed to the server's to read or to answer.
     #[inline]
     pub(super) fn waits_for_client(&self) -> bool {
-        self.is_sending() && self.sent == self.output.len() && !self.awaits_continue
+        let has_sent_all = self.sent == self.output.len() && self.pipe.is_none();
+        self.is_sending() && has_sent_all && !self.awaits_continue
     }
 
     #[inline]
@@ -190,11 +195,7 @@ impl Upload {
             match ready!(written) {
                 Ok(count) => self.sent += count,
                 Err(error) => {
-                    self.state = if error.kind() == ErrorKind::BrokenPipe {
-                        State::Stopped
-                    } else {
-                        State::Reset
-                    };
+                    self.stop(&error);
                     return Poll::Ready(());
                 }
             }
@@ -203,10 +204,55 @@ impl Upload {
                 self.forget();
             }
         }
-        if self.request.body.is_complete() {
+        if self.pipe.is_some()
+            && let Err(error) = ready!(self.poll_drain_pipe(context, server, moved))
+        {
+            self.stop(&error);
+        } else if self.request.body.is_complete() {
             self.state = State::Sent;
         }
         Poll::Ready(())
+    }
+
+    #[inline(never)]
+    fn poll_drain_pipe(
+        &mut self,
+        context: &mut Context<'_>,
+        server: &mut Channel<'_>,
+        moved: &mut bool,
+    ) -> Poll<io::Result<()>> {
+        if let (Some(pipe), Some(server)) = (&mut self.pipe, server.socket()) {
+            let before = pipe.len();
+            let drained = pipe.poll_drain(context, server);
+            *moved |= pipe.len() < before;
+            ready!(drained)?;
+        }
+        self.pipe = None;
+        Poll::Ready(Ok(()))
+    }
+
+    #[cold]
+    fn stop(&mut self, error: &io::Error) {
+        let has_closed = error.kind() == ErrorKind::BrokenPipe;
+        (self.state, self.pipe) = (if has_closed { State::Stopped } else { State::Reset }, None);
+    }
+
+    /// Like [`Self::poll_receive`] when all in hand has been sent, but splices what is not to be kept.
+    #[inline(never)]
+    pub(super) fn poll_take(
+        &mut self,
+        context: &mut Context<'_>,
+        client: &mut Channel<'_>,
+        input: &mut Buffer,
+        server: &Channel<'_>,
+    ) -> Poll<Result<usize, Failure>> {
+        if self.memory == Memory::Forgotten {
+            let taken = splice::poll_take(context, &mut self.request.body, client, server);
+            self.pipe = ready!(taken).map_err(|_| Failure::ClientGone)?;
+        }
+        let Some(pipe) = &self.pipe else { return self.poll_receive(context, client, input) };
+        self.awaits_continue = false;
+        Poll::Ready(Ok(pipe.len()))
     }
 
     /// Reads more of the body, once, and tells how many bytes came.
