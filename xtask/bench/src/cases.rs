@@ -1,7 +1,7 @@
 //! What is measured. To add a case, add it here: its method decides which table gets its row.
 
 use crate::load::Clients;
-use crate::load::Load::{self, Driver, H2load, Pgbench, Wrk};
+use crate::load::Load::{self, Driver, H2load, Pgbench, Upload, Wrk};
 use crate::measure::Method::{self, *};
 use crate::proxy::Program::{self, Haproxy, Nginx, Pgbouncer, Pgpool, Relay};
 use crate::proxy::{Origin, Protocol, Setup};
@@ -109,6 +109,8 @@ pub(crate) const CASES: &[Case] = &[
     case("http2", "`h2load -c16 -m8` over TLS", WEB, Cost(TLS, H2load(&["-c16", "-m8"]))),
     case("http-1mb", "`wrk -c8`, a body of 1 MiB", WEB,
         Cost(bulk(Protocol::Http, 1 << 20), Wrk(&["-t1", "-c8"]))),
+    case("http-upload", "`h2load --h1 -c8`, a request of 1 MiB", WEB,
+        Cost(bulk(Protocol::Http, ORIGIN.body), Upload(&["--h1", "-c8"], 1 << 20))),
     case("tcp-bulk", "`wrk -c2` in TCP mode, a body of 16 MiB", &[Haproxy],
         Cost(bulk(Protocol::Tcp, 16 << 20), Wrk(&["-t1", "-c2"]))),
     case("pg-simple", "`pgbench -S -c32`", POOLER_AND_RELAY,

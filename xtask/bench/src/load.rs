@@ -6,7 +6,7 @@ use crate::process::Process;
 use crate::proxy::Proxy;
 use crate::reports::{self, Report};
 use crate::rig::{Rig, database, program};
-use crate::tools;
+use crate::tools::{self, END_OF_BODY};
 
 /// Its own timeout would count the time for which it is stopped, and it sends only `Host`.
 const WRK: &[&str] = &["--timeout=2m", "-HUser-Agent: wrk", "-HAccept: */*"];
@@ -16,6 +16,8 @@ const WRK: &[&str] = &["--timeout=2m", "-HUser-Agent: wrk", "-HAccept: */*"];
 pub(crate) enum Load {
     Wrk(&'static [&'static str]),
     H2load(&'static [&'static str]),
+    /// By h2load, with a body of so many bytes.
+    Upload(&'static [&'static str], usize),
     Pgbench(&'static [&'static str]),
     Driver(Clients),
 }
@@ -70,7 +72,7 @@ impl Load {
         let url = format!("{scheme}://127.0.0.1:{}/", proxy.port);
         let (name, usual, flags, duration, target) = match self {
             Self::Wrk(flags) => ("wrk", WRK, flags, "-d", url),
-            Self::H2load(flags) => ("h2load", &[][..], flags, "-D", url),
+            Self::H2load(flags) | Self::Upload(flags, _) => ("h2load", &[][..], flags, "-D", url),
             Self::Pgbench(flags) => ("pgbench", &[][..], flags, "-T", database(proxy.port)),
             Self::Driver(_) => {
                 let process = prepared.context("the driver was not prepared")?;
@@ -79,6 +81,10 @@ impl Load {
             }
         };
         let mut command = program(name)?;
+        if let Self::Upload(_, size) = self {
+            let body = "x".repeat(size - END_OF_BODY.len()) + END_OF_BODY;
+            command.arg("-d").arg(rig.write("body", &body)?);
+        }
         command.args(usual).args(flags).arg(format!("{duration}{seconds}")).arg(target);
         Ok(Running { load: self, process: rig.spawn(command, proxy.setup.other_cores())? })
     }
@@ -98,7 +104,8 @@ impl Running {
     pub(crate) fn report(&mut self) -> Result<Report> {
         let parse = match self.load {
             Load::Wrk(_) => reports::wrk,
-            Load::H2load(_) => reports::h2load,
+            Load::H2load(_) => reports::http2,
+            Load::Upload(..) => reports::h2load,
             Load::Pgbench(_) => reports::pgbench,
             Load::Driver(_) => {
                 let requests = *self.process.answer()?.first().context("it gave no total")?;

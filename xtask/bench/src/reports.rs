@@ -15,8 +15,12 @@ pub(crate) fn wrk(text: &str) -> Result<Report> {
     Ok(Report { requests, errors: lines.into_iter().flatten().flat_map(numbers).sum() })
 }
 
-pub(crate) fn h2load(text: &str) -> Result<Report> {
+pub(crate) fn http2(text: &str) -> Result<Report> {
     ensure!(after(text, "Application protocol:") == Some("h2"), "h2load did not speak HTTP/2");
+    h2load(text)
+}
+
+pub(crate) fn h2load(text: &str) -> Result<Report> {
     let counts = |label| after(text, label).into_iter().flat_map(numbers).collect::<Vec<_>>();
     match (&counts("requests:")[..], &counts("status codes:")[..]) {
         // Those that errored or timed out are among the failed, as are those with a 4xx or a 5xx.
@@ -64,9 +68,9 @@ mod tests {
         let text = "Application protocol: h2\n\
             requests: 907 total, 950 started, 907 done, 900 succeeded, 7 failed, 2 errored, 0 timeout\n\
             status codes: 900 2xx, 0 3xx, 0 4xx, 5 5xx\n";
-        assert_eq!(h2load(text).unwrap(), Report { requests: 900, errors: 7 });
-        assert!(h2load(&text.replace(": h2", ": http/1.1")).is_err());
-        assert!(h2load("Application protocol: h2\n").is_err());
+        assert_eq!(http2(text).unwrap(), Report { requests: 900, errors: 7 });
+        assert!(http2(&text.replace(": h2", ": http/1.1")).is_err());
+        assert!(http2("Application protocol: h2\n").is_err());
     }
 
     #[test]

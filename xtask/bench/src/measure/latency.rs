@@ -6,9 +6,11 @@ use super::Sample;
 use crate::load::Clients;
 use crate::proxy::{Program, Proxy, Setup};
 use crate::rig::Rig;
-use crate::statistics::median;
+use crate::statistics::percentile;
 
-const BURST_SECONDS: f64 = 0.5;
+const BURST_SECONDS: f64 = 0.25;
+/// A shared machine's own stalls spoil up to half of the bursts, so their median would be luck.
+const QUARTILE: usize = 25;
 
 /// With a `share`, all get the same rate: that share of what the slowest can reach.
 pub(super) fn p99(
@@ -35,6 +37,8 @@ pub(super) fn p99(
             tails.push(microseconds / 1000.0);
         }
     }
-    let lanes = lanes.into_iter();
-    Ok(lanes.map(|(_, proxy, tails)| Sample::new(proxy.program, &[median(tails)])).collect())
+    let sample = |(_, proxy, tails): (_, Proxy, _)| {
+        Sample::new(proxy.program, &[percentile(tails, QUARTILE)])
+    };
+    Ok(lanes.into_iter().map(sample).collect())
 }

@@ -42,7 +42,7 @@ pub(super) fn haproxy(site: &Site) -> Result<Command> {
         "defaults\ntimeout client 5m\ntimeout server 5m\ntimeout connect 1m".into(),
         format!("listen front\nbind 127.0.0.1:{port} {tls}\nbalance roundrobin"),
         only_if(setup.protocol == Protocol::Http, "mode http\nhttp-reuse always").into(),
-        only_if(setup.is_bulk, "option splice-response").into(),
+        only_if(setup.is_bulk, "option splice-request\noption splice-response").into(),
         only_if(setup.has_access_log, "log stdout format raw daemon\noption httplog").into(),
     ];
     lines.extend(site.servers.iter().map(|at| format!("server at{at} 127.0.0.1:{at} {limit}")));
@@ -82,6 +82,7 @@ pub(super) fn nginx(site: &Site) -> Result<Command> {
     lines.extend([
         "location / { proxy_pass http://back; proxy_http_version 1.1; proxy_buffering off;".into(),
         only_if(setup.is_bulk, "proxy_buffer_size 256k; proxy_buffers 4 256k;").into(),
+        only_if(setup.is_bulk, "proxy_request_buffering off; client_body_buffer_size 256k;").into(),
         "proxy_set_header Connection ''; proxy_set_header Host $http_host; } } }".into(),
     ]);
     let mut command = program("nginx")?;

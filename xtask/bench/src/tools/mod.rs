@@ -17,6 +17,8 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
 
+pub(crate) use self::origin::END_OF_BODY;
+
 pub(crate) const FLAG: &str = "--tool";
 
 pub(crate) fn command(name: &str) -> Result<Command> {

@@ -1,4 +1,5 @@
-//! An HTTP server with one answer, for requests that have no body and are not pipelined.
+//! An HTTP server with one answer, for requests that are not pipelined. A `POST` ends with
+//! [`END_OF_BODY`], and no other has a body.
 //!
 //! It prints its ports. For each line of input it then prints how many connections have carried a
 //! request, and how many requests there have been.
@@ -19,6 +20,8 @@ use stillwell_scratch::free_port;
 
 use super::{Poll, Slots, listen, number};
 
+pub(crate) const END_OF_BODY: &str = "end.";
+
 static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 static REQUESTS: AtomicU64 = AtomicU64::new(0);
 
@@ -33,6 +36,8 @@ struct Connection<'a> {
     stream: TcpStream,
     /// The last four bytes that were read.
     tail: u32,
+    /// Those with which the request will end, once it has begun.
+    end: Option<&'static str>,
     served: u64,
     unsent: &'a [u8],
     due: Option<Instant>,
@@ -77,7 +82,7 @@ fn serve(
 ) -> Result<()> {
     let mut connections = Slots::<Connection>(Vec::new());
     let mut delayed = VecDeque::<(Instant, usize)>::new();
-    let (mut events, mut buffer) = (Vec::with_capacity(1024), vec![0; 16 << 10]);
+    let (mut events, mut buffer) = (Vec::with_capacity(1024), vec![0; 256 << 10]);
     let tick = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
     loop {
         poll.wait(&mut events, delayed.front().map(|_| &tick))?;
@@ -88,8 +93,7 @@ fn serve(
                 while let Ok(socket) = accept_with(&*listener, SocketFlags::NONBLOCK) {
                     let (key, stream) = (number(&socket), TcpStream::from(socket));
                     poll.add(&stream, key, EventFlags::IN | EventFlags::OUT | EventFlags::ET)?;
-                    *connections.at(key) =
-                        Some(Connection { stream, tail: 0, served: 0, unsent: &[], due: None });
+                    *connections.at(key) = Some(Connection::new(stream));
                 }
                 continue;
             }
@@ -120,15 +124,25 @@ fn serve(
 }
 
 impl<'a> Connection<'a> {
+    fn new(stream: TcpStream) -> Self {
+        Self { stream, tail: 0, end: None, served: 0, unsent: &[], due: None }
+    }
+
     /// Whether a request has ended, or `None` if the connection has.
     fn read(&mut self, buffer: &mut [u8]) -> Option<bool> {
-        let bytes = match self.stream.read(buffer) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Some(false),
-            Ok(0) | Err(_) => return None,
-            Ok(size) => &buffer[size.saturating_sub(4)..size],
-        };
-        self.tail = bytes.iter().fold(self.tail, |tail, &byte| tail << 8 | u32::from(byte));
-        Some(self.tail.to_be_bytes() == *b"\r\n\r\n")
+        loop {
+            let size = match self.stream.read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Some(false),
+                Ok(0) | Err(_) => return None,
+                Ok(size) => size,
+            };
+            self.end.get_or_insert(if buffer[0] == b'P' { END_OF_BODY } else { "\r\n\r\n" });
+            let last = &buffer[size.saturating_sub(4)..size];
+            self.tail = last.iter().fold(self.tail, |tail, &byte| tail << 8 | u32::from(byte));
+            if self.end.take_if(|end| end.as_bytes() == self.tail.to_be_bytes()).is_some() {
+                return Some(true);
+            }
+        }
     }
 
     fn answer(&mut self, answers: &'a Answers) {
