@@ -119,6 +119,23 @@ fn a_parameter_takes_a_new_type_at_once_after_ddl_through_the_pool() {
 }
 
 #[test]
+fn and_after_ddl_through_another_backend_with_the_same_servers() {
+    let twin = format!(
+        "[postgres.backend.twin]\nservers = ['{}']\n\
+         [postgres.listener.side]\naddress = '127.0.0.1:0'\nbackend = 'twin'\nauth = 'trust'",
+        SERVER.address()
+    );
+    let rig = Rig::new("", &format!("{LASTING}\n{twin}"));
+    let (mut client, insert) = (rig.connect(), "insert into t values ($1)");
+    let mut migrator = rig.start(rig.proxy.address("side"), &[]);
+    migrator.ready();
+    thrice(&mut client, insert, &["007"], "1 2 n C ZI");
+    migrator.sql("truncate t; alter table t alter x type text");
+    ask(&mut client, insert, &["007"]);
+    assert_eq!(rig.sql("table t"), "007");
+}
+
+#[test]
 fn and_within_the_lifetime_after_other_ddl() {
     let rig = Rig::new("", "pool_size = 1\nprepare_repeated = true");
     let (mut client, insert) = (rig.connect(), "insert into t values ($1)");

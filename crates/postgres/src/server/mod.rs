@@ -44,7 +44,7 @@ pub(crate) use pools::Pools;
 pub(crate) use portions::Divider;
 pub(crate) use rules::{DatabaseRule, Rules};
 pub(crate) use seats::Seat;
-pub(crate) use site::Sites;
+pub(crate) use site::{Site, Sites};
 use stillwell_runtime::net::{self, Deadline};
 use stillwell_runtime::{Backend, Labels};
 use tokio::sync::Notify;

@@ -11,6 +11,7 @@ use super::Servers;
 use crate::catalog::Watches;
 use crate::lock;
 use crate::login::Verifier;
+use crate::session::Store;
 
 /// A server waits five seconds for a database to be left, and then keeps newcomers out itself.
 const VACANCY: Duration = Duration::from_secs(6);
@@ -69,6 +70,18 @@ impl Site {
         lock(&self.backends)
             .retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(servers));
     }
+
+    /// Has the statements that its backends have prepared so far parsed anew. The caller's `own` are
+    /// among them even while a reload moves its backend to another site.
+    #[cold]
+    pub(crate) fn note_schema_change(&self, own: &Store) {
+        own.note_schema_change();
+        self.backends().iter().for_each(|servers| servers.statements.note_schema_change());
+    }
+
+    fn backends(&self) -> Vec<Arc<Servers>> {
+        lock(&self.backends).iter().filter_map(Weak::upgrade).collect()
+    }
 }
 
 impl Servers {
@@ -93,7 +106,7 @@ impl Servers {
 
     /// The backends of its site, itself among them.
     fn neighbours(&self) -> Vec<Arc<Self>> {
-        lock(&self.edition().site.backends).iter().filter_map(Weak::upgrade).collect()
+        self.edition().site.backends()
     }
 
     pub(super) fn retire(&self, database: Option<&[u8]>, rest: Duration) {

@@ -124,7 +124,7 @@ pub(super) fn announce(pool: &Pool, connection: &Connection) {
     let (servers, flags) = (pool.servers(), connection.traces.flags);
     if flags.contains(Flags::CHANGES_CATALOG) {
         pool.watch.invalidate();
-        servers.statements.note_schema_change();
+        pool.edition.site.note_schema_change(&servers.statements);
     }
     if flags.contains(Flags::CHANGES_DEFAULTS) {
         servers.renew();

@@ -9,7 +9,7 @@ use super::Lore;
 use super::statements::{Statements, Store};
 use crate::failure::{Failure, Reason};
 use crate::listener::Listener;
-use crate::server::Pool;
+use crate::server::{Pool, Site};
 use crate::sql::Flags;
 use crate::wire::Header;
 use crate::wire::tag::client;
@@ -24,6 +24,7 @@ pub(super) struct Terms<'a> {
     /// `None` if the listener takes every request.
     pub(super) screen: Option<Screen>,
     pub(super) store: &'a Arc<Store>,
+    pub(super) site: &'a Site,
     pub(super) lore: &'a Lore,
 }
 
@@ -78,6 +79,7 @@ impl<'a> Terms<'a> {
                 largest: listener.config.max_message_size.map_or(u32::MAX, |size| size as u32),
             }),
             store: &servers.statements,
+            site: &pool.edition.site,
             lore: pool.lore(),
         }
     }

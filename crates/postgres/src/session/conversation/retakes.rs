@@ -31,11 +31,10 @@ impl Conversation<'_> {
     /// The review tells of DDL too, but a transaction may follow at once and put that off.
     #[inline]
     pub(super) fn note_commit(&self, tag: &[u8], flags: Flags) {
-        if self.terms.repeated_lifetime.is_some()
-            && (tag == b"COMMIT\0" && flags.contains(Flags::CHANGES_CATALOG)
-                || tag == b"COMMIT PREPARED\0")
+        if flags.contains(Flags::CHANGES_CATALOG) && tag == b"COMMIT\0"
+            || tag == b"COMMIT PREPARED\0"
         {
-            self.terms.store.note_schema_change();
+            self.terms.site.note_schema_change(self.terms.store);
         }
     }
 

@@ -34,6 +34,7 @@ impl Bench {
             store: Box::leak(Box::new(Store::new(&Backend::new(
                 Vec::<stillwell_config::Address>::new(),
             )))),
+            site: Box::leak(Box::default()),
             lore: Box::leak(Box::default()),
         };
         let mut connection = Connection::new(CancelKey::default(), Reports::default());

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break as Ends, Continue};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use stillwell_config::Address;
@@ -13,7 +13,7 @@ use super::place::Place;
 use crate::catalog::Watches;
 use crate::failure::{Failure, Reason, Severity};
 use crate::fuzzing::{Cuts, Input};
-use crate::server::Profile;
+use crate::server::{Profile, Site};
 use crate::session::attempt::Attempt;
 use crate::session::connection::Turn;
 use crate::session::conversation::{Break, Conversation, Pause, Sides};
@@ -225,6 +225,7 @@ impl<'a> Bench<'a> {
     }
 
     fn terms(&self) -> Terms<'a> {
+        static SITE: LazyLock<Site> = LazyLock::new(Site::default);
         Terms {
             mode: match self.input.options % 4 {
                 1 => PoolMode::Session,
@@ -237,6 +238,7 @@ impl<'a> Bench<'a> {
             bytes_per_client: if self.input.options % 4 == 3 { 1000 } else { 4 << 20 },
             screen: None,
             store: self.store,
+            site: &SITE,
             lore: self.lore,
         }
     }
