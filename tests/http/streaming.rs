@@ -59,6 +59,7 @@ fn a_peer_that_does_not_read_holds_back_the_one_that_writes() {
     let (mut client, mut server) = scene.relay(&upload(HUGE), &response);
     let (up, down) = (client.flood(HUGE), server.flood(HUGE));
     assert!(up < SOCKET_BUFFERS && down < SOCKET_BUFFERS, "{up} bytes up, {down} down");
+    scene.proxy.wait_for_muted(2);
     client.expect(&response);
     for (wire, count) in
         [(server, up), (client, down)].iter_mut().map(|(wire, count)| (wire, *count as u64))
@@ -192,14 +193,6 @@ fn a_long_upload_that_is_cut_is_blamed_on_its_client() {
     }
     scene.wait_for_failures("incomplete_request", 1);
     scene.wait_for_failures("client_gone", 1);
-}
-
-#[test]
-fn a_server_that_stops_reading_a_long_upload_is_the_one_that_times_out() {
-    let scene = Scene::new("", "response_timeout = '1s'");
-    let (mut client, _server) = scene.relay(&upload(HUGE), "");
-    client.flood(HUGE);
-    scene.wait_for_failures("response_timeout", 1);
 }
 
 #[test]

@@ -54,6 +54,14 @@ fn a_stalled_body_gets_a_408() {
 }
 
 #[test]
+fn so_does_one_that_has_begun_a_long_body_without_waiting_for_its_100() {
+    let scene = Scene::new("body_timeout = \"500ms\"", "");
+    let head = "POST / HTTP/1.1|Host: a|Expect: 100-continue|Content-Length: 900000||";
+    let (mut client, _server) = scene.relay(head, "");
+    client.send("x").expect_failure(408);
+}
+
+#[test]
 fn a_server_that_has_stopped_reading_learns_at_once_that_it_is_given_up() {
     let scene = Scene::new("", "response_timeout = \"500ms\"");
     let (mut client, server) =

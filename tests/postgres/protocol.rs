@@ -96,7 +96,9 @@ fn a_64_megabyte_statement_and_row_pass_in_constant_memory() {
     let (before, text) = (rig.proxy.memory("VmHWM"), "0123456789abcdef".repeat(4 << 20));
     client.send(&[&query(&format!("select '{text}'"))]);
     rig.wait_for_processes("wait_event = 'ClientWrite'", 1);
+    rig.proxy.wait_for_muted(1);
     assert!(client.ready() == format!("T [{text}] C ZI"));
+    rig.proxy.wait_for_muted(0);
     assert!(rig.proxy.memory("VmHWM") - before < 8 << 10);
     assert_eq!(rig.connect().value("select 1"), "1");
 }

@@ -127,6 +127,21 @@ impl Proxy {
         size.trim_end_matches("kB").trim().parse().unwrap()
     }
 
+    /// Until epoll watches so many of its sockets for their end, but not for input.
+    #[track_caller]
+    pub fn wait_for_muted(&self, count: usize) {
+        let (input, end) = (0x1, 0x2000);
+        let is_muted = |line: &&str| {
+            let events = line.strip_prefix("tfd:").and_then(|it| it.split_whitespace().nth(2));
+            events.is_some_and(|it| u32::from_str_radix(it, 16).unwrap() & (input | end) == end)
+        };
+        wait_until("sockets to be muted", || {
+            let files = fs::read_dir(format!("/proc/{}/fdinfo", self.id())).unwrap().flatten();
+            let all: String = files.filter_map(|it| fs::read_to_string(it.path()).ok()).collect();
+            all.lines().filter(is_muted).count() == count
+        });
+    }
+
     /// How many it has open.
     pub fn descriptors(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()

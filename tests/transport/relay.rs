@@ -55,6 +55,7 @@ fn a_reset_in_the_middle_of_a_write_does_not_pass_for_a_close() {
     let proxy = tcp(server.address, "", "");
     for (deaf, mut talker) in both_ways(&proxy, &server) {
         talker.flood(usize::MAX);
+        proxy.wait_for_muted(1);
         deaf.reset();
         talker.expect_reset();
     }

@@ -81,7 +81,8 @@ impl Channel<'_> {
         }
     }
 
-    /// A write to `sink` is pending. That of an HTTP/2 stream often is, and only for a moment.
+    /// Mutes this end while a write to `sink` is pending, unless that is an HTTP/2 stream, whose writes
+    /// often wait for a moment.
     #[cold]
     pub(crate) fn mute_behind(&mut self, sink: &Channel<'_>) {
         self.socket().filter(|_| !sink.is_http2()).into_iter().for_each(Stream::mute);

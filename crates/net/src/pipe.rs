@@ -96,6 +96,8 @@ impl Pipe {
             }
             match pipe::splice(&socket.descriptor, None, inlet, None, most, SpliceFlags::NONBLOCK) {
                 Err(Errno::AGAIN) => socket.registration.read_short(&socket.descriptor),
+                // A sandbox may forbid the call.
+                Err(Errno::NOSYS | Errno::PERM | Errno::INVAL) => return Poll::Ready(Ok(0)),
                 moved => {
                     self.length = moved?;
                     use_share(self.length / Buffer::BLOCK);
@@ -110,10 +112,24 @@ impl Pipe {
 
     /// Like [`Stream::poll_drain`], for a stream without TLS.
     pub fn poll_drain(&mut self, context: &mut Context<'_>, sink: &Stream) -> Poll<io::Result<()>> {
+        let (socket, at_first) = (sink.socket(), self.length);
         while let (Some(Ends { outlet, .. }), length @ 1..) = (&self.ends, self.length) {
-            self.length -= ready!(sink.socket().poll_send(context, |socket| {
+            let send = |socket: &_| {
                 pipe::splice(outlet, None, socket, None, length, SpliceFlags::NONBLOCK)
-            }))?;
+            };
+            match ready!(socket.poll_send(context, send)) {
+                Ok(count) => self.length -= count,
+                // Unlike `send`, a `splice` that has moved some bytes swallows a reset, and the next
+                // fails as if the peer had closed in good order.
+                Err(error)
+                    if error.kind() == io::ErrorKind::BrokenPipe
+                        && length < at_first
+                        && !socket.registration.is(Readiness::InputEnded) =>
+                {
+                    return Poll::Ready(Err(Errno::CONNRESET.into()));
+                }
+                Err(error) => return Poll::Ready(Err(error)),
+            }
         }
         Poll::Ready(Ok(()))
     }

@@ -11,7 +11,7 @@ use std::{fs, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{SendFlags, send, sockopt};
 use stillwell_config::{Address, TcpOptions};
-use stillwell_net::{Buffer, Pipe, Stream, block_on, connect, sleep, yield_now};
+use stillwell_net::{Buffer, Deadline, Pipe, Stream, block_on, connect, sleep, yield_now};
 
 struct Pair {
     stream: Stream,
@@ -301,5 +301,36 @@ fn a_muted_socket_loses_neither_its_end_nor_what_follows_urgent_data() {
         drop(peer);
         poll_fn(|context| stream.poll_eof(context)).await;
     };
-    block_on(test).unwrap();
+    block_on(async { Deadline::after(Duration::from_secs(20)).bound(test).await })
+        .unwrap()
+        .unwrap();
+}
+
+/// What comes of splicing more than fits to a peer that has closed, if the first bytes draw its reset.
+async fn splice_to_closed(is_close_known: bool) -> Poll<Result<(), ErrorKind>> {
+    let (mut source, mut sink, mut pipe) =
+        (Pair::new().await, Pair::new().await, Pipe::borrow().unwrap());
+    sockopt::set_socket_send_buffer_size(&sink.stream, 1).unwrap();
+    source.expect(&[0; 60_000]).await;
+    poll_fn(|context| pipe.poll_fill(context, &source.stream)).await.unwrap();
+    drop(sink.peer);
+    if is_close_known {
+        poll_fn(|context| sink.stream.poll_eof(context)).await;
+    }
+    let drained = poll_fn(|context| Poll::Ready(pipe.poll_drain(context, &sink.stream))).await;
+    drained.map_err(|error| error.kind())
+}
+
+#[test]
+fn a_reset_that_a_splice_swallows_passes_for_a_close_only_after_the_peers_end() {
+    for (is_close_known, kind) in
+        [(false, ErrorKind::ConnectionReset), (true, ErrorKind::BrokenPipe)]
+    {
+        // A busy kernel may put the reset off.
+        let mut outcomes = (0..100).map(|_| block_on(splice_to_closed(is_close_known)).unwrap());
+        assert_eq!(
+            outcomes.find(|it| matches!(it, Poll::Ready(Err(_)))),
+            Some(Poll::Ready(Err(kind)))
+        );
+    }
 }

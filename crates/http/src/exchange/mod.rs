@@ -77,6 +77,7 @@ impl Exchange<'_> {
                 if self.download.is_complete() {
                     was_early |= !self.upload.is_sent();
                     if !self.upload.is_sending() || !self.is_the_rest_wanted(context) {
+                        self.upload.give_back_pipe();
                         return Poll::Ready(Ok(!was_early));
                     }
                 }

@@ -19,7 +19,7 @@ pub(crate) struct Upload {
     /// Bytes for the server, of which the first `sent` have gone.
     output: Buffer,
     sent: usize,
-    /// Stands in for `output` once that is [forgotten](Memory), and is kept only while it has bytes.
+    /// Stands in for `output` once there can be no replay, and is kept only while it has bytes.
     pipe: Option<Pipe>,
     /// The length of the head and the largest body that is kept.
     keep_limit: usize,
@@ -229,6 +229,12 @@ impl Upload {
         }
         self.pipe = None;
         Poll::Ready(Ok(()))
+    }
+
+    /// No more is sent, although the client may be slow to take the rest of its response.
+    #[inline]
+    pub(super) fn give_back_pipe(&mut self) {
+        self.pipe = None;
     }
 
     #[cold]

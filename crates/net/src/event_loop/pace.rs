@@ -2,7 +2,8 @@
 //!
 //! A worker that is partly busy is woken for nearly every event, which costs it and its waker more
 //! than the event does. A short delay lets one wake-up serve several. It is taken only where tasks wait
-//! much longer for their peers anyway, so that it adds little to any wait.
+//! much longer for their peers anyway, so that it adds little to any wait. While clients queue at a
+//! limit, it must add as little to a lease.
 
 use std::cell::Cell;
 use std::mem;
@@ -24,7 +25,7 @@ thread_local! {
     static LEASES: Cell<Leases> = const { Cell::new(Leases::NONE) };
 }
 
-/// Those of server connections that have ended.
+/// The leases that have ended in this period.
 #[derive(Clone, Copy)]
 struct Leases {
     count: f32,
@@ -108,7 +109,8 @@ fn judge(waits: Waits, leases: Leases, period: Duration, longest: Duration) -> O
     let Waits { mut count, haste } = waits;
     let part = |share: f32| Duration::from_micros((share * count / haste) as u64);
     let mut delay = part(SHARE_OF_WAIT).min(BRIEF).max(part(SHARE_OF_LONG_WAIT)).min(longest);
-    // A connection that clients queue for lies idle during a delay, however long they wait anyway.
+    // A connection that clients queue for lies idle during a delay, however long they wait anyway. So
+    // the delay must be short beside a lease, and is worth it only if it gathers the ends of several.
     if leases.are_scarce {
         count = leases.count;
         delay =
@@ -137,19 +139,20 @@ mod tests {
         judge(all_of(waits), Leases::NONE, PERIOD, LONGEST).map(|it| it.as_micros())
     }
 
-    /// Likewise, when many clients queue for so many connections, and each holds one for so long.
-    fn delay_with_queue(connections: u32, hold: u32) -> Option<u128> {
+    /// Likewise, when many clients share so many connections, and each holds one for so long.
+    fn delay_with(connections: u32, hold: u32, is_limit: bool) -> Option<u128> {
         let (start, count) = (Instant::now(), connections * PERIOD.as_micros() as u32 / hold);
-        (0..count).for_each(|_| note_lease(Duration::from_micros(hold.into()), true));
+        (0..count).for_each(|_| note_lease(Duration::from_micros(hold.into()), is_limit));
         let waits = || all_of(&[(count, hold), (4 * count, 50_000)]);
         Pace::new(start).delay(start + PERIOD, LONGEST, waits).map(|it| it.as_micros())
     }
 
     #[test]
     fn a_queue_for_connections_shortens_the_delay_and_ends_it_if_they_are_few() {
-        assert_eq!(delay_with_queue(32, 500), Some(166));
-        assert_eq!(delay_with_queue(32, 250), None);
-        assert_eq!(delay_with_queue(4, 500), None);
+        assert_eq!(delay_with(32, 500, true), Some(166));
+        assert_eq!(delay_with(32, 250, true), None);
+        assert_eq!(delay_with(4, 500, true), None);
+        assert_eq!(delay_with(4, 500, false), Some(250));
     }
 
     #[test]

@@ -158,7 +158,7 @@ impl Registration {
     }
 
     /// A read has left room in its buffer. That shows the socket to be empty, unless there is urgent
-    /// data, at which a read stops short.
+    /// data, at which a read stops short. An empty socket is no longer muted.
     #[inline]
     pub(crate) fn read_short(&self, socket: &OwnedFd) {
         self.with(|source| {
@@ -172,7 +172,7 @@ impl Registration {
         });
     }
 
-    /// Until the next [short read](Self::read_short).
+    /// Has epoll report no input, and assumes that there is some, until a [short read](Self::read_short).
     pub(crate) fn mute(&self, socket: &OwnedFd) {
         self.with(|source| {
             if !source.known.contains(MUTED) {

@@ -132,7 +132,7 @@ impl Sources {
     ) -> bool {
         let Some(source) = self.find(token) else { return false };
         source.known |= flags;
-        let is_usual = !source.known.intersects(INPUT_ENDED | EventFlags::PRI);
+        let is_usual = !source.known.intersects(INPUT_ENDED | EventFlags::PRI | MUTED);
         source.is_roomy = is_usual && flags.contains(EventFlags::OUT);
         let is_read_soon =
             source.waiters[0].wanted.intersects(flags) && mem::take(&mut source.has_reader);

@@ -19,7 +19,7 @@ use crate::{Buffer, Deadline, kernel_queue};
 /// A connection, registered with the worker that uses it.
 ///
 /// A read waits for epoll to report bytes, and a read that doesn't fill its buffer has drained the
-/// socket, so no `recv` returns `EAGAIN`. A write is tried before the loop next waits, and
+/// socket, so a `recv` seldom returns `EAGAIN`. A write is tried before the loop next waits, and
 /// is pending only if the socket is full.
 ///
 /// All of this holds under TLS. Its input ends with or without a `close_notify`, so a protocol must
