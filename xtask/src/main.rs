@@ -114,8 +114,10 @@ fn measured_binary() -> Result<PathBuf> {
 
 fn bench(arguments: &[String]) -> Result<()> {
     run(cargo().args(["build", "--release", "--package", "stillwell-bench", "--examples"]))?;
-    let mut command = Command::new(build_directory()?.join("release/examples/bench"));
+    let program = build_directory()?.join("release/examples/bench");
+    let mut command = Command::new(&program);
     if !arguments.iter().any(|argument| ["--list", "--help", "-h"].contains(&argument.as_str())) {
+        run(Command::new(program).arg("--check").args(arguments))?;
         packages::install_for_bench()?;
         command.env("STILLWELL_BINARY", measured_binary()?);
     }

@@ -70,6 +70,7 @@ fn provide(missing: fn() -> Vec<&'static str>) -> Result<()> {
     }
     let names = packages.join(" ");
     eprintln!("These packages are needed, and missing: {names}");
+    eprintln!("Debian may start services for them. None is used here, so they can be disabled.");
     install(&packages).with_context(|| {
         format!("cannot install {names} (on Debian, as root: apt-get install {names})")
     })?;

@@ -14,7 +14,7 @@ mod statistics;
 mod tools;
 
 use std::env;
-use std::path::absolute;
+use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -37,6 +37,9 @@ fn main() -> ExitCode {
         for case in CASES {
             println!("{:8} {:18} {}", case.method.table().name, case.name, case.about);
         }
+    } else if has("--check") {
+        let others: Vec<_> = arguments.iter().filter(|it| *it != "--check").cloned().collect();
+        outcome = Options::parse(&others, PathBuf::new()).map(drop);
     } else {
         outcome = bench(&arguments);
     }
@@ -57,6 +60,9 @@ fn bench(arguments: &[String]) -> Result<()> {
         eprintln!("warning: this build is not optimised, so its servers and loads are slow");
     }
     let machine = output::machine(&rig)?;
+    if rig.options.writes && rig.options.cases.len() < CASES.len() {
+        output::check_same(&machine)?;
+    }
     let (mut rows, mut failed, start) = (Vec::new(), Vec::new(), Instant::now());
     for (index, case) in rig.options.cases.iter().enumerate() {
         let (count, seconds) = (rig.options.cases.len(), start.elapsed().as_secs());
@@ -71,7 +77,7 @@ fn bench(arguments: &[String]) -> Result<()> {
     }
     output::print(&machine, &rows);
     if rig.options.writes && !rows.is_empty() {
-        output::write(&machine, &rows)?;
+        output::write(&machine, &rows, &failed)?;
     }
     ensure!(failed.is_empty(), "these cases failed: {}", failed.join(" "));
     Ok(())

@@ -17,6 +17,7 @@ Options:
   --runs N         How many runs a median is taken of (3).
   --baseline PATH  Measure another Stillwell binary too.
   --write          Put the results in docs/performance.md and docs/performance.svg.
+  --check          Only check the other arguments.
   --list           List the cases.";
 
 pub(crate) struct Options {
@@ -49,6 +50,9 @@ impl Options {
             }
         }
         ensure!(!writes || baseline.is_none(), "the manual has no place for a baseline");
+        if let Some(path) = baseline.as_ref().filter(|path| !path.is_file()) {
+            bail!("there is no binary {}", path.display());
+        }
         let cases = CASES.iter().filter(|case| names.is_empty() || names.contains(&case.name));
         Ok(Self { seconds, runs, binary, baseline, writes, cases: cases.collect() })
     }
@@ -84,7 +88,14 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused() {
-        for line in ["nothing", "--runs 0", "--seconds", "--fast", "--write --baseline old"] {
+        for line in [
+            "nothing",
+            "--runs 0",
+            "--seconds",
+            "--fast",
+            "--write --baseline Cargo.toml",
+            "--baseline missing",
+        ] {
             assert!(names(line).is_err(), "{line}");
         }
     }

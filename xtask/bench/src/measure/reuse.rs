@@ -16,7 +16,7 @@ const WARM_UP_SECONDS: u32 = 5;
 const MODES: [&str; 4] =
     ["reuse = \"always\"", "reuse = \"aggressive\"", "reuse = \"safe\"", "reuse = \"never\""];
 
-/// Errors are a figure here, since some modes are meant to risk them.
+/// Errors are a figure here, since some modes are meant to risk them. Whoever has any is not compared.
 pub(super) fn reuse(rig: &Rig, who: &[Program], setup: Setup, load: Load) -> Result<Vec<Sample>> {
     let mut contenders: Vec<_> = who.iter().map(|&program| (program, None)).collect();
     // These come last, so that those which are compared run close together.
@@ -24,7 +24,8 @@ pub(super) fn reuse(rig: &Rig, who: &[Program], setup: Setup, load: Load) -> Res
     let sample = |(program, variant): (Program, Option<&'static str>)| {
         let setup = Setup { backend: variant.unwrap_or_default(), ..setup };
         let figures = measure(rig, Proxy::start(rig, program, setup)?, load);
-        Ok(Sample { variant, ..Sample::new(program, &figures.context(program.name())?) })
+        let figures @ [.., errors] = figures.context(program.name())?;
+        Ok(Sample { variant, is_complete: errors == 0.0, ..Sample::new(program, &figures) })
     };
     contenders.into_iter().map(sample).collect()
 }

@@ -8,11 +8,13 @@ mod table;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub(crate) use machine::machine;
 use table::TABLES;
 pub(crate) use table::{Row, progress, rows};
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/performance.md");
 
 pub(crate) fn print(machine: &str, rows: &[Row]) {
     println!("{machine}");
@@ -24,11 +26,19 @@ pub(crate) fn print(machine: &str, rows: &[Row]) {
     }
 }
 
-pub(crate) fn write(machine: &str, rows: &[Row]) -> Result<()> {
-    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-    let page = page::update(&fs::read_to_string(docs.join("performance.md"))?, machine, rows)?;
-    fs::write(docs.join("performance.svg"), chart::draw(&page::ratios(&page)?))?;
-    fs::write(docs.join("performance.md"), page)?;
+/// Rows that stay would seem to have been measured on this `machine`.
+pub(crate) fn check_same(machine: &str) -> Result<()> {
+    ensure!(
+        fs::read_to_string(PAGE)?.contains(machine),
+        "the manual's figures are of another machine, versions or options, so --write needs all cases"
+    );
+    Ok(())
+}
+
+pub(crate) fn write(machine: &str, rows: &[Row], failed: &[&str]) -> Result<()> {
+    let page = page::update(&fs::read_to_string(PAGE)?, machine, rows, failed)?;
+    fs::write(Path::new(PAGE).with_extension("svg"), chart::draw(&page::ratios(&page)?))?;
+    fs::write(PAGE, page)?;
     eprintln!("Wrote docs/performance.md and docs/performance.svg");
     Ok(())
 }

@@ -10,15 +10,18 @@ use crate::cases::CASES;
 
 const CHART: &str = "![The ratio of each case: above 1, Stillwell is ahead](performance.svg)\n";
 
-/// Cases that have no rows among `fresh` keep those that they have.
-pub(super) fn update(page: &str, machine: &str, fresh: &[Row]) -> Result<String> {
+/// Cases that have no rows among `fresh` keep those that they have, unless they have `failed`.
+pub(super) fn update(page: &str, machine: &str, fresh: &[Row], failed: &[&str]) -> Result<String> {
     let mut page = page.to_owned();
     replace(&mut page, "machine", &format!("{machine}\n"))?;
     replace(&mut page, "chart", CHART)?;
-    for table in TABLES.into_iter().filter(|table| fresh.iter().any(|row| table.has(row))) {
+    for table in TABLES {
         let old = read(&page, table)?;
+        if old.is_empty() && !fresh.iter().any(|row| table.has(row)) {
+            continue;
+        }
         let mut rows = Vec::new();
-        for case in CASES {
+        for case in CASES.iter().filter(|case| !failed.contains(&case.name)) {
             let is_own = |row: &&Row| row[0] == case.name && table.has(row);
             let source = if fresh.iter().any(|row| is_own(&row)) { fresh } else { &old };
             rows.extend(source.iter().filter(is_own).cloned());
@@ -86,13 +89,13 @@ mod tests {
             row("surge-4,a,Stillwell,9 s,3,0,none"),
             row("surge-4,,PgBouncer,1 s,0,0,"),
         ];
-        let page = update(&blank(), "One.", &first).unwrap();
+        let page = update(&blank(), "One.", &first, &[]).unwrap();
         assert_eq!(page.matches("| old |").count(), TABLES.len() - 2);
         assert_eq!(page.matches("Prose.").count(), TABLES.len() + 2);
-        assert_eq!(update(&page, "One.", &first[..1]).unwrap(), page);
+        assert_eq!(update(&page, "One.", &first[..1], &[]).unwrap(), page);
 
         let second = [row("http2,a,1,b,2.00"), row("http,a,1,b,1.30")];
-        let page = update(&page, "Two.", &second).unwrap();
+        let page = update(&page, "Two.", &second, &[]).unwrap();
         assert!(page.contains("Two.") && !page.contains("One."));
         let bars = ratios(&page).unwrap().into_iter().flat_map(|group| group.bars);
         let expected = [
@@ -105,15 +108,22 @@ mod tests {
     }
 
     #[test]
+    fn a_case_that_has_failed_loses_its_row() {
+        let page = update(&blank(), "", &[row("idle-pg,a,1,b,1.10")], &[]).unwrap();
+        let page = update(&page, "", &[row("http,a,1,b,1.30")], &["idle-pg"]).unwrap();
+        assert!(page.contains("| http |") && !page.contains("idle-pg"));
+    }
+
+    #[test]
     fn a_missing_mark_is_an_error() {
         let page = blank().replace("<!-- end: cpu -->", "");
-        assert!(update(&page, "", &[row("http,a,1,b,1.10")]).is_err());
+        assert!(update(&page, "", &[row("http,a,1,b,1.10")], &[]).is_err());
     }
 
     #[test]
     fn the_manual_has_every_region() {
         let manual = include_str!("../../../../docs/performance.md");
         let rows: Vec<_> = CASES.iter().map(|case| row(&format!("{},1.00", case.name))).collect();
-        update(manual, "", &rows).unwrap();
+        update(manual, "", &rows, &[]).unwrap();
     }
 }
