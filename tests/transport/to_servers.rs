@@ -199,6 +199,7 @@ def serve(plain, *_):
     while socket.recv(4096):
         socket.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n' + ending)
     ending = b'told'
+socketserver.TCPServer.allow_reuse_address = True
 socketserver.ThreadingTCPServer(('127.0.0.1', PORT), serve).serve_forever()",
         LOCALHOST.certificate, LOCALHOST.key
     );
