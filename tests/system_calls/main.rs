@@ -70,8 +70,8 @@ fn a_long_body_is_not_copied_in_either_direction() {
     let trace = traced.trace();
     let reads = trace.lines().filter(|line| line.starts_with("recvfrom"));
     let copied: usize = reads.filter_map(|it| it.rsplit_once("= ")?.1.parse::<usize>().ok()).sum();
-    // Each head is read with what follows it, and so is the last piece of each body.
-    assert!((1..400_000).contains(&copied), "{copied} bytes were read");
+    // Up to three reads of 32 KiB in each direction, and 64 KiB while the request waits for its dial.
+    assert!((1..270_000).contains(&copied), "{copied} bytes were read");
 }
 
 #[test]
