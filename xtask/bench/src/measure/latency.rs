@@ -6,11 +6,14 @@ use super::Sample;
 use crate::load::Clients;
 use crate::proxy::{Program, Proxy, Setup};
 use crate::rig::Rig;
-use crate::statistics::percentile;
+use crate::statistics::median;
 
-const BURST_SECONDS: f64 = 0.25;
-/// A shared machine's own stalls spoil up to half of the bursts, so their median would be luck.
-const QUARTILE: usize = 25;
+/// A machine's own stall of a few milliseconds decides the p99 of any burst that it falls in, so
+/// bursts are short enough for most to have none. Long rounds could also keep step with a periodic
+/// stall, and give it to the same contender each time.
+const PACED_BURST_SECONDS: f64 = 0.05;
+/// Clients that queue must each have several turns, and wait longer than such a stall anyway.
+const FULL_BURST_SECONDS: f64 = 0.25;
 
 /// With a `share`, all get the same rate: that share of what the slowest can reach.
 pub(super) fn p99(
@@ -30,15 +33,15 @@ pub(super) fn p99(
         }
         lanes.push((driver, proxy, Vec::new()));
     }
-    let order = format!("run {BURST_SECONDS} {}", share.map_or(0.0, |share| share * capacity));
-    for _ in 0..(f64::from(rig.options.seconds) / BURST_SECONDS) as u32 {
+    let (seconds, rate) =
+        share.map_or((FULL_BURST_SECONDS, 0.0), |share| (PACED_BURST_SECONDS, share * capacity));
+    let order = format!("run {seconds} {rate}");
+    for _ in 0..(f64::from(rig.options.seconds) / seconds).round() as u32 {
         for (driver, proxy, tails) in &mut lanes {
             let [_, microseconds] = driver.ask(&order).context(proxy.program.name())?;
             tails.push(microseconds / 1000.0);
         }
     }
-    let sample = |(_, proxy, tails): (_, Proxy, _)| {
-        Sample::new(proxy.program, &[percentile(tails, QUARTILE)])
-    };
+    let sample = |(_, proxy, tails): (_, Proxy, _)| Sample::new(proxy.program, &[median(tails)]);
     Ok(lanes.into_iter().map(sample).collect())
 }
