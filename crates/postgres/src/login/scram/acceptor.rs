@@ -56,10 +56,10 @@ pub(crate) struct Acceptor {
 impl Acceptor {
     /// Also gives the challenge to send.
     pub(crate) fn new(hello: &Hello<'_>, salting: &Salting, our_nonce: &str) -> (Self, String) {
-        let nonce = format!("{}{our_nonce}", hello.nonce);
-        let challenge =
-            format!("r={nonce},s={},i={}", BASE64.encode(&salting.salt), salting.iterations);
-        let transcript = format!("{},{challenge}", hello.bare);
+        let nonce = [hello.nonce, our_nonce].concat();
+        let (salt, iterations) = (BASE64.encode(&salting.salt), salting.iterations.to_string());
+        let challenge = ["r=", &nonce, ",s=", &salt, ",i=", &iterations].concat();
+        let transcript = [hello.bare, ",", &challenge].concat();
         (Self { binding: hello.binding.clone(), nonce, transcript }, challenge)
     }
 
@@ -69,8 +69,8 @@ impl Acceptor {
         message: &[u8],
         verifier: &Verifier,
     ) -> Result<Option<(Keys, String)>, Invalid> {
-        let (claims, proof) =
-            as_text(message)?.rsplit_once(",p=").ok_or(Invalid("it has no proof"))?;
+        let (claims, last) = as_text(message)?.rsplit_once(',').unwrap_or_default();
+        let proof = last.strip_prefix("p=").ok_or(Invalid("it has no proof"))?;
         let mut parts = claims.split(',');
         if attribute(&mut parts, "c=")? != self.binding {
             return Err(Invalid("the channel binding is not for this connection"));
@@ -78,7 +78,7 @@ impl Acceptor {
         if attribute(&mut parts, "r=")? != self.nonce {
             return Err(Invalid("the nonce has changed"));
         }
-        let transcript = format!("{},{claims}", self.transcript);
+        let transcript = [&self.transcript, ",", claims].concat();
         let keys = Keys {
             salting: verifier.salting.clone(),
             client_key: xor(
@@ -88,6 +88,6 @@ impl Acceptor {
             server_key: verifier.server_key,
         };
         let signature = BASE64.encode(sign(&verifier.server_key, transcript.as_bytes()));
-        Ok(verifier.accepts(&keys).then(|| (keys, format!("v={signature}"))))
+        Ok(verifier.accepts(&keys).then(|| (keys, ["v=", &signature].concat())))
     }
 }
