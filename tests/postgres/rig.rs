@@ -13,7 +13,8 @@ pub(crate) static SERVER: LazyLock<Postgres> = LazyLock::new(|| {
                host all +by_md5 127.0.0.1/32 md5\n\
                host all +by_password 127.0.0.1/32 password\n\
                host all all 127.0.0.1/32 trust";
-    let server = Postgres::builder().hba(hba).setting("max_connections", "200").start();
+    let builder = Postgres::builder().hba(hba).setting("max_connections", "200");
+    let server = builder.setting("max_prepared_transactions", "4").start();
     server.sql("create role by_scram; create role by_md5; create role by_password");
     server.sql("create role app login superuser");
     server

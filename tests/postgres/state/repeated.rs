@@ -136,6 +136,31 @@ fn and_after_ddl_through_another_backend_with_the_same_servers() {
 }
 
 #[test]
+fn and_after_ddl_that_commits_in_two_phases() {
+    let (rig, name) = (Rig::new("", LASTING), unique("ddl"));
+    rig.sql("create schema first");
+    let (mut client, insert) = (rig.connect(), "insert into t values ($1)");
+    client.sql("set search_path = first, public");
+    // It takes no lock on the table in use, which can be served between the phases.
+    client.sql(&format!("begin; create table first.t (x text); prepare transaction '{name}'"));
+    thrice(&mut client, insert, &["007"], "1 2 n C ZI");
+    client.sql(&format!("commit prepared '{name}'"));
+    ask(&mut client, insert, &["007"]);
+    assert_eq!(rig.sql("table first.t"), "007");
+}
+
+#[test]
+fn other_commits_in_two_phases_end_no_statement() {
+    let (rig, name) = (Rig::new("", LASTING), unique("write"));
+    let (mut client, insert) = (rig.connect(), "insert into t values ($1)");
+    thrice(&mut client, insert, &["1"], "1 2 n C ZI");
+    client.sql(&format!("begin; insert into t values (2); prepare transaction '{name}'"));
+    client.sql(&format!("commit prepared '{name}'"));
+    ask(&mut client, insert, &["1"]);
+    assert_eq!(rig.repeats(), [1, 2, 0]);
+}
+
+#[test]
 fn and_within_the_lifetime_after_other_ddl() {
     let rig = Rig::new("", "pool_size = 1\nprepare_repeated = true");
     let (mut client, insert) = (rig.connect(), "insert into t values ($1)");

@@ -1,6 +1,8 @@
 //! What backends with the same servers share, so that a migration through one reaches the others.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -27,6 +29,8 @@ pub(crate) struct Sites {
 pub(crate) struct Site {
     pub(crate) watches: Arc<Watches>,
     backends: Mutex<Vec<Weak<Servers>>>,
+    /// A transaction with DDL has been prepared. Nothing tells which `COMMIT PREPARED` ends it.
+    has_prepared_ddl: AtomicBool,
 }
 
 impl Sites {
@@ -75,8 +79,20 @@ impl Site {
     /// among them even while a reload moves its backend to another site.
     #[cold]
     pub(crate) fn note_schema_change(&self, own: &Store) {
-        own.note_schema_change();
-        self.backends().iter().for_each(|servers| servers.statements.note_schema_change());
+        let backends = self.backends();
+        let stores = backends.iter().map(|servers| &*servers.statements);
+        stores
+            .filter(|&store| !ptr::eq(store, own))
+            .chain([own])
+            .for_each(Store::note_schema_change);
+    }
+
+    pub(crate) fn note_prepared_ddl(&self) {
+        self.has_prepared_ddl.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_prepared_ddl(&self) -> bool {
+        self.has_prepared_ddl.load(Ordering::Relaxed)
     }
 
     fn backends(&self) -> Vec<Arc<Servers>> {

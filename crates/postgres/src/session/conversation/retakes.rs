@@ -31,10 +31,14 @@ impl Conversation<'_> {
     /// The review tells of DDL too, but a transaction may follow at once and put that off.
     #[inline]
     pub(super) fn note_commit(&self, tag: &[u8], flags: Flags) {
-        if flags.contains(Flags::CHANGES_CATALOG) && tag == b"COMMIT\0"
-            || tag == b"COMMIT PREPARED\0"
-        {
-            self.terms.site.note_schema_change(self.terms.store);
+        let (site, has_ddl) = (self.terms.site, flags.contains(Flags::CHANGES_CATALOG));
+        match tag {
+            b"COMMIT\0" if has_ddl => site.note_schema_change(self.terms.store),
+            b"PREPARE TRANSACTION\0" if has_ddl => site.note_prepared_ddl(),
+            b"COMMIT PREPARED\0" if site.has_prepared_ddl() => {
+                site.note_schema_change(self.terms.store);
+            }
+            _ => {}
         }
     }
 
