@@ -1,6 +1,7 @@
 # docs/installing.md says how to run the image.
 
-FROM rust:1.95-bookworm AS build
+# The very release that has a profile in .cargo.
+FROM rust:1.95.0-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked && strip target/release/stillwell

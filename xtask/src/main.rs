@@ -5,6 +5,7 @@ mod drivers;
 mod fuzz;
 mod packages;
 mod plant;
+mod profile;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ Commands:
   growth              Measure time and memory for inputs of two sizes, on a release build.
   bench [--seconds N] [--runs N] [--baseline PATH] [--write] [--list] [FILTER...]
                       Measure a release build beside HAProxy, nginx, PgBouncer and pgpool-II.
+  profile             Remake the profile that guides release builds, from the benchmark's loads.
   typecheck           Check the types of the dashboard's JavaScript.
   package [BINARY]    Make the .deb in target/debian, of BINARY or else of a release build.";
 
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Some(("overload", [])) => table("overload"),
         Some(("growth", [])) => table("limits"),
         Some(("bench", rest)) => bench(rest),
+        Some(("profile", [])) => profile::profile(),
         Some(("typecheck", [])) => typecheck(),
         Some(("package", [])) => debian::package(None),
         Some(("package", [binary])) => debian::package(Some(Path::new(binary))),
@@ -112,9 +115,13 @@ fn measured_binary() -> Result<PathBuf> {
     Ok(build_directory()?.join("release/stillwell"))
 }
 
-fn bench(arguments: &[String]) -> Result<()> {
+fn bench_program() -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--package", "stillwell-bench", "--examples"]))?;
-    let program = build_directory()?.join("release/examples/bench");
+    Ok(build_directory()?.join("release/examples/bench"))
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    let program = bench_program()?;
     let mut command = Command::new(&program);
     if !arguments.iter().any(|argument| ["--list", "--help", "-h"].contains(&argument.as_str())) {
         run(Command::new(program).arg("--check").args(arguments))?;

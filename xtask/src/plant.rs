@@ -63,6 +63,8 @@ fn harness(home: &Path) -> Command {
     let mut command = cargo();
     command.args(["test", "--workspace", "--test", "faults", "nothing_is_lost", "--target-dir"]);
     command.arg(home.join("build")).current_dir(home.join("tree")).env_remove("STILLWELL_BINARY");
+    // The copy of the compiler's wrapper can't be run, and only release builds need it.
+    command.env("RUSTC_WRAPPER", "");
     // A run that has found something ends long before this.
     command.env("STILLWELL_DURATION", "2m");
     command

@@ -6,6 +6,7 @@ mod dashboard;
 mod expiry;
 mod generated;
 mod packaging;
+mod profile;
 mod schema;
 
 use std::path::{Path, PathBuf};

@@ -147,7 +147,9 @@ impl Proxy {
             (Program::Relay, _) => site.relay(),
         };
         let mut process = rig.spawn_with_log(command?, setup.cores, site.log)?;
-        process.needs_notice = program == Program::Pgpool;
+        // A build that counts for a profile writes it as it exits. strace would ignore the notice.
+        process.needs_notice =
+            matches!(program, Program::Pgpool | Program::Stillwell) && setup.traced.is_none();
         let listens = wait_until(Duration::from_secs(30), || {
             process.ensure_running()?;
             Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())
