@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{cargo, repository, run};
+use crate::{ask_compiler, cargo, repository, run};
 
 const HOME: &str = "target/fuzz";
 
@@ -88,9 +88,7 @@ fn build(targets: &[String]) -> Result<PathBuf> {
     // It takes one target or all.
     let only = targets.first().filter(|_| targets.len() == 1);
     run(cargo().args(BUILD.split_whitespace()).args(only).envs(PROFILE))?;
-    let mut rustc = Command::new("rustc");
-    let host = rustc.args(["--print", "host-tuple"]).current_dir(repository()).output()?.stdout;
-    Ok(repository().join(HOME).join(str::from_utf8(&host)?.trim()).join("release"))
+    Ok(repository().join(HOME).join(ask_compiler("--print=host-tuple")?).join("release"))
 }
 
 /// Prints a line, and tells whether it ended clean.

@@ -167,3 +167,16 @@ fn run(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "`{line}` failed with {status}");
     Ok(())
 }
+
+/// What a command prints, trimmed. Fails if it does.
+fn ask(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+/// Asks the compiler that [`cargo`] uses.
+fn ask_compiler(flag: &str) -> Result<String> {
+    let mut compiler = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    ask(compiler.arg(flag).current_dir(repository()))
+}

@@ -1,13 +1,13 @@
 //! Makes the profile by which `.cargo/profiled` guides release builds.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use stillwell_scratch::find_program;
 
-use crate::{bench_program, build_directory, cargo, packages, repository, run};
+use crate::{ask, ask_compiler, bench_program, build_directory, cargo, packages, repository, run};
 
 /// The benchmark's arguments: each kind of request, and queues, dials and several workers.
 const TRAINING: &str = "--seconds 2 --runs 1 cpu queue servers workers surge-1024 reuse-5";
@@ -57,14 +57,4 @@ fn llvm_release(versions: &str) -> Result<u32> {
     (versions.split_once("LLVM version"))
         .and_then(|(_, rest)| rest.trim_start_matches([':', ' ']).split('.').next()?.parse().ok())
         .with_context(|| format!("found no version of LLVM in {versions:?}"))
-}
-
-fn ask_compiler(flag: &str) -> Result<String> {
-    ask(Command::new(env::var_os("RUSTC").unwrap_or("rustc".into())).arg(flag))
-}
-
-fn ask(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed with {}", output.status);
-    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }
